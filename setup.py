@@ -1,0 +1,111 @@
+"""Compile the kernels: those under ``src_ext/fastml`` once, the rest once per instruction set."""
+
+import os
+import platform
+import shutil
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+SOURCES = Path("src_ext")
+GENERATED = Path("build", "cython")
+PACKAGE = "fastml._kernels"
+SHARED_UTILITY = f"{PACKAGE}._cython"
+
+# cpu.pyx asks the CPU for these same features.
+INSTRUCTION_SETS = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + [
+        f"-mavx512{feature}" for feature in ("f", "bw", "dq", "vl", "vnni")
+    ]
+
+# Products are fused only where the source says so, so that every route rounds alike.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+# Tile sizes and metrics reach inline functions as constants, which inlining folds away.
+ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def translate():
+    """Turn each .pyx into C, once, and return the extensions."""
+    modules = [
+        Extension(f"{PACKAGE}.{path.stem}", [str(path)]) for path in sorted(SOURCES.rglob("*.pyx"))
+    ]
+    return cythonize(
+        [Extension(SHARED_UTILITY, [str(GENERATED / "_cython.c")]), *modules],
+        build_dir=str(GENERATED),
+        include_path=[str(SOURCES)],
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED_UTILITY,
+    )
+
+
+def builds(module):
+    """Yield the extensions that one translated module is compiled into."""
+    source = Path(module.sources[0])
+    name = module.name.rpartition(".")[2]
+    if module.name == SHARED_UTILITY or source.parent.name == "_kernels":
+        yield Extension(module.name, [str(source)], extra_compile_args=[*FLAGS, "-O2"])
+        return
+    for isa, isa_flags in INSTRUCTION_SETS.items():
+        # Objects are named after their source, so each build needs its own copy.
+        copy = GENERATED / isa / source.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, copy)
+        yield Extension(
+            f"{PACKAGE}.{isa}.{name}",
+            [str(copy)],
+            depends=[str(SOURCES / "simd" / "simd.h")],
+            include_dirs=[str(SOURCES / "simd")],
+            define_macros=[ALWAYS_INLINE],
+            extra_compile_args=FLAGS + isa_flags,
+        )
+
+
+class BuildKernels(build_ext):
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self):
+        if self.has_openmp():
+            (loop,) = (each for each in self.extensions if each.name == f"{PACKAGE}.loop")
+            loop.extra_compile_args.append("-fopenmp")
+            loop.extra_link_args.append("-fopenmp")
+        super().build_extensions()
+
+    def copy_extensions_to_source(self):
+        for isa in INSTRUCTION_SETS:
+            Path(*PACKAGE.split("."), isa).mkdir(exist_ok=True)
+        super().copy_extensions_to_source()
+
+    def has_openmp(self):
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                self.warn("this compiler has no OpenMP, so fastml will use one thread")
+                return False
+        return True
+
+
+GENERATED.mkdir(parents=True, exist_ok=True)
+setup(
+    ext_modules=[build for module in translate() for build in builds(module)],
+    cmdclass={"build_ext": BuildKernels},
+)

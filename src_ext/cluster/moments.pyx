@@ -1,0 +1,217 @@
+"""Each cluster's weight, mean and scatter, kept up to date from the rows that change cluster.
+
+One thread takes all of a cluster's changes, in row order, so the sums do not depend on the thread
+count and no thread needs its own copy of them. Sums are centred on the cluster's mean.
+"""
+
+from cython cimport floating
+from libc.string cimport memcmp, memset
+
+from distance.terms cimport PRODUCT, SQUARE, pair_sum
+from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, row_address, rows_for, value_at
+from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_store, d_sum, d_widen, prefetch, vd
+
+import numpy as np
+
+
+cdef enum:
+    STRIDE = 16
+
+cdef struct Totals:
+    double count, weight, scatter
+    # The most that the sums have held since they were empty, which bounds their rounding.
+    double peak_weight, peak_scatter
+
+
+cdef inline double _add_row(
+    const floating* row, const double* mean, double weight, Py_ssize_t width, double* sums
+) noexcept nogil:
+    cdef vd gap, squares = d_splat(0)
+    cdef Py_ssize_t j = 0
+    cdef double total = 0, offset
+    if width >= D_LANES:
+        while j + D_LANES <= width:
+            gap = d_widen(row + j) - d_load(mean + j)
+            d_store(sums + j, d_madd(gap, d_splat(weight), d_load(sums + j)))
+            squares = d_madd(gap, gap, squares)
+            j += D_LANES
+        total = d_sum(squares)
+    while j < width:
+        offset = row[j] - mean[j]
+        sums[j] += weight * offset
+        total += offset * offset
+        j += 1
+    return total
+
+
+cdef class Moments(Loop):
+    """The moments of k clusters, at first empty. An empty cluster keeps its last mean.
+
+    `totals` has a row of count, weight, scatter, peak weight and peak scatter for each cluster.
+    """
+
+    cdef readonly object means, totals
+    cdef double[:, ::1] _means, _totals
+    cdef double* residuals  # sum of w (x - mean): zero, but for the rounding of the mean
+    cdef Rows X
+    cdef const double* weights
+    cdef Py_ssize_t* edges
+    cdef int* changes  # by cluster: twice the offset from `first`, plus one for a row that leaves
+    cdef Py_ssize_t first
+
+    def __init__(self, centres):
+        self._means = self.means = np.array(centres, np.float64, order="C")
+        self._totals = self.totals = np.zeros((len(centres), 5))
+        self.residuals = <double*>self.allocate(self.means.nbytes)
+        self.edges = <Py_ssize_t*>self.allocate(8 * (len(centres) + 2))
+
+    def move(self, X, const double[::1] weights, int[::1] old, const int[::1] new, int threads):
+        """Move rows from cluster `old`, or -1 for none, to cluster `new`, and update `old`."""
+        self.X, self.weights = Rows(X), NULL if weights is None else &weights[0]
+        cdef Py_ssize_t stop, count, k = self._means.shape[0]
+        cdef Py_ssize_t batch = min(rows_for(self.X, 1 << 25, 1), 1 << 16, self.X.count)
+        self._buffers[2:] = []
+        cdef int* moved = <int*>self.allocate(12 * batch + 4)
+        self.changes = moved + batch + 1
+        self.reserve(threads, 16 * self.X.width)
+        for first in range(0, self.X.count, batch):
+            self.first, stop = first, min(first + batch, self.X.count)
+            count = self.sort_changes(&old[self.first], &new[self.first], stop - self.first, moved)
+            if count:
+                work = count * (8 + self.X.size // self.X.count) + k * self.X.width
+                self.execute(k, 1 + k // 64, threads if work > 8192 else 1)
+        self.X = None
+
+    cdef Py_ssize_t sort_changes(
+        self, int* old, const int* new, Py_ssize_t size, int* moved
+    ) noexcept nogil:
+        cdef Py_ssize_t i, row, c, count = 0, k = self._means.shape[0]
+        cdef Py_ssize_t* edges = self.edges
+        for i from 0 <= i < size by STRIDE:
+            if i + STRIDE > size or memcmp(old + i, new + i, 4 * STRIDE):
+                for row in range(i, min(i + STRIDE, size)):
+                    moved[count] = <int>row
+                    count += old[row] != new[row]
+        memset(edges, 0, 8 * (k + 2))
+        for i in range(count):
+            edges[new[moved[i]] + 2] += 1
+            if old[moved[i]] >= 0:
+                edges[old[moved[i]] + 2] += 1
+        for c in range(k):
+            edges[c + 2] += edges[c + 1]
+        for i in range(count):
+            row = moved[i]
+            self.changes[edges[new[row] + 1]] = <int>(2 * row)
+            edges[new[row] + 1] += 1
+            if old[row] >= 0:
+                self.changes[edges[old[row] + 1]] = <int>(2 * row + 1)
+                edges[old[row] + 1] += 1
+            old[row] = new[row]
+        return count
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t c
+        for c in range(start, stop):
+            if self.edges[c] < self.edges[c + 1]:
+                self.update(c, <char*>self.scratch(thread))
+
+    cdef void update(self, Py_ssize_t c, char* memory) noexcept nogil:
+        cdef Py_ssize_t i, j, row, entry, width = self.X.width, last = self.edges[c + 1]
+        cdef double* sums = <double*>carve(&memory, 8 * width)
+        cdef double* stored = <double*>memory  # the weight of the rows that store each column
+        cdef double* mean = &self._means[c, 0]
+        cdef double* residual = self.residuals + c * width
+        cdef Totals totals = (<Totals*>&self._totals[c, 0])[0]
+        cdef double weight, sign, squares, gap, added = 0, gross = totals.scatter
+        memset(sums, 0, 8 * width)
+        if self.X.sparse:
+            memset(stored, 0, 8 * width)
+        for i in range(self.edges[c], last):
+            prefetch(row_address(self.X, self.first + self.changes[min(i + 8, last - 1)] // 2))
+            row, sign = self.first + self.changes[i] // 2, 1 - 2 * (self.changes[i] & 1)
+            weight = sign * self.weights[row] if self.weights else sign
+            if self.X.sparse:
+                squares = 0
+                for entry in range(self.X.starts[row], self.X.starts[row + 1]):
+                    j = self.X.columns[entry]
+                    gap = value_at(self.X, entry) - mean[j]
+                    sums[j] += weight * gap
+                    stored[j] += weight
+                    squares += gap * gap
+            elif self.X.single:
+                squares = _add_row(self.X.floats + row * width, mean, weight, width, sums)
+            else:
+                squares = _add_row(self.X.doubles + row * width, mean, weight, width, sums)
+            totals.count += sign * (weight != 0)
+            totals.scatter += weight * squares
+            totals.peak_weight = max(totals.peak_weight, sign * weight)
+            gross += sign * weight * squares
+            added += weight
+        if self.X.sparse:
+            for j in range(width):
+                stored[j] = (added - stored[j]) * mean[j]
+                sums[j] -= stored[j]
+            totals.scatter += pair_sum(PRODUCT, stored, mean, width)
+        totals.weight += added
+        totals.peak_weight = max(totals.peak_weight, totals.weight)
+        totals.peak_scatter = max(totals.peak_scatter, gross, totals.scatter)
+        if totals.count == 0:
+            memset(&totals, 0, sizeof(Totals))
+            memset(residual, 0, 8 * width)
+        elif totals.weight > 0:
+            for j in range(width):
+                sums[j] += residual[j]
+                stored[j] = (mean[j] + sums[j] / totals.weight) - mean[j]
+                mean[j] += stored[j]
+                residual[j] = sums[j] - totals.weight * stored[j]
+                sums[j] += residual[j]
+            totals.scatter -= pair_sum(PRODUCT, stored, sums, width)
+        (<Totals*>&self._totals[c, 0])[0] = totals
+
+    def clear_inexact(self):
+        """Empty the clusters whose sums have mostly cancelled, and return their numbers."""
+        cdef Totals* totals
+        cdef Py_ssize_t c, width = self._means.shape[1]
+        cleared = []
+        for c in range(self._means.shape[0]):
+            totals = <Totals*>&self._totals[c, 0]
+            if min(totals.scatter - 1e-5 * totals.peak_scatter,
+                   totals.weight - 1e-5 * totals.peak_weight) < 0:
+                memset(totals, 0, sizeof(Totals))
+                memset(self.residuals + c * width, 0, 8 * width)
+                cleared.append(c)
+        return cleared
+
+    def cost(self, const double[:, ::1] centres):
+        """The weighted sum of squared distances from each cluster's rows to its given centre."""
+        cdef Py_ssize_t c, width = self._means.shape[1]
+        cdef const double* mean
+        cdef const double* centre
+        cdef Totals* totals
+        cdef double total = 0
+        for c in range(self._means.shape[0]):
+            mean, centre, totals = &self._means[c, 0], &centres[c, 0], <Totals*>&self._totals[c, 0]
+            total += totals.scatter + totals.weight * pair_sum(SQUARE, mean, centre, width)
+            total += 2 * _gap_product(mean, centre, self.residuals + c * width, width)
+        return max(total, 0.0)
+
+    def shift(self, const double[:, ::1] centres):
+        """The sum of squared distances from the means to the given centres."""
+        return pair_sum(SQUARE, &self._means[0, 0], &centres[0, 0], <Py_ssize_t>self.means.size)
+
+
+cdef inline double _gap_product(
+    const double* a, const double* b, const double* c, Py_ssize_t width
+) noexcept nogil:
+    """(a - b) . c"""
+    cdef vd lanes = d_splat(0)
+    cdef Py_ssize_t j = 0
+    cdef double total
+    while j + D_LANES <= width:
+        lanes = d_madd(d_load(a + j) - d_load(b + j), d_load(c + j), lanes)
+        j += D_LANES
+    total = d_sum(lanes)
+    for j in range(j, width):
+        total += (a[j] - b[j]) * c[j]
+    return total

@@ -1,0 +1,55 @@
+"""Exact distances from rows to centres, with nothing to set up."""
+
+from cluster.settle cimport settle
+from distance.terms cimport PRODUCT, pair_sum, squared_distance
+from fastml._kernels.loop cimport Loop
+from fastml._kernels.rows cimport Rows, rows_for
+
+
+cdef class _Pass(Loop):
+    cdef Rows X
+    cdef const double[:, ::1] centres
+    cdef int[::1] labels
+    cdef double* squared_norms
+
+    def __init__(self, X, const double[:, ::1] centres, int[::1] labels):
+        self.X, self.centres, self.labels = Rows(X), centres, labels
+        self.squared_norms = <double*>self.allocate(8 * centres.shape[0])
+        if self.X.sparse:
+            for j in range(centres.shape[0]):
+                self.squared_norms[j] = pair_sum(
+                    PRODUCT, &centres[j, 0], &centres[j, 0], self.X.width
+                )
+
+
+cdef class _Label(_Pass):
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(start, stop):
+            self.labels[row] = settle(
+                self.X, row, &self.centres[0, 0], self.squared_norms, self.centres.shape[0],
+                NULL, 0, 0,
+            )
+
+
+cdef class _Measure(_Pass):
+    cdef double[::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row, j
+        for row in range(start, stop):
+            j = self.labels[row]
+            self.out[row] = squared_distance(&self.centres[j, 0], self.squared_norms[j], self.X, row)
+
+
+def fill_labels(X, centres, labels, int threads):
+    """Write each row's nearest centre. For more than a few rows, `assign.Assigner` is faster."""
+    cdef _Label loop = _Label(X, centres, labels)
+    loop.execute(loop.X.count, rows_for(loop.X, 1 << 18, len(centres)), threads)
+
+
+def fill_distances(X, centres, labels, double[::1] out, int threads):
+    """Write each row's squared distance to the centre that labels it."""
+    cdef _Measure loop = _Measure(X, centres, labels)
+    loop.out = out
+    loop.execute(loop.X.count, rows_for(loop.X, 1 << 16, 1), threads)

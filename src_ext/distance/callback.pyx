@@ -1,0 +1,36 @@
+"""Blocks of distances from a user's metric, compiled to a C function."""
+
+from fastml._kernels.loop cimport Loop
+
+# Fills `out` with the distances from one query to `count` rows; a pair that fails gets NaN.
+ctypedef void (*RowMetric)(
+    const double* query, const double* rows, Py_ssize_t count, Py_ssize_t width, double* out
+) noexcept nogil
+
+cdef enum:
+    STRIP = 512
+
+
+cdef class _Block(Loop):
+    cdef RowMetric metric
+    cdef const double[:, ::1] Q, X
+    cdef double[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t task, query, first
+        for task in range(start, stop):
+            query, first = task % self.Q.shape[0], task // self.Q.shape[0] * STRIP
+            self.metric(
+                &self.Q[query, 0], &self.X[first, 0],
+                min(<Py_ssize_t>STRIP, self.X.shape[0] - first), self.X.shape[1],
+                &self.out[query, first],
+            )
+
+
+def fill_block(
+    size_t address, const double[:, ::1] Q, const double[:, ::1] X, double[:, ::1] out, int threads
+):
+    """Write the distance from each query to each row, by the RowMetric at `address`."""
+    cdef _Block loop = _Block()
+    loop.metric, loop.Q, loop.X, loop.out = <RowMetric>address, Q, X, out
+    loop.execute(Q.shape[0] * ((X.shape[0] + STRIP - 1) // STRIP), 4, threads)

@@ -1,0 +1,120 @@
+/* The vector types, as wide as this build's instruction set, and their primitives.
+ * vf, vd and vi hold floats, doubles and 32-bit integers; f_, d_ and i_ functions act on them. */
+#pragma once
+#include <math.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#if defined(__SSE2__) && !defined(FASTML_PORTABLE)
+#define X86(name) _mm_##name
+#endif
+#endif
+
+#define F_LANES (VECTOR_BYTES / 4)
+#define D_LANES (VECTOR_BYTES / 8)
+/* A tile of accumulators that fits the registers: 24 of AVX-512's 32, otherwise 12 of 16. */
+#define TILE_ROWS 6
+#define TILE_VECTORS (VECTOR_BYTES == 64 ? 4 : 2)
+
+typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vd __attribute__((vector_size(VECTOR_BYTES)));
+typedef int vi __attribute__((vector_size(VECTOR_BYTES)));
+typedef long long vl __attribute__((vector_size(VECTOR_BYTES)));
+typedef short vs __attribute__((vector_size(VECTOR_BYTES)));
+typedef float vh __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+#define PRIMITIVE static inline __attribute__((always_inline))
+#define EACH(v) for (int i = 0; i < (int)(sizeof(v) / sizeof((v)[0])); i++)
+
+#ifdef X86
+#include <immintrin.h>
+#define MIN(V, M, t) return X86(min_##t)(a, b)
+#define MAX(V, M, t) return X86(max_##t)(a, b)
+#define SQRT(t) return X86(sqrt_##t)(a)
+#define BITS(V, t) return X86(movemask_##t)((V)(a <= b))
+#else
+#define MIN(V, M, t) return SELECT(V, M, a < b, a, b)
+#define MAX(V, M, t) return SELECT(V, M, a > b, a, b)
+#define SQRT(t) EACH(a) a[i] = sqrt(a[i]); return a
+#define BITS(V, t) unsigned bits = 0; EACH(a) bits |= (a[i] <= b[i]) << i; return bits
+#endif
+
+#define SELECT(V, M, mask, yes, no) (V)(((M)(mask) & (M)(yes)) | (~(M)(mask) & (M)(no)))
+#if VECTOR_BYTES == 64
+#undef BITS
+#define BITS(V, t) return _mm512_cmp_##t##_mask(a, b, _CMP_LE_OQ)
+#define IF_LESS(V, M, t) return _mm512_mask_blend_##t(_mm512_cmp_##t##_mask(a, b, _CMP_LT_OQ), no, yes)
+#define SUM(t) return _mm512_reduce_add_##t(a)
+#define LOWEST(t) return _mm512_reduce_min_##t(a)
+#else
+#define IF_LESS(V, M, t) return SELECT(V, M, a < b, yes, no)
+#define HALVE(step) for (int h = sizeof(a) / sizeof(a[0]) / 2; h; h /= 2) for (int i = 0; i < h; i++) step
+#define SUM(t) __typeof__(a[0]) s[F_LANES]; EACH(a) s[i] = a[i]; HALVE(s[i] += s[i + h]); return s[0]
+#define LOWEST(t) __typeof__(a[0]) s[F_LANES]; EACH(a) s[i] = a[i]; HALVE(s[i] = s[i] < s[i + h] ? s[i] : s[i + h]); return s[0]
+#endif
+
+#if defined(__FMA__) && defined(X86)
+#define MADD(t, fused) return X86(fmadd_##t)(a, b, c)
+#define madd fma
+#elif defined(__aarch64__)
+#define MADD(t, fused) EACH(c) c[i] = fused(a[i], b[i], c[i]); return c
+#define madd fma
+#else
+#define MADD(t, fused) return a * b + c
+#define madd(a, b, c) ((a) * (b) + (c))
+#endif
+
+#define MOVES(p, V, T) \
+    PRIMITIVE V p##_load(const T *from) { V v; memcpy(&v, from, sizeof v); return v; } \
+    PRIMITIVE void p##_store(T *to, V v) { memcpy(to, &v, sizeof v); } \
+    PRIMITIVE V p##_splat(T x) { return x - (V){0}; }
+
+#define ARITHMETIC(p, V, M, T, t, fused) \
+    PRIMITIVE V p##_madd(V a, V b, V c) { MADD(t, fused); } \
+    PRIMITIVE V p##_min(V a, V b) { MIN(V, M, t); } \
+    PRIMITIVE V p##_max(V a, V b) { MAX(V, M, t); } \
+    PRIMITIVE V p##_abs(V a) { return (V)((M)a & ~(M)p##_splat(-0.0)); } \
+    PRIMITIVE V p##_sqrt(V a) { SQRT(t); } \
+    PRIMITIVE V p##_if_less(V a, V b, V yes, V no) { IF_LESS(V, M, t); } \
+    PRIMITIVE unsigned p##_at_most(V a, V b) { BITS(V, t); } \
+    PRIMITIVE T p##_sum(V a) { SUM(t); } \
+    PRIMITIVE T p##_lowest(V a) { LOWEST(t); }
+
+MOVES(f, vf, float)
+MOVES(d, vd, double)
+MOVES(i, vi, int)
+ARITHMETIC(f, vf, vi, float, ps, fmaf)
+ARITHMETIC(d, vd, vl, double, pd, fma)
+
+PRIMITIVE void d_store_floats(float *to, vd v) { vh h = __builtin_convertvector(v, vh); memcpy(to, &h, sizeof h); }
+
+#ifdef X86
+PRIMITIVE vd d_load_floats(const float *from) {
+#if VECTOR_BYTES == 16
+    return (vd){from[0], from[1]};
+#else
+    vh h; memcpy(&h, from, sizeof h); return X86(cvtps_pd)(h);
+#endif
+}
+#else
+PRIMITIVE vd d_load_floats(const float *from) { vd v; EACH(v) v[i] = from[i]; return v; }
+#endif
+
+#if VECTOR_BYTES == 64
+/* In assembly, because GCC 12 copies the accumulator around each _mm512_dpwssd_epi32. */
+PRIMITIVE vi i_madd_pairs(vi a, vi b, vi c) { __asm__("vpdpwssd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); return c; }
+PRIMITIVE unsigned i_less(vi a, vi b) { return _mm512_cmplt_epi32_mask((vl)a, (vl)b); }
+#elif defined(X86)
+PRIMITIVE vi i_madd_pairs(vi a, vi b, vi c) { c += (vi)X86(madd_epi16)((vl)a, (vl)b); __asm__("" : "+x"(c)); return c; }
+PRIMITIVE unsigned i_less(vi a, vi b) { return X86(movemask_ps)((vf)(a < b)); }
+#else
+PRIMITIVE vi i_madd_pairs(vi a, vi b, vi c) { vs x = (vs)a, y = (vs)b; EACH(c) c[i] += x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]; return c; }
+PRIMITIVE unsigned i_less(vi a, vi b) { unsigned bits = 0; EACH(a) bits |= (a[i] < b[i]) << i; return bits; }
+#endif
