@@ -1,0 +1,76 @@
+# Every target sets up what it needs, starting from Python, make and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= *
+
+BIN := $(VENV)/bin
+SOURCES := $(shell find src_ext -type f)
+INSTALLED := $(VENV)/installed.stamp
+BUILT := $(VENV)/built.stamp
+
+# pip would compile in a temporary folder, and the first edit would then rebuild every module.
+BUILD_CONFIG := $(VENV)/build.cfg
+KEEP_OBJECTS := DIST_EXTRA_CONFIG=$(BUILD_CONFIG)
+
+.PHONY: build demo test test-slow lint wheel race dashboard clean
+
+build: $(BUILT)
+
+demo: $(BUILT)
+	$(BIN)/python examples/demo.py
+
+test: $(BUILT)
+	$(BIN)/python -m pytest
+
+test-slow: $(BUILT)
+	$(BIN)/python -m pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(SOURCES))
+	$(BIN)/mypy
+
+wheel: $(VENV)/dev.group
+	bash .ci/check_wheel.sh $(BIN)/python
+
+race: $(BUILT) $(VENV)/peers.group
+	$(BIN)/python -m asv_benchmarks.race '$(JOBS)' $(RACE_FLAGS)
+
+# In an existing environment asv saves results only when told which commit they belong to.
+dashboard: $(BUILT) $(VENV)/bench.group
+	$(BIN)/asv machine --yes
+	$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr
+	$(BIN)/asv publish
+	@echo "The dashboard is in .asv/html. To view it: $(BIN)/asv preview"
+
+# The history in .asv/results is kept: it cannot be rebuilt from this commit.
+clean:
+	rm -rf $(VENV) build dist *.egg-info .asv/env .asv/html
+	rm -rf .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find fastml -name '*.so' -delete
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+# Dependency groups need pip 25.1.
+$(BUILD_CONFIG):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+		"fastml needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
+	printf '[build_ext]\nbuild_lib = build/in_place\nbuild_temp = build/objects\n' > $@
+
+$(VENV)/%.group: pyproject.toml $(BUILD_CONFIG)
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+# setuptools does not notice changed compiler flags, so a changed setup.py starts afresh.
+$(INSTALLED): setup.py $(VENV)/dev.group
+	$(if $(filter setup.py,$?),rm -rf build)
+	@echo "Compiling the kernels, which takes a minute or two the first time."
+	$(KEEP_OBJECTS) $(BIN)/python -m pip install --quiet --no-build-isolation --editable .
+	@touch $@
+
+$(BUILT): $(SOURCES) $(INSTALLED)
+	$(KEEP_OBJECTS) $(BIN)/python setup.py --quiet build_ext --inplace
+	@touch $@
