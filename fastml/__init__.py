@@ -1,1 +1,23 @@
+"""Classical machine learning with scikit-learn's interface, on vectorised, threaded kernels."""
+
+import importlib
+from typing import Any
+
+from fastml._core.config import config_context, set_config
+from fastml._core.namespaces import refuse_missing
+from fastml._core.report import show_config
+
 __version__ = "0.1.0"
+__all__ = ["__version__", "config_context", "set_config", "show_config"]
+
+_FAMILIES = ("cluster", "metrics", "model_selection", "neighbors", "preprocessing")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FAMILIES:
+        return importlib.import_module(f"fastml.{name}")
+    return refuse_missing(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_FAMILIES]

@@ -48,27 +48,31 @@ cdef inline double _add_row(
 cdef class Moments(Loop):
     """The moments of k clusters, at first empty. An empty cluster keeps its last mean.
 
-    `totals` has a row of count, weight, scatter, peak weight and peak scatter for each cluster.
+    `counts` has the number of rows of non-zero weight in each cluster, and `weights` their weight.
+    Writing to these and to `means` resumes a running mean.
     """
 
-    cdef readonly object means, totals
+    cdef readonly object means, counts, weights
     cdef double[:, ::1] _means, _totals
     cdef double* residuals  # sum of w (x - mean): zero, but for the rounding of the mean
     cdef Rows X
-    cdef const double* weights
+    cdef const double* row_weights
     cdef Py_ssize_t* edges
     cdef int* changes  # by cluster: twice the offset from `first`, plus one for a row that leaves
     cdef Py_ssize_t first
 
     def __init__(self, centres):
         self._means = self.means = np.array(centres, np.float64, order="C")
-        self._totals = self.totals = np.zeros((len(centres), 5))
+        self._totals = totals = np.zeros((len(centres), sizeof(Totals) // sizeof(double)))
+        self.counts, self.weights = totals[:, 0], totals[:, 1]
         self.residuals = <double*>self.allocate(self.means.nbytes)
         self.edges = <Py_ssize_t*>self.allocate(8 * (len(centres) + 2))
 
     def move(self, X, const double[::1] weights, int[::1] old, const int[::1] new, int threads):
         """Move rows from cluster `old`, or -1 for none, to cluster `new`, and update `old`."""
-        self.X, self.weights = Rows(X), NULL if weights is None else &weights[0]
+        self.X, self.row_weights = Rows(X), NULL
+        if weights is not None:
+            self.row_weights = &weights[0]
         cdef Py_ssize_t stop, count, k = self._means.shape[0]
         cdef Py_ssize_t batch = min(rows_for(self.X, 1 << 25, 1), 1 << 16, self.X.count)
         self._buffers[2:] = []
@@ -130,7 +134,7 @@ cdef class Moments(Loop):
         for i in range(self.edges[c], last):
             prefetch(row_address(self.X, self.first + self.changes[min(i + 8, last - 1)] // 2))
             row, sign = self.first + self.changes[i] // 2, 1 - 2 * (self.changes[i] & 1)
-            weight = sign * self.weights[row] if self.weights else sign
+            weight = sign * self.row_weights[row] if self.row_weights else sign
             if self.X.sparse:
                 squares = 0
                 for entry in range(self.X.starts[row], self.X.starts[row + 1]):

@@ -164,7 +164,9 @@ cdef class ColumnSeeder(_Seeder):
     def __init__(self, X, columns, const int[::1] ids, const double[::1] weights, k, trials):
         super().__init__(X, k, trials)
         cdef double* padded
-        self.columns, self._ids, self.ids = Rows(columns), ids, NULL if ids is None else &ids[0]
+        self.columns, self._ids = Rows(columns), ids
+        if ids is not None:
+            self.ids = &ids[0]
         self.boxes = <double*>self.allocate(16 * self.blocks * self.X.width)
         self.farthest = <double*>self.allocate(8 * self.blocks)
         self.lanes = <double*>self.allocate(8 * MAX_TRIALS * self.X.width)
@@ -252,7 +254,8 @@ cdef class RowSeeder(_Seeder):
 
     def __init__(self, X, const double[::1] weights, k, trials):
         super().__init__(X, k, trials)
-        self._weights, self.weights = weights, NULL if weights is None else &weights[0]
+        if weights is not None:
+            self._weights, self.weights = weights, &weights[0]
         self.owners = <int*>self.allocate(4 * self.X.count)
         self.closer = <unsigned*>self.allocate(4 * self.X.count)
         self.halfways = <double*>self.allocate(8 * k * trials)

@@ -66,7 +66,7 @@ cdef inline void multiply(
         row = 0
         while row < height:
             target = out + row * width + column
-            if vectors == TILE_VECTORS:
+            if vectors >= TILE_VECTORS:
                 _multiply_tile(left + row * depth, panel, depth, TILE_VECTORS, target, width)
             elif vectors == 1:
                 _multiply_tile(left + row * depth, panel, depth, 1, target, width)

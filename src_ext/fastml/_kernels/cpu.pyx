@@ -17,4 +17,4 @@ cdef extern from *:
 
 def instruction_sets():
     """The names of the builds that can run here, narrowest first."""
-    return ["baseline"] + ["avx2"] * HAS_AVX2 + ["avx512"] * HAS_AVX512
+    return ["baseline", "avx2", "avx512"][:3 if HAS_AVX512 else 2 if HAS_AVX2 else 1]

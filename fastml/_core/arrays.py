@@ -1,0 +1,110 @@
+"""From the user's data to the matrices that kernels read."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.magnitude import largest_magnitude
+
+Array: TypeAlias = NDArray[Any]
+# An array, a list, a SciPy sparse matrix or a data frame.
+Data: TypeAlias = Any
+# A NumPy array or a SciPy CSR array, of two dimensions. Its `size` counts the stored values.
+Matrix: TypeAlias = Any
+
+# Between these, sums of squares neither overflow nor vanish in float64.
+SMALLEST, LARGEST = 1e-140, 1e140
+_INDEX_LIMIT = np.iinfo(np.intc).max
+
+
+def is_plain(X: Data) -> bool:
+    """Whether X is a non-empty, numeric NumPy matrix, which needs no slower validation."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+
+
+def as_matrix(X: Data, name: str = "X") -> Matrix:
+    """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
+    if is_plain(X):
+        return X
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
+    if X.dtype.kind == "O":
+        X = X.astype(np.float64)
+    if X.dtype.kind not in "fiub":
+        raise ValueError(f"{name} has dtype {X.dtype}. Convert it to numbers.")
+    return X if isinstance(X, np.ndarray) else _canonical(X, name)
+
+
+def _canonical(X: Matrix, name: str) -> Matrix:
+    if X.shape[1] > _INDEX_LIMIT:
+        raise ValueError(f"Sparse {name} may have at most {_INDEX_LIMIT:,} columns.")
+    # A new wrapper, so that nothing cached on the user's is trusted or changed.
+    X = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    X.check_format()
+    if X.nnz <= _INDEX_LIMIT:
+        X.indices, X.indptr = (part.astype(np.intc, copy=False) for part in (X.indices, X.indptr))
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def precision_of(*matrices: Matrix) -> type[np.floating]:
+    """The dtype of results: float32 from float32 alone, and otherwise float64."""
+    return np.float32 if all(X.dtype.char == "f" for X in matrices) else np.float64
+
+
+def as_floats(
+    X: Matrix, name: str = "X", *, allow_nan: bool = False, whole: bool = False
+) -> Matrix:
+    """A checked, C-ordered matrix of the narrower float type that holds X exactly.
+
+    Kernels compute in float64 from either type. If X is a `whole` data set, and not a batch of
+    queries, its values must not all be vanishingly small.
+    """
+    dtype = np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
+    dense = isinstance(X, np.ndarray)
+    if X.dtype != dtype or (dense and not (X.flags.c_contiguous and X.flags.aligned)):
+        require_memory(
+            X.size * dtype().itemsize,
+            f"A floating-point copy of {name}",
+            "Pass a C-ordered float32 or float64 array, which is not copied, or fewer rows.",
+        )
+        X = np.array(X, dtype, order="C") if dense else X.astype(dtype)
+    largest = largest_magnitude(X, threads_for(X.size // 4))
+    if math.isnan(largest):
+        if not allow_nan:
+            raise ValueError(
+                f"Input {name} contains NaN. Drop those rows, or fill them in with an imputer "
+                "such as sklearn.impute.SimpleImputer."
+            )
+        largest = np.fmax.reduce(np.abs(X if dense else X.data), axis=None, initial=0).item()
+    if largest == math.inf:
+        raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
+    if largest > LARGEST or (whole and 0 < largest < SMALLEST):
+        raise ValueError(
+            f"The largest magnitude in {name} is {largest:.3g}, whose square is beyond what "
+            f"float64 can sum. Rescale {name} to between {SMALLEST:g} and {LARGEST:g}."
+        )
+    return X
+
+
+def row_range(X: Matrix, start: int, stop: int) -> Matrix:
+    """``X[start:stop]``, without the copy that SciPy makes of a whole matrix."""
+    return X if start == 0 and stop >= X.shape[0] else X[start:stop]
+
+
+def take_rows(X: Matrix, rows: Array) -> Matrix:
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def as_doubles(X: Matrix) -> Array:
+    """A few rows, such as centres, as a dense float64 array."""
+    return np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)

@@ -1,0 +1,77 @@
+"""The user's settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal
+
+from fastml._core.rules import BOOLEAN, Rule, integer, one_of
+
+# OpenMP ends the process if it cannot start a thread.
+_MOST_THREADS = 1024
+_RULES = {
+    "threads": one_of("auto")
+    | Rule(
+        f"an integer from 1 to {_MOST_THREADS}",
+        lambda value: integer(1).accepts(value) and value <= _MOST_THREADS,
+    ),
+    "progress": one_of("auto") | BOOLEAN,
+}
+_PROCESS_WIDE = dict.fromkeys(_RULES, "auto")
+_settings: ContextVar[dict[str, Any]] = ContextVar("fastml_settings", default=_PROCESS_WIDE)
+
+
+def setting(name: str) -> Any:
+    return _settings.get()[name]
+
+
+def set_config(
+    *, threads: int | Literal["auto"] | None = None, progress: bool | Literal["auto"] | None = None
+) -> None:
+    """Change settings for the whole process, or for the enclosing `config_context`.
+
+    Parameters
+    ----------
+    threads : int or "auto", optional
+        The most threads that a call uses. "auto", the default, follows the CPU affinity, a
+        container's quota, ``OMP_NUM_THREADS``, threadpoolctl and joblib. None changes nothing.
+    progress : bool or "auto", optional
+        Whether a call that lasts over two seconds shows a bar. "auto", the default, shows one on
+        a terminal or in a notebook. None changes nothing.
+
+    Examples
+    --------
+    >>> import fastml
+    >>> fastml.set_config(threads=1)
+    >>> fastml.set_config(threads="auto")
+    """
+    given = {"threads": threads, "progress": progress}
+    changes = {name: value for name, value in given.items() if value is not None}
+    for name, value in changes.items():
+        _RULES[name].check(value, name, "set_config")
+    _settings.get().update(changes)
+
+
+@contextmanager
+def config_context(
+    *, threads: int | Literal["auto"] | None = None, progress: bool | Literal["auto"] | None = None
+) -> Iterator[None]:
+    """Change settings inside a ``with`` block, for the calling thread alone.
+
+    Parameters
+    ----------
+    threads, progress
+        As for `set_config`.
+
+    Examples
+    --------
+    >>> import fastml
+    >>> with fastml.config_context(threads=1, progress=False):
+    ...     model = fastml.cluster.KMeans(2).fit([[0], [1], [9]])
+    """
+    token = _settings.set(dict(_settings.get()))
+    try:
+        set_config(threads=threads, progress=progress)
+        yield
+    finally:
+        _settings.reset(token)

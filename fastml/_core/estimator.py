@@ -1,0 +1,103 @@
+"""The base of every estimator: parameter rules, input checks, all-or-nothing fits, saved state."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.callback import with_callbacks
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from fastml._core.arrays import Data, Matrix, as_matrix, is_plain
+from fastml._core.rules import Rule, check_parameters
+
+STATE_VERSION = 1
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def fitting(method: _Method) -> _Method:
+    """Check the parameters before ``fit`` or ``partial_fit``, and undo it unless it succeeds.
+
+    The method must replace fitted arrays, never write into them.
+    """
+    managed = with_callbacks(method)
+
+    @functools.wraps(method)
+    def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        before = vars(self)
+        check_parameters(type(self).__name__, before, self._rules)
+        try:
+            self.__dict__ = dict(before)
+            return managed(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Method, all_or_nothing)
+
+
+class Estimator(BaseEstimator):
+    _rules: ClassVar[dict[str, Rule]] = {}
+    # Attributes that are left out of the saved state, because they can be made again from it.
+    _caches: ClassVar[tuple[str, ...]] = ()
+
+    n_features_in_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _require_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    def _start_fit(self, X: Data) -> Matrix:
+        """Forget any earlier fit, and record the width and column names of X."""
+        for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
+            delattr(self, name)
+        matrix = as_matrix(X)
+        if matrix is not X:
+            validate_data(self, X, skip_check_array=True, ensure_2d=False)
+        self.n_features_in_ = matrix.shape[1]
+        return matrix
+
+    def _read(self, X: Data) -> Matrix:
+        """X as a matrix, checked against the columns seen in ``fit``."""
+        self._require_fitted()
+        if not is_plain(X) or "feature_names_in_" in self.__dict__:
+            self._check_names(X)
+            X = as_matrix(X)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
+
+    def _check_names(self, X: Data) -> None:
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        except ValueError as error:
+            if "same order" not in str(error):
+                raise
+            # scikit-learn names the columns that are new or missing, but not those that moved.
+            given = getattr(X, "column_names", None) or X.columns
+            pairs = zip(self.feature_names_in_, given, strict=False)
+            moved = [f"- {new} is where {old} was" for old, new in pairs if old != new]
+            raise ValueError(str(error) + "\n".join(moved[:10])) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in self._caches}
+        return {**state, "_state_version": STATE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_state_version")) > STATE_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version} by a newer fastml, and "
+                f"this one reads formats up to {STATE_VERSION}. Upgrade fastml."
+            )
+        vars(self).update(state)

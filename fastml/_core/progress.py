@@ -1,0 +1,100 @@
+"""What a long call reports as it goes: a bar, its costs, and scikit-learn's callbacks."""
+
+import sys
+import time
+from typing import Any, Self
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.config import setting
+from fastml._core.threads import in_worker
+
+QUIET_SECONDS = 2.0
+
+
+def _is_wanted() -> bool:
+    if sys.stderr is None or (wanted := setting("progress")) != "auto":
+        return sys.stderr is not None and bool(wanted)
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return (in_notebook or sys.stderr.isatty()) and not in_worker()
+
+
+class Progress:
+    """A bar that appears once the work has lasted `QUIET_SECONDS`, and costs nothing before."""
+
+    def __init__(self, label: str, total: int, unit: str) -> None:
+        self._label, self._total, self._unit, self._done = label, total, unit, 0
+        self._due = time.monotonic() + QUIET_SECONDS
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif time.monotonic() >= self._due:
+            self._due = float("inf")
+            if _is_wanted():
+                from tqdm import tqdm
+
+                self._bar = tqdm(
+                    desc=self._label,
+                    total=self._total,
+                    initial=self._done,
+                    unit=self._unit,
+                    leave=False,
+                )
+
+
+class Iterations(Progress):
+    """The one hook of an iterative fit, of up to `limit` iterations in each of `runs` runs."""
+
+    def __init__(self, estimator: Any, X: Matrix, limit: int, runs: int = 1) -> None:
+        super().__init__(type(estimator).__name__, limit * runs, "it")
+        self.limit, self._estimator, self._X = limit, estimator, X
+        self._costs: list[float] = []
+        self._fit: Any = None
+        if getattr(estimator, "_skl_callbacks", None):
+            self._fit = estimator._init_callback_context(max_subtasks=limit * runs)
+            self._fit.call_on_fit_task_begin(estimator=estimator, X=X)
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__()
+        if self._fit is not None and error[0] is None:
+            self._fit.call_on_fit_task_end(
+                estimator=self._estimator, X=self._X, reconstruction_attributes={}
+            )
+
+    def begin(self) -> None:
+        if self._fit is not None:
+            self._task = self._fit.subcontext(task_name="iteration")
+            self._task.call_on_fit_task_begin(estimator=self._estimator, X=self._X)
+
+    def end(self, cost: float, **fitted: Array) -> bool:
+        """Record an iteration, and return whether a callback asks to stop this run.
+
+        `fitted` has the attributes with which the estimator would predict if it stopped now.
+        """
+        self._costs.append(cost)
+        self.advance(1)
+        if self._estimator.verbose:
+            print(f"{self._label} iteration {len(self._costs)}: cost {cost:.10g}")
+        if self._fit is None:
+            return False
+        copies = {name: value.copy() for name, value in fitted.items()}
+        return self._task.call_on_fit_task_end(
+            estimator=self._estimator, X=self._X, reconstruction_attributes=copies
+        )
+
+    def finish_run(self) -> list[float]:
+        """Return the costs of this run, and be ready for the next."""
+        costs, self._costs = self._costs, []
+        if self._bar is not None:
+            self._bar.update(self.limit - len(costs))
+        self._done += self.limit - len(costs)
+        return costs

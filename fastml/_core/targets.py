@@ -1,0 +1,99 @@
+"""Checks of what comes with each row: a weight, a label or a target value."""
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.arrays import Array, Data
+
+
+def _require_length(values: Array, name: str, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
+            f"and {name} has {len(values)}."
+        )
+
+
+def _as_numbers(values: Data, name: str) -> Array:
+    if np.iscomplexobj(values := np.asarray(values)):
+        raise ValueError(f"Complex data not supported in {name}.")
+    try:
+        numbers = np.array(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows.")
+    return numbers
+
+
+def as_weights(sample_weight: Data, n_rows: int) -> Array | None:
+    """One float64 weight for each row, or None if none were given."""
+    if sample_weight is None:
+        return None
+    weights = _as_numbers(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be one-dimensional. Got shape {weights.shape}.")
+    _require_length(weights, "sample_weight", n_rows)
+    if weights.min() < 0:
+        raise ValueError("Negative values in sample_weight are not allowed. Use 0 to skip a row.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights
+
+
+def as_targets(y: Data, n_rows: int, name: str = "y") -> Array:
+    """An array with a value, or a row of values, for each row."""
+    if y is None:
+        raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+    if sparse.issparse(y):
+        raise TypeError(f"Sparse {name} is not supported. Pass {name}.toarray().")
+    y = np.asarray(y)
+    if y.ndim not in (1, 2) or 0 in y.shape[1:]:
+        raise ValueError(f"{name} must be a vector or a matrix. Got shape {y.shape}.")
+    _require_length(y, name, n_rows)
+    return y
+
+
+def as_values(y: Array) -> Array:
+    """A regressor's targets, as a finite float64 copy."""
+    return _as_numbers(y, "y")
+
+
+def encode_labels(labels: Array, name: str = "y") -> tuple[Array, Array]:
+    """The sorted distinct values of a vector, and each element's position among them."""
+    problem = f"Input {name} contains NaN, infinity or a missing label. Drop those rows."
+    if labels.dtype.kind == "O":
+        # Hashing Python objects is far quicker than sorting them all.
+        try:
+            distinct = sorted(set(items := labels.tolist()))
+        except TypeError as error:
+            raise ValueError(
+                f"{name} has missing labels, or labels of mixed types that cannot be sorted: "
+                f"{error}. Drop the missing ones, or convert all to one type."
+            ) from error
+        if any(label is None or (label == label) is not True for label in map(_plain, distinct)):
+            raise ValueError(problem)
+        position = {label: code for code, label in enumerate(distinct)}
+        codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+        return np.fromiter(distinct, object, len(distinct)), codes
+    classes = np.unique(labels)
+    if classes.dtype.kind in "fmM" and not np.isfinite(classes).all():
+        raise ValueError(problem)
+    return classes, np.searchsorted(classes, labels)
+
+
+def _plain(label: object) -> object:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def encode_classes(y: Array) -> tuple[Array, Array]:
+    """`encode_labels`, refusing what looks like a regression target."""
+    classes, codes = encode_labels(y)
+    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and (classes % 1).any()):
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs discrete classes: use a "
+            "regressor, or give the labels as text."
+        )
+    return classes, codes

@@ -1,0 +1,88 @@
+"""How many threads a call may use, and keeping them safe beside BLAS and across a fork."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from fastml._core.config import setting
+from fastml._kernels import loop
+
+# Waking a thread costs about as much as this many simple operations.
+_WORK_PER_THREAD = 1 << 16
+
+
+@lru_cache(maxsize=1)
+def _usable_cpus(_second: int) -> int:
+    """The affinity and the container's quota, which are slow to read, so read once a second."""
+    return joblib.cpu_count()
+
+
+def in_worker() -> bool:
+    """Whether joblib is running this call beside others."""
+    return bool(joblib.parallel.get_active_backend()[0].nesting_level)
+
+
+def thread_limit() -> int:
+    if not loop.HAS_OPENMP:
+        return 1
+    if (chosen := setting("threads")) != "auto":
+        return int(chosen)
+    # joblib's worker processes are given their share of the CPUs through this variable.
+    if not os.environ.get("OMP_NUM_THREADS") and in_worker():
+        return 1
+    return min(loop.openmp_limit(), _usable_cpus(int(time.monotonic())))
+
+
+def threads_for(work: int, n_jobs: int | None = None) -> int:
+    """The thread count for about `work` simple operations. `n_jobs` is read as joblib reads it."""
+    if work < 2 * _WORK_PER_THREAD:
+        return 1
+    limit = thread_limit()
+    if n_jobs is not None:
+        limit = min(limit, n_jobs) if n_jobs > 0 else max(1, limit + 1 + n_jobs)
+    return int(min(limit, work // _WORK_PER_THREAD))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """One limit shared by all callers, because BLAS's thread count is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        """Hold BLAS to one thread: its pool would spin against ours, and change the last bits."""
+        with self._lock:
+            if self._holders == 0:
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limit.restore_original_limits()
+
+    def release_in_child(self) -> None:
+        """The threads that held the limit, or the lock, do not exist after a fork."""
+        if self._holders:
+            self._limit.restore_original_limits()
+        self._lock, self._holders = threading.Lock(), 0
+
+
+serial_blas = _SerialBlas()
+os.register_at_fork(before=loop.pause_threads, after_in_child=serial_blas.release_in_child)

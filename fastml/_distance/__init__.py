@@ -1,0 +1,1 @@
+"""Distances from queries to a fixed set of rows, under any metric."""

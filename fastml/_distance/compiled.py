@@ -1,0 +1,102 @@
+"""The metrics that the kernels compute: a sum, or a maximum, of one term for each column."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fastml._core.arrays import Array, Matrix, row_range
+from fastml._distance.space import Space, require_dense
+from fastml._kernels import dense, sparse
+
+# Packing the rows for `dense.fill_tiles` is repaid from this many queries.
+_FEW_QUERIES = 6
+
+
+class Term(IntEnum):
+    """The values of ``Term`` in src_ext/distance/terms.pxd."""
+
+    SQUARE = 0
+    ABSOLUTE = 1
+    MAXIMUM = 2
+    POWER = 3
+    UNEQUAL = 4
+    PRODUCT = 5
+    PRESENT_SQUARE = 6
+
+
+def square_root(reduced: Array) -> Array:
+    return np.sqrt(reduced, out=reduced)
+
+
+class CompiledSpace(Space):
+    """A metric given by its term, with an optional last step and change of coordinates."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        term: Term,
+        finish: Callable[[Array], Array] | None = None,
+        *,
+        power: float = 0.0,
+        coordinates: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.term, self.power, self._finish, self._coordinates = term, power, finish, coordinates
+        super().__init__(self.convert(X))
+
+    def convert(self, Q: Matrix) -> Matrix:
+        if self._coordinates is None:
+            return Q
+        return np.ascontiguousarray(self._coordinates(require_dense(Q)))
+
+    def finish(self, reduced: Array) -> Array:
+        return reduced if self._finish is None else self._finish(reduced)
+
+    @cached_property
+    def _sparse_forms(self) -> tuple[Matrix, Matrix, Array]:
+        rows = csr_array(self.rows)
+        norms = np.empty(self.count)
+        sparse.fill_norms(rows, self.term, self.power, norms)
+        by_column = rows.T.tocsr()
+        by_column.indptr = by_column.indptr.astype(np.intp)
+        return rows, by_column, norms
+
+    def _run(self, Q: Matrix, start: int, out: Array, root: bool, threads: int) -> None:
+        if self.needs_whole_rows(Q):
+            Q = csr_array(Q) if isinstance(Q, np.ndarray) else Q
+            sparse.fill_block(Q, *self._sparse_forms, out, self.term, self.power, root, threads)
+        else:
+            rows = row_range(self.rows, start, start + out.shape[1])
+            dense.fill_tiles(Q, rows, out, self.term, self.power, root, threads)
+
+    def _has_pair_kernel(self, Q: Matrix) -> bool:
+        return self.term in (Term.SQUARE, Term.PRODUCT) and not self.needs_whole_rows(Q)
+
+    def fill(self, Q: Matrix, start: int, out: Array, threads: int) -> None:
+        # Where the tiles round otherwise than the indexes do, ties would depend on the route.
+        if self._has_pair_kernel(Q) and (
+            self.term == Term.PRODUCT or Q.shape[1] > dense.NARROW_WIDTH or len(Q) < _FEW_QUERIES
+        ):
+            rows = self.rows[start : start + out.shape[1]]
+            dense.fill_pairs(Q, rows, out, self.term == Term.PRODUCT, threads)
+        else:
+            self._run(Q, start, out, False, threads)
+
+    def _finishes_in_kernel(self, Q: Matrix) -> bool:
+        few = Q.shape[0] < _FEW_QUERIES and self._has_pair_kernel(Q)
+        return self._finish in (None, square_root) and not few
+
+    def fill_distances(self, Q: Matrix, start: int, out: Array, threads: int) -> None:
+        if self._finishes_in_kernel(Q):
+            self._run(Q, start, out, self._finish is square_root, threads)
+        else:
+            super().fill_distances(Q, start, out, threads)
+
+    def matrix(self, Q: Matrix, dtype: type[np.floating], threads: int) -> Array:
+        if dtype != np.float64 and not self._finishes_in_kernel(Q):
+            return super().matrix(Q, dtype, threads)
+        out = np.empty((Q.shape[0], self.count), dtype)
+        self.fill_distances(Q, 0, out, threads)
+        return out

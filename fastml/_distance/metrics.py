@@ -1,0 +1,180 @@
+"""The metrics by name. Each is a function from rows and the metric's parameters to a `Space`."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.rules import FUNCTION, POSITIVE, ParameterError, one_of
+from fastml._core.threads import serial_blas
+from fastml._distance.compiled import CompiledSpace, Term, square_root
+from fastml._distance.function import FunctionSpace
+from fastml._distance.space import Space, require_dense
+from fastml._distance.special import (
+    NanEuclideanSpace,
+    PrecomputedSpace,
+    SciPySpace,
+    SteepMinkowskiSpace,
+)
+from fastml._kernels.magnitude import largest_magnitude
+
+
+def _per_column(values: Data, name: str, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(values, np.float64)
+    if values.shape != shape or not np.isfinite(values).all():
+        raise ValueError(f"The metric's {name!r} must be finite and have shape {shape}.")
+    return values
+
+
+def _mapped(X: Matrix, factors: Array) -> Callable[[Array], Array]:
+    """Scale or mix the columns. Subtracting a row first keeps the precision of large offsets."""
+    origin = as_doubles(X[:1])
+
+    def coordinates(Q: Array) -> Array:
+        if factors.ndim == 1:
+            offsets = Q - origin
+            return np.multiply(offsets, factors, out=offsets)
+        with serial_blas():
+            return (Q - origin) @ factors
+
+    return coordinates
+
+
+def _euclidean(X: Matrix, squared: bool = False) -> Space:
+    return CompiledSpace(X, Term.SQUARE, None if squared else square_root)
+
+
+def _minkowski(X: Matrix, p: float = 2, w: Data = None) -> Space:
+    POSITIVE.check(p, "p", "the Minkowski metric")
+    scales, coordinates = 1.0, None
+    if w is not None:
+        if (w := _per_column(w, "w", X.shape[1:])).min() < 0:
+            raise ValueError("The metric's weights 'w' must not be negative.")
+        scales = np.where(w > 0, w ** (1 / p), 0.0)
+        coordinates = _mapped(X, scales)
+    if p in (1, 2, math.inf):
+        term = {1: Term.ABSOLUTE, 2: Term.SQUARE, math.inf: Term.MAXIMUM}[p]
+        return CompiledSpace(X, term, square_root if p == 2 else None, coordinates=coordinates)
+    # Gaps from 2^-60 to 2^60 times the data's magnitude must survive being raised to the power.
+    if p * (abs(math.frexp(largest_magnitude(X, 1))[1]) + 60) > 1000:
+        return SteepMinkowskiSpace(X, p, scales)
+    return CompiledSpace(
+        X,
+        Term.POWER,
+        lambda reduced: np.power(reduced, 1 / p, out=reduced),
+        power=p,
+        coordinates=coordinates,
+    )
+
+
+def _weighted(p: float, X: Matrix, w: Data = None) -> Space:
+    return _minkowski(X, p, w)
+
+
+def _hamming(X: Matrix, w: Data = None) -> Space:
+    if w is not None:
+        return SciPySpace(X, "hamming", {"w": w}, boolean=False)
+    return CompiledSpace(X, Term.UNEQUAL, lambda count: np.divide(count, X.shape[1], out=count))
+
+
+def _standardised(X: Matrix, V: Data = None) -> Space:
+    if V is None:
+        V = require_dense(X).var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
+    if (V := _per_column(V, "V", X.shape[1:])).min() <= 0:
+        raise ValueError("seuclidean needs variances 'V' above 0. Drop the constant columns.")
+    return CompiledSpace(X, Term.SQUARE, square_root, coordinates=_mapped(X, V**-0.5))
+
+
+def _mahalanobis(X: Matrix, VI: Data = None, V: Data = None) -> Space:
+    shape = X.shape[1:] * 2
+    problem = "mahalanobis needs a positive definite covariance. Drop dependent columns."
+    with serial_blas():
+        if VI is None:
+            if V is None and X.shape[0] <= X.shape[1]:
+                raise ValueError(problem)
+            V = np.atleast_2d(np.cov(require_dense(X).T)) if V is None else V
+            try:
+                factors = np.linalg.inv(np.linalg.cholesky(_per_column(V, "V", shape))).T
+            except np.linalg.LinAlgError as error:
+                raise ValueError(problem) from error
+        else:
+            VI = _per_column(VI, "VI", shape)
+            # With a unit diagonal, columns of very different scales keep their precision.
+            scales = np.sqrt(np.abs(VI.diagonal())) + (VI.diagonal() == 0)
+            values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
+            if values[0] < -1e-6 * values[-1]:
+                raise ValueError(problem)
+            factors = scales[:, None] * vectors * np.sqrt(values.clip(0))
+    return CompiledSpace(X, Term.SQUARE, square_root, coordinates=_mapped(X, factors))
+
+
+def _centred(Q: Array) -> Array:
+    # Subtracting a value first leaves a constant row exactly zero.
+    offsets = Q - Q[:, :1].astype(np.float64)
+    return np.subtract(offsets, offsets.mean(axis=1, keepdims=True), out=offsets)
+
+
+def _on_sphere(Q: Array) -> Array:
+    if Q.shape[1] != 2:
+        raise ValueError("haversine needs two columns: latitude and longitude, in radians.")
+    latitude, longitude = Q.astype(np.float64).T
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def _arc(squared_chord: Array) -> Array:
+    squared_chord[:] = 2 * np.arcsin(np.minimum(np.sqrt(squared_chord) / 2, 1))
+    return squared_chord
+
+
+def _nan_euclidean(X: Matrix, missing_values: float = math.nan, squared: bool = False) -> Space:
+    return NanEuclideanSpace(X, missing_values, squared)
+
+
+def _from_scipy(name: str, boolean: bool, X: Matrix, w: Data = None) -> Space:
+    return SciPySpace(X, name, {} if w is None else {"w": w}, boolean)
+
+
+_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_METRICS: dict[str, Callable[..., Space]] = {
+    **dict.fromkeys(["euclidean", "l2"], _euclidean),
+    **dict.fromkeys(["manhattan", "cityblock", "l1"], partial(_weighted, 1)),
+    **dict.fromkeys(["chebyshev", "infinity"], partial(_weighted, math.inf)),
+    **dict.fromkeys(["minkowski", "p"], _minkowski),
+    **dict.fromkeys(["hamming", "matching"], _hamming),
+    "sqeuclidean": lambda X: _euclidean(X, squared=True),
+    "cosine": lambda X: CompiledSpace(X, Term.PRODUCT),
+    "correlation": lambda X: CompiledSpace(X, Term.PRODUCT, coordinates=_centred),
+    "haversine": lambda X: CompiledSpace(X, Term.SQUARE, _arc, coordinates=_on_sphere),
+    "seuclidean": _standardised,
+    "mahalanobis": _mahalanobis,
+    "nan_euclidean": _nan_euclidean,
+    "precomputed": PrecomputedSpace,
+    "pyfunc": lambda X, func: FunctionSpace(X, func, {}),
+    **{name: partial(_from_scipy, name, False) for name in ("braycurtis", "canberra")},
+    **{name: partial(_from_scipy, name, True) for name in _BOOLEAN},
+    "sokalmichener": partial(_from_scipy, "rogerstanimoto", True),
+}
+
+METRIC = one_of(*sorted(_METRICS)) | FUNCTION
+
+
+@cache
+def _parameters_of(metric: str) -> list[str]:
+    return list(inspect.signature(_METRICS[metric]).parameters)[1:]
+
+
+def make_space(X: Matrix, metric: str | Callable[..., float], params: dict[str, Any]) -> Space:
+    """The rows of X, from `as_floats`, under a metric that has passed `METRIC`."""
+    if callable(metric):
+        return FunctionSpace(X, metric, params)
+    if params and (unknown := sorted(set(params) - set(_parameters_of(metric)))):
+        raise ParameterError(
+            f"The {metric} metric has no parameter {unknown[0]!r}. "
+            f"It takes: {', '.join(_parameters_of(metric)) or 'none'}."
+        )
+    return _METRICS[metric](X, **params)

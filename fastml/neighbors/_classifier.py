@@ -1,0 +1,136 @@
+"""Classification by the neighbours' vote."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.estimator import fitting
+from fastml._core.memory import require_memory
+from fastml._core.targets import as_targets, encode_classes
+from fastml.neighbors._predictor import NeighborsPredictor
+
+
+def _tally(codes: Array, weights: Array | None, n_classes: int) -> Array:
+    """Each query's total vote for each class, from the classes of its neighbours."""
+    cells = codes + np.arange(0, len(codes) * n_classes, n_classes)[:, None]
+    flat_weights = None if weights is None else weights.ravel()
+    return np.bincount(cells.ravel(), flat_weights, len(codes) * n_classes).reshape(-1, n_classes)
+
+
+class KNeighborsClassifier(ClassifierMixin, NeighborsPredictor):
+    """Predict the commonest class among the nearest training rows.
+
+    A tied vote goes to the class that comes first in ``classes_``.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : "uniform", "distance" or function, default="uniform"
+        "distance" weighs a neighbour by 1 / distance; neighbours at distance 0 then take all the
+        weight. A function maps an array of distances to weights of the same shape.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list with one for each output
+    outputs_2d_ : bool
+        Whether y had several columns.
+    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
+        As for `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from fastml.neighbors import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [8], [9]], ["low", "low", "high", "high"])
+    >>> model.predict([[2], [7]]).tolist()
+    ['low', 'high']
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @fitting
+    def fit(self, X: Data, y: Data) -> Self:
+        """Keep the rows and their labels. A C-ordered float X is not copied, so do not change it.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d), or (n, n) if precomputed
+        y : array of shape (n,) or (n, n_outputs)
+
+        Returns
+        -------
+        self
+        """
+        self._store_rows(X)
+        self._store_labels(y)
+        return self
+
+    def _store_labels(self, y: Data) -> Array:
+        y = as_targets(y, self.n_samples_fit_)
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
+            y = y.ravel()
+        classes, codes = zip(*map(encode_classes, y.reshape(len(y), -1).T), strict=True)
+        self.outputs_2d_ = y.ndim == 2
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        self._codes = np.array(codes, np.min_scalar_type(-max(map(len, classes))))
+        return y
+
+    def _classes(self) -> list[Array]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _votes(self, Q: Matrix | None) -> Iterator[tuple[slice, int, Array]]:
+        """Yield the tallies of each batch of queries, for each output."""
+        sizes = [len(classes) for classes in self._classes()]
+        for part, indices, weights in self._weighted_neighbours(Q, max(sizes)):
+            for output, size in enumerate(sizes):
+                yield part, output, _tally(self._codes[output].take(indices), weights, size)
+
+    def predict(self, X: Data) -> Array:
+        """The class with the largest vote among each row's neighbours.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (m, n_features_in_), or None
+            None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, n_outputs)
+        """
+        Q = self._read_queries(X)
+        classes = self._classes()
+        labels = np.empty((self._count(Q), len(classes)), classes[0].dtype)
+        for part, output, votes in self._votes(Q):
+            labels[part, output] = classes[output].take(votes.argmax(axis=1))
+        return labels if self.outputs_2d_ else labels.ravel()
+
+    def predict_proba(self, X: Data) -> Any:
+        """Each class's share of the vote.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (m, n_features_in_), or None
+            None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (m, n_classes), or a list with one for each output
+        """
+        Q = self._read_queries(X)
+        count, sizes = self._count(Q), [len(classes) for classes in self._classes()]
+        require_memory(8 * count * sum(sizes), "The probabilities", "Pass X in slices.")
+        shares = [np.empty((count, size)) for size in sizes]
+        for part, output, votes in self._votes(Q):
+            np.divide(votes, np.einsum("qc->q", votes)[:, None], out=shares[output][part])
+        return shares if self.outputs_2d_ else shares[0]
