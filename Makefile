@@ -26,10 +26,11 @@ test: $(BUILT)
 test-slow: $(BUILT)
 	$(BIN)/python -m pytest -m slow
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(SOURCES))
+	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd,$(SOURCES))
 	$(BIN)/mypy
 
 wheel: $(VENV)/dev.group
