@@ -1,6 +1,17 @@
 """What the asv benchmarks share."""
 
+import tracemalloc
 from functools import cache
+
+
+def unit(name):
+    """Label the axis of a ``track_`` benchmark's graph."""
+
+    def label(method):
+        method.unit = name
+        return method
+
+    return label
 
 
 class _Benchmark:
@@ -18,15 +29,14 @@ class _Benchmark:
     def peakmem_call(self, *params):
         self.call()
 
-
-def unit(name):
-    """Label the axis of a ``track_`` benchmark's graph."""
-
-    def label(method):
-        method.unit = name
-        return method
-
-    return label
+    # The process's peak is often set by imports and inputs, which hide a small call's share.
+    @unit("bytes")
+    def track_peak_allocated(self, *params):
+        tracemalloc.start()
+        self.call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
 
 
 # asv calls setup again before every timed call.
