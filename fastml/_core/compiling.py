@@ -8,7 +8,7 @@ import functools
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -43,7 +43,7 @@ class _Identity:
         return isinstance(other, _Identity) and other._value is self._value
 
 
-def _snapshot(value: Any, function: FunctionType, path: tuple[int, ...] = ()) -> Hashable:
+def _snapshot(value: Any, function: FunctionType, path: tuple[int, ...] = ()) -> Any:
     """A key that changes when anything that Numba would freeze of `value` does."""
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype, value.shape, value.tobytes()
@@ -125,7 +125,8 @@ def compile_function(
     `params` gives the other arguments by name. Raises `CompilationError` if Numba fails.
     """
     if isinstance(function, functools.partial) and not function.args:
-        function, params = function.func, function.keywords | params
+        params = function.keywords | params
+        function = function.func
     function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
         raise CompilationError("Numba compiles only plain functions")

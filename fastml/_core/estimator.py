@@ -26,7 +26,7 @@ def fitting(method: _Method) -> _Method:
 
     @functools.wraps(method)
     def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        before = vars(self)
+        before = self.__dict__
         check_parameters(type(self).__name__, before, self._rules)
         try:
             self.__dict__ = dict(before)
@@ -100,4 +100,4 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version} by a newer fastml, and "
                 f"this one reads formats up to {STATE_VERSION}. Upgrade fastml."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -36,7 +36,7 @@ class Rule:
 def integer(least: int) -> Rule:
     return Rule(
         f"an integer of at least {least}",
-        lambda value: isinstance(value, (int, Integral)) and value >= least,
+        lambda value: isinstance(value, (int, Integral)) and int(value) >= least,
     )
 
 

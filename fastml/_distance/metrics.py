@@ -50,7 +50,7 @@ def _euclidean(X: Matrix, squared: bool = False) -> Space:
 
 def _minkowski(X: Matrix, p: float = 2, w: Data = None) -> Space:
     POSITIVE.check(p, "p", "the Minkowski metric")
-    scales, coordinates = 1.0, None
+    scales, coordinates = np.ones(1), None
     if w is not None:
         if (w := _per_column(w, "w", X.shape[1:])).min() < 0:
             raise ValueError("The metric's weights 'w' must not be negative.")

@@ -52,7 +52,7 @@ class SciPySpace(_DenseSpace):
 class SteepMinkowskiSpace(_DenseSpace):
     """A Minkowski power that would overflow or vanish unless each pair is scaled by itself."""
 
-    def __init__(self, X: Matrix, power: float, scales: Array | float) -> None:
+    def __init__(self, X: Matrix, power: float, scales: Array) -> None:
         self._power, self._scales = power, scales
         super().__init__(X)
 

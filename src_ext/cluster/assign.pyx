@@ -24,10 +24,15 @@ from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address, rows_for, value_at
 from simd.products cimport PANEL, dot, multiply, panel_start, panel_width
 from simd.vector cimport (
+    D_LANES,
     F_LANES,
     TILE_ROWS,
     TILE_VECTORS,
     count_bits,
+    d_gather,
+    d_gather_floats,
+    d_splat,
+    d_store_floats,
     f_at_most,
     f_if_less,
     f_load,
@@ -41,6 +46,7 @@ from simd.vector cimport (
     lowest_bit,
     prefetch,
     round_up,
+    vd,
     vf,
 )
 
@@ -70,12 +76,19 @@ cdef inline void _gather(
     const floating* X, Py_ssize_t width, const Py_ssize_t* rows, Py_ssize_t count,
     const double* origin, double scale, float* panel,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef const floating* row
-    for i in range(count):
-        row = X + rows[i] * width
+    cdef Py_ssize_t first, i, j
+    cdef Py_ssize_t offsets[D_LANES]
+    cdef vd column
+    for first from 0 <= first < count by D_LANES:
+        for i in range(D_LANES):
+            offsets[i] = rows[min(first + i, count - 1)] * width
         for j in range(width):
-            panel[j * PANEL + i] = <float>((row[j] - origin[j]) * scale)
+            if floating is float:
+                column = d_gather_floats(X + j, offsets)
+            else:
+                column = d_gather(X + j, offsets)
+            column = (column - d_splat(origin[j])) * d_splat(scale)
+            d_store_floats(panel + j * PANEL + first, column)
 
 
 cdef class _Centres(Loop):

@@ -39,7 +39,9 @@ cdef class _Measure(_Pass):
         cdef Py_ssize_t row, j
         for row in range(start, stop):
             j = self.labels[row]
-            self.out[row] = squared_distance(&self.centres[j, 0], self.squared_norms[j], self.X, row)
+            self.out[row] = squared_distance(
+                &self.centres[j, 0], self.squared_norms[j], self.X, row
+            )
 
 
 def fill_labels(X, centres, labels, int threads):

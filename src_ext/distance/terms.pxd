@@ -45,10 +45,10 @@ cdef enum:
 cdef inline vd _raised(vd base, double power) noexcept nogil:
     cdef double lanes[D_LANES]
     cdef vd result
-    cdef int i, halves = <int>min(2 * power, 64.0)
+    cdef int i, _, halves = <int>min(2 * power, 64.0)
     if halves == 2 * power:
         result = d_sqrt(base) if halves % 2 else d_splat(1)
-        for i in range(halves // 2):
+        for _ in range(halves // 2):
             result = result * base
         return result
     d_store(lanes, base)

@@ -39,13 +39,15 @@ cdef class _Transpose(Loop):
 
 
 def to_columns(X, int threads):
-    """X's transpose, with zeros after each column."""
+    """X's transpose, with each column on a cache line's edge and followed by zeros."""
     cdef _Transpose loop = _Transpose()
     loop.X = Rows(X)
     # An odd number of cache lines keeps the columns out of each other's cache sets.
     cdef Py_ssize_t line = 64 // X.itemsize
     stride = round_up(loop.X.count + OVERHANG, 2 * line) + line
-    columns = np.empty((loop.X.width, stride), X.dtype)
+    memory = np.empty(loop.X.width * stride + line, X.dtype)
+    skipped = -memory.ctypes.data % 64 // X.itemsize
+    columns = memory[skipped:skipped + loop.X.width * stride].reshape(-1, stride)
     columns[:, loop.X.count:] = 0
     loop.columns = Rows(columns)
     loop.execute(loop.X.count, rows_for(loop.X, 1 << 14, 1), threads)
@@ -194,7 +196,7 @@ def build(X, Py_ssize_t leaf_size, int threads):
     loop.columns, loop.ids, loop.leaf_size = Rows(columns), ids, leaf_size
     spans, nodes, all_boxes, all_children = np.array([[0, len(X)]], np.intp), 0, [], []
     while len(spans):
-        boxes = np.zeros((len(spans), len(columns), 2, FANOUT))
+        boxes = np.full((len(spans), len(columns), 2, FANOUT), np.inf)
         children = np.zeros((len(spans), FANOUT, 3), np.intp)
         loop.spans, loop.boxes, loop.children = spans, boxes, children
         loop.execute(len(spans), 1 + len(spans) // 256, threads)

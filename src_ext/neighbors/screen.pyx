@@ -99,6 +99,7 @@ cdef class _Search(Loop):
     cdef const short[:, ::1] codes
     cdef double scale, slack
     cdef bint cosine
+    cdef Py_ssize_t row_bytes
     cdef Matches matches
 
     cdef void tighten(self, Block* block, Py_ssize_t slot) noexcept nogil:
@@ -141,7 +142,7 @@ cdef class _Search(Loop):
     ) noexcept nogil:
         cdef Candidate* found
         cdef unsigned above
-        cdef Py_ssize_t v, lane
+        cdef Py_ssize_t v, j, lane
         for v from 0 <= v < min(<Py_ssize_t>PANEL, self.X.count - first) by F_LANES:
             above = i_less(i_splat(block.floors[slot]), i_load(scores + v))
             above &= first_lanes(self.X.count - first - v)
@@ -150,8 +151,9 @@ cdef class _Search(Loop):
                 above &= above - 1
                 found = block.queue + block.queued
                 found.slot, found.score, found.row = slot, scores[lane], self.ids[first + lane]
-                prefetch(row_address(self.X, found.row))
-                prefetch(row_address(self.X, found.row) + 64)
+                for j from 0 <= j < min(self.row_bytes, 256) by 64:
+                    prefetch(row_address(self.X, found.row) + j)
+                prefetch(row_address(self.X, found.row + 1) - 1)
                 block.queued += 1
 
     cdef void scan_tile(
@@ -245,9 +247,14 @@ cdef class _Search(Loop):
         sort_pairs(remoteness, route, tiles, True, spare)
         for i in range(tiles):
             active = self.within_reach(block, route[i], slots)
+            if active > TILE_ROWS:
+                for j from 0 <= j < TILE by 8:
+                    prefetch(&self.ids[route[i] * TILE + j])
             for first from 0 <= first < active by TILE_ROWS:
                 self.scan_tile(block, route[i], slots + first, min(<int>TILE_ROWS, active - first))
-            self.verify(block)
+            # Later on, a candidate hardly narrows the reach, and can wait for its row to arrive.
+            if i < 8 or i == tiles - 1 or block.count < 4 * TILE_ROWS:
+                self.verify(block)
             if i % 16 == 15 and self.interrupted(thread):
                 return
 
@@ -267,6 +274,7 @@ def search(
     loop.X, loop.ids, loop.panels, loop.offsets, loop.boxes = Rows(X), ids, panels, offsets, boxes
     loop.Q, loop.order, loop.codes, loop.norms = Rows(Q), order, codes, norms
     loop.scale, loop.slack, loop.cosine, loop.matches = scale, slack, cosine, matches
+    loop.row_bytes = X.shape[1] * X.itemsize
     cdef Py_ssize_t block = min(<Py_ssize_t>BLOCK, 1 + (loop.Q.count - 1) // threads)
     block = min(block, TILE_ROWS * (1 + (1 << 17) // loop.X.width))
     loop.reserve(threads, sizeof(Block) + 32 * boxes.shape[0] + 8 * (block + 1) * loop.X.width)

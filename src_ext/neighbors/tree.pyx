@@ -1,21 +1,31 @@
 """Search a k-d tree, testing all of a node's boxes, or a vector of a leaf's rows, at once."""
 
 from cython cimport floating
+from libc.math cimport INFINITY
 
-from distance.boxes cimport COPIES, FANOUT, LEAF, UNUSED, Child
+from distance.boxes cimport COPIES, FANOUT, LEAF, Child
 from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_term
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.matches cimport Matches, offer, reach
 from fastml._kernels.rows cimport Rows, read_row, row_address
+from neighbors.shortlist cimport (
+    SHORTLIST_LIMIT,
+    Shortlist,
+    clear_shortlist,
+    copy_shortlist,
+    shortlist_row,
+)
 from simd.vector cimport (
     D_LANES,
     d_at_most,
     d_load,
+    d_lowest,
     d_max,
     d_min,
     d_splat,
     d_store,
     d_widen,
+    first_lanes,
     lowest_bit,
     prefetch,
     vd,
@@ -26,14 +36,21 @@ cdef enum:
     LEAF_VECTORS = 4
 
 cdef struct Visit:
-    double distance
-    const Child* child
+    double distances[FANOUT]  # infinite once visited
+    const Child* children
+    unsigned unvisited
+
+cdef struct Query:
+    Py_ssize_t number, own_row
+    double* point
+    Py_ssize_t k  # or 0, if rows go straight to the matches and not to `best`
+    Shortlist* best
 
 
 cdef inline void _box_distances(
     Term term, double power, const double* point, const double* boxes, Py_ssize_t width, double* out
 ) noexcept nogil:
-    # Rounding is monotonic and a box is summed as a row is, so no row comes out nearer than its box.
+    # Rounding is monotonic and a box is summed as a row is, so no row is nearer than its box.
     cdef vd sums[FANOUT]
     cdef vd at, nearest
     cdef Py_ssize_t j
@@ -50,35 +67,64 @@ cdef inline void _box_distances(
         d_store(out + v * D_LANES, sums[v])
 
 
+cdef inline double _reach(Matches matches, const Query* query) noexcept nogil:
+    return query.best.distances[query.k - 1] if query.k else reach(matches, query.number)
+
+
+cdef inline void _offer(Matches matches, Query* query, double distance, int row) noexcept nogil:
+    if not query.k:
+        offer(matches, query.number, distance, row)
+    elif row != query.own_row:
+        shortlist_row(query.best, query.k, distance, row)
+
+
 cdef inline void _scan_leaf(
-    Term term, double power, const double* point, const floating* columns, Py_ssize_t width,
-    Py_ssize_t stride, const int* ids, const Child* leaf, Matches matches, Py_ssize_t query,
+    Term term, double power, const floating* columns, Py_ssize_t width, Py_ssize_t stride,
+    const int* ids, const Child* leaf, Matches matches, Query* query,
 ) noexcept nogil:
     cdef vd sums[LEAF_VECTORS]
     cdef double distances[LEAF_VECTORS * D_LANES]
     cdef vd at, limit
-    cdef Py_ssize_t first = leaf.start, j
-    cdef unsigned near
+    # Starting early keeps each load within one cache line.
+    cdef Py_ssize_t j, first = leaf.start - leaf.start % D_LANES
+    cdef unsigned near, wanted = ~first_lanes(leaf.start - first)
     cdef int v, lane
     while first < leaf.stop:
         for v in range(LEAF_VECTORS):
             sums[v] = d_splat(0)
         for j in range(width):
-            at = d_splat(point[j])
+            at = d_splat(query.point[j])
             for v in range(LEAF_VECTORS):
                 sums[v] = add_term(
                     term, power, sums[v], at, d_widen(columns + j * stride + first + v * D_LANES)
                 )
-        near, limit = 0, d_splat(reach(matches, query))
+        near, limit = 0, d_splat(_reach(matches, query))
         for v in range(LEAF_VECTORS):
             d_store(distances + v * D_LANES, sums[v])
             near |= d_at_most(sums[v], limit) << (v * D_LANES)
-        near &= <unsigned>((1ULL << min(leaf.stop - first, 32)) - 1)
+        near &= wanted & <unsigned>((1ULL << min(leaf.stop - first, 32)) - 1)
         while near:
             lane = lowest_bit(near)
-            offer(matches, query, distances[lane], ids[first + lane])
+            _offer(matches, query, distances[lane], ids[first + lane])
             near &= near - 1
-        first += LEAF_VECTORS * D_LANES
+        first, wanted = first + LEAF_VECTORS * D_LANES, ~0u
+
+
+cdef inline unsigned _within(const Visit* visit, double limit) noexcept nogil:
+    """A bit for each child that is still to be visited, and no farther than `limit`."""
+    cdef unsigned near = 0
+    cdef int slot
+    for slot from 0 <= slot < FANOUT by D_LANES:
+        near |= d_at_most(d_load(visit.distances + slot), d_splat(limit)) << slot
+    return near & visit.unvisited
+
+
+cdef inline double _least(const Visit* visit) noexcept nogil:
+    cdef vd least = d_load(visit.distances)
+    cdef int slot
+    for slot from D_LANES <= slot < FANOUT by D_LANES:
+        least = d_min(least, d_load(visit.distances + slot))
+    return d_lowest(least)
 
 
 cdef class _Search(Loop):
@@ -93,27 +139,34 @@ cdef class _Search(Loop):
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
         cdef Py_ssize_t* scanned = <Py_ssize_t*>carve(&memory, sizeof(Py_ssize_t))
-        cdef double* point = <double*>carve(&memory, 8 * self.Q.width)
+        cdef Py_ssize_t i, rows, first, k = self.matches.k, since_poll = 0
+        cdef Query query
+        query.point = <double*>carve(&memory, 8 * self.Q.width)
+        query.best = <Shortlist*>carve(&memory, sizeof(Shortlist))
+        query.k = k if k <= SHORTLIST_LIMIT else 0
         cdef Visit* stack = <Visit*>memory
-        cdef Py_ssize_t i, query, rows, since_poll = 0
         for i in range(start, stop):
             if i + 1 < stop:
-                query = self.order[i + 1]
-                prefetch(row_address(self.Q, query))
-                prefetch(self.matches._distances + query * self.matches.k)
-                prefetch(self.matches._distances + (query + 1) * self.matches.k - 1)
-                prefetch(self.matches._indices + query * self.matches.k)
-                prefetch(self.matches._indices + (query + 1) * self.matches.k - 1)
-            query = self.order[i]
-            read_row(self.Q, query, point)
+                prefetch(row_address(self.Q, self.order[i + 1]))
+            query.number = self.order[i]
+            query.own_row, first = self.matches.own_row + query.number, query.number * k
+            prefetch(self.matches._distances + first)
+            prefetch(self.matches._distances + first + k - 1)
+            prefetch(self.matches._indices + first)
+            prefetch(self.matches._indices + first + k - 1)
+            read_row(self.Q, query.number, query.point)
+            clear_shortlist(query.best, query.k)
             if self.term == SQUARE:
-                rows = _search(self, SQUARE, query, point, stack)
+                rows = _search(self, SQUARE, &query, stack)
             elif self.term == ABSOLUTE:
-                rows = _search(self, ABSOLUTE, query, point, stack)
+                rows = _search(self, ABSOLUTE, &query, stack)
             elif self.term == MAXIMUM:
-                rows = _search(self, MAXIMUM, query, point, stack)
+                rows = _search(self, MAXIMUM, &query, stack)
             else:
-                rows = _search(self, POWER, query, point, stack)
+                rows = _search(self, POWER, &query, stack)
+            copy_shortlist(
+                query.best, query.k, self.matches._distances + first, self.matches._indices + first
+            )
             scanned[0] += rows
             since_poll += rows
             if since_poll > 1 << 18:
@@ -122,55 +175,45 @@ cdef class _Search(Loop):
                     return
 
 
-cdef inline Py_ssize_t _search(
-    _Search tree, Term term, Py_ssize_t query, const double* point, Visit* stack
-) noexcept nogil:
+cdef inline Py_ssize_t _search(_Search tree, Term term, Query* query, Visit* stack) noexcept nogil:
     """Offer one query its matches, nearest box first, and return how many rows were scanned."""
-    cdef Py_ssize_t width = tree.Q.width, stride = tree.columns.width, scanned = 0
-    cdef Py_ssize_t top = 0, base, place, link = 0, i
+    cdef Py_ssize_t width = tree.Q.width, stride = tree.columns.width, scanned = 0, link = 0, i
     cdef const int* ids = &tree.ids[0]
     cdef const Child* child = NULL
-    cdef double distances[FANOUT]
+    cdef Visit* visit = stack
     cdef double distance = 0
-    cdef unsigned near
     cdef int slot
     while True:
         if link >= 0:
-            _box_distances(term, tree.power, point, &tree.boxes[link, 0, 0, 0], width, distances)
-            child, base, near = <const Child*>&tree.children[link, 0, 0], top, 0
-            for slot from 0 <= slot < FANOUT by D_LANES:
-                near |= d_at_most(
-                    d_load(distances + slot), d_splat(reach(tree.matches, query))
-                ) << slot
-            while near:
-                slot = lowest_bit(near)
-                near &= near - 1
-                if child[slot].link == UNUSED:
-                    break
-                place = top
-                while place > base and stack[place - 1].distance < distances[slot]:
-                    stack[place] = stack[place - 1]
-                    place -= 1
-                stack[place].distance, stack[place].child = distances[slot], child + slot
-                top += 1
-        elif link == COPIES:
-            for i in range(child.start, child.stop):
-                if not offer(tree.matches, query, distance, ids[i]):
-                    break
+            visit += 1
+            _box_distances(
+                term, tree.power, query.point, &tree.boxes[link, 0, 0, 0], width, visit.distances
+            )
+            visit.children = <const Child*>&tree.children[link, 0, 0]
+            visit.unvisited = (1 << FANOUT) - 1
         elif link == LEAF:
             scanned += child.stop - child.start
             if tree.columns.single:
-                _scan_leaf(term, tree.power, point, tree.columns.floats, width, stride, ids,
-                           child, tree.matches, query)
+                _scan_leaf(term, tree.power, tree.columns.floats, width, stride, ids, child,
+                           tree.matches, query)
             else:
-                _scan_leaf(term, tree.power, point, tree.columns.doubles, width, stride, ids,
-                           child, tree.matches, query)
-        while top and stack[top - 1].distance > reach(tree.matches, query):
-            top -= 1
-        if top == 0:
-            return scanned
-        top -= 1
-        distance, child = stack[top].distance, stack[top].child
+                _scan_leaf(term, tree.power, tree.columns.doubles, width, stride, ids, child,
+                           tree.matches, query)
+        elif link == COPIES:
+            # Only the first k can be matches, or one more if the query is among them.
+            for i in range(child.start, child.stop):
+                if tree.matches.k and i > child.start + tree.matches.k:
+                    break
+                _offer(tree.matches, query, distance, ids[i])
+        while not _within(visit, _reach(tree.matches, query)):
+            visit -= 1
+            if visit == stack:
+                return scanned
+        distance = _least(visit)
+        slot = lowest_bit(_within(visit, distance))
+        visit.distances[slot] = INFINITY
+        visit.unvisited ^= 1 << slot
+        child = visit.children + slot
         link = child.link
 
 
@@ -180,6 +223,6 @@ def search(tree, Q, const int[::1] order, Term term, double power, Matches match
     columns, loop.ids, loop.boxes, loop.children, depth = tree
     loop.columns, loop.Q, loop.order = Rows(columns), Rows(Q), order
     loop.term, loop.power, loop.matches = term, power, matches
-    loop.reserve(threads, 8 * loop.Q.width + sizeof(Visit) * FANOUT * depth)
+    loop.reserve(threads, 8 * loop.Q.width + sizeof(Shortlist) + sizeof(Visit) * (depth + 1))
     loop.execute(loop.Q.count, min(256, 4 + loop.Q.count // (8 * threads)), threads)
     return sum([(<Py_ssize_t*>loop.scratch(thread))[0] for thread in range(threads)])

@@ -2,6 +2,7 @@
  * vf, vd and vi hold floats, doubles and 32-bit integers; f_, d_ and i_ functions act on them. */
 #pragma once
 #include <math.h>
+#include <stddef.h>
 #include <string.h>
 
 #if defined(__AVX512F__)
@@ -93,6 +94,14 @@ MOVES(i, vi, int)
 ARITHMETIC(f, vf, vi, float, ps, fmaf)
 ARITHMETIC(d, vd, vl, double, pd, fma)
 
+#if VECTOR_BYTES == 64
+PRIMITIVE vd d_shift_in(vd a, vd b) { return (vd)_mm512_alignr_epi64((vl)b, (vl)a, 7); }
+#elif VECTOR_BYTES == 32
+PRIMITIVE vd d_shift_in(vd a, vd b) { return _mm256_shuffle_pd(_mm256_permute2f128_pd(a, b, 0x21), b, 5); }
+#else
+PRIMITIVE vd d_shift_in(vd a, vd b) { return (vd){a[1], b[0]}; }
+#endif
+
 PRIMITIVE void d_store_floats(float *to, vd v) { vh h = __builtin_convertvector(v, vh); memcpy(to, &h, sizeof h); }
 
 #ifdef X86
@@ -106,6 +115,9 @@ PRIMITIVE vd d_load_floats(const float *from) {
 #else
 PRIMITIVE vd d_load_floats(const float *from) { vd v; EACH(v) v[i] = from[i]; return v; }
 #endif
+
+PRIMITIVE vd d_gather(const double *from, const ptrdiff_t *at) { vd v = {0}; EACH(v) v[i] = from[at[i]]; return v; }
+PRIMITIVE vd d_gather_floats(const float *from, const ptrdiff_t *at) { vh h = {0}; EACH(h) h[i] = from[at[i]]; return d_load_floats((float *)&h); }
 
 #if VECTOR_BYTES == 64
 /* In assembly, because GCC 12 copies the accumulator around each _mm512_dpwssd_epi32. */

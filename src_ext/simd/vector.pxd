@@ -32,6 +32,8 @@ cdef extern from "simd.h" nogil:
 
     vd d_load(const double* source)
     vd d_load_floats(const float* source)
+    vd d_gather(const double* source, const Py_ssize_t* offsets)
+    vd d_gather_floats(const float* source, const Py_ssize_t* offsets)
     void d_store(double* target, vd a)
     void d_store_floats(float* target, vd a)
     vd d_splat(double value)
@@ -44,6 +46,7 @@ cdef extern from "simd.h" nogil:
     unsigned d_at_most(vd a, vd b)
     double d_sum(vd a)
     double d_lowest(vd a)
+    vd d_shift_in(vd a, vd b)  # the last lane of a, then all of b but its last
 
     vi i_load(const int* source)
     void i_store(int* target, vi a)

@@ -37,6 +37,21 @@ cdef Py_ssize_t CACHE_LINE = 64
 # Room for `carve` to align 16 arrays, which also keeps threads off each other's cache lines.
 cdef Py_ssize_t SCRATCH_MARGIN = 16 * CACHE_LINE
 
+# On a busy machine a team waits a whole time slice for a member that is not running, which makes
+# short loops a hundred times slower. So after such a stall, loops run alone for a while.
+cdef double STALL_SECONDS = 0.001, MOST_BACKOFF = 32, LONGEST_ALONE = 0.25
+cdef double alone_until = 0, backoff = 0
+
+
+cdef void _note_loss(double lost) noexcept:
+    """Take in how much longer a team took than one thread would have."""
+    global alone_until, backoff
+    if lost > STALL_SECONDS:
+        alone_until = seconds() + min(backoff * lost, LONGEST_ALONE)
+        backoff = min(2 * backoff + 1, MOST_BACKOFF)
+    else:
+        backoff *= 0.9
+
 
 def openmp_limit():
     """The thread count set by OMP_NUM_THREADS, threadpoolctl or the CPU affinity."""
@@ -59,20 +74,26 @@ cdef class Loop:
 
     cdef int execute(self, Py_ssize_t count, Py_ssize_t chunk, int threads) except -1:
         """Run every chunk without the GIL, and raise what a signal handler raised meanwhile."""
-        cdef Py_ssize_t task, tasks = (count + chunk - 1) // chunk
+        cdef Py_ssize_t task, done = 0, tasks = (count + chunk - 1) // chunk
+        cdef double began, taken, busy = 0
         cdef int thread
         self._next_poll = seconds() + POLL_SECONDS
-        if threads > 1 and tasks > 1:
+        with nogil:
+            while done < tasks and (threads == 1 or tasks == 1 or seconds() < alone_until):
+                if done and self.interrupted(0):
+                    break
+                self.run(done * chunk, min(count, (done + 1) * chunk), 0)
+                done += 1
+        if done < tasks and not self._cancelled:
+            began = seconds()
             # The team keeps its size when tasks are few: libgomp ends the threads left out.
-            for task in prange(tasks, nogil=True, schedule="dynamic", num_threads=threads):
+            for task in prange(done, tasks, nogil=True, schedule="dynamic", num_threads=threads):
                 thread = threadid()
                 if not self.interrupted(thread):
+                    taken = seconds()
                     self.run(task * chunk, min(count, (task + 1) * chunk), thread)
-        else:
-            with nogil:
-                for task in range(tasks):
-                    if task == 0 or not self.interrupted(0):
-                        self.run(task * chunk, min(count, (task + 1) * chunk), 0)
+                    busy += seconds() - taken
+            _note_loss(seconds() - began - busy)
         if self._cancelled:
             error, self._error, self._cancelled = self._error, None, False
             raise error

@@ -1,0 +1,6 @@
+from fastml._core.arrays import Array, Matrix
+
+class Assigner:
+    labels: Array
+    def __init__(self, X: Matrix, k: int, repeated: bool, threads: int) -> None: ...
+    def assign(self, centres: Array) -> None: ...

@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def add_runs(block: Array, edges: Array, groups: Array, sums: Array, threads: int) -> None: ...

@@ -1,0 +1,3 @@
+from fastml._core.arrays import Matrix
+
+def largest_magnitude(X: Matrix, threads: int) -> float: ...

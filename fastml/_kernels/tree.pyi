@@ -1,0 +1,12 @@
+from fastml._core.arrays import Array
+from fastml._kernels.matches import Matches
+
+def search(
+    tree: tuple[Array, Array, Array, Array, int],
+    Q: Array,
+    order: Array,
+    term: int,
+    power: float,
+    matches: Matches,
+    threads: int,
+) -> int: ...
