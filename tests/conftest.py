@@ -1,0 +1,148 @@
+"""Fixtures that several folders share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import fastml
+from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.metrics import pairwise_distances, silhouette_samples
+from fastml.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    NearestNeighbors,
+)
+
+ESTIMATORS = [
+    KMeans(3, random_state=0),
+    MiniBatchKMeans(3, max_iter=5, random_state=0),
+    NearestNeighbors(),
+    KNeighborsClassifier(),
+    KNeighborsRegressor(),
+    KNeighborsClassifierCV([3, 5], cv=2),
+]
+
+
+def _name(subject):
+    return getattr(subject, "__name__", type(subject).__name__)
+
+
+def _answers(model, Q):
+    found = {"predictions": model.predict(Q)} if hasattr(model, "predict") else {}
+    if hasattr(model, "transform"):
+        found["distances"] = model.transform(Q)
+    else:
+        found["distances"], found["rows"] = model.kneighbors(Q)
+    return found
+
+
+@pytest.fixture(params=ESTIMATORS, ids=_name)
+def estimator(request):
+    """Each estimator, seeded and not fitted."""
+    return clone(request.param)
+
+
+@pytest.fixture
+def answers():
+    """``answers(model, Q)``: a dict of what a fitted model says about some rows."""
+    return _answers
+
+
+@pytest.fixture(params=[*ESTIMATORS, pairwise_distances, silhouette_samples], ids=_name)
+def compute(request):
+    """``compute(X, y)``: a dict of each estimator's and each function's results on a data set."""
+    if request.param is pairwise_distances:
+        return lambda X, y: {"distances": pairwise_distances(X)}
+    if request.param is silhouette_samples:
+        return lambda X, y: {"scores": silhouette_samples(X, y)}
+    return lambda X, y: _answers(clone(request.param).fit(X, y), X)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def blobs(rng):
+    """Three distant groups of whole numbers from 0 to 255, which every dtype holds, and labels."""
+    y = rng.permutation(120) % 3
+    corners = np.array([[0, 0, 240, 0], [240, 0, 0, 0], [0, 240, 120, 240]], np.float64)
+    return corners[y] + rng.integers(16, size=(120, 4)), y
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """``data_file(name)``: a file's path in the folder that FASTML_DATA names, or a skip."""
+
+    def find(name):
+        folder = os.environ.get("FASTML_DATA")
+        if not folder or not (path := Path(folder, name)).exists():
+            pytest.skip(f"needs {name} in the folder that FASTML_DATA names")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def run_python():
+    """``run_python(code, **environment)``: what the code prints in a new process."""
+
+    def run(code, timeout=120, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            cwd=Path(fastml.__file__).parents[1],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    return run
+
+
+@pytest.fixture
+def peak_bytes():
+    """``peak_bytes(call)``: the most memory that a call holds at once, on two threads."""
+
+    def measure(call):
+        tracemalloc.start()
+        try:
+            with fastml.config_context(threads=2):
+                call()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measure
+
+
+@pytest.fixture(scope="session")
+def settle_route():
+    """``settle_route(model, indexed)``: fix how a fitted model searches, and name the route.
+
+    An index is otherwise built only once enough queries have come to pay for it.
+    """
+
+    def settle(model, indexed=True):
+        index = model._index
+        if indexed:
+            index.expect(10**6, None)
+        index._final = True
+        if index._searcher is None:
+            return "scan"
+        if getattr(index._searcher, "_basis", None) is not None:
+            return "rotated"
+        return type(index._searcher).__name__.lower()
+
+    return settle
