@@ -1,0 +1,55 @@
+"""What importing loads, and what becomes of scikit-learn's names that fastml does not define."""
+
+import importlib
+
+import pytest
+
+import fastml
+
+
+def test_families_and_numba_load_only_when_needed(run_python):
+    code = """
+        import sys
+        def show():
+            heavy = "sklearn", "fastml.cluster", "fastml.neighbors", "numba"
+            print([name for name in heavy if name in sys.modules])
+        import fastml
+        show()
+        fastml.neighbors.NearestNeighbors(n_neighbors=1).fit([[0], [1]]).kneighbors()
+        show()
+    """
+    assert run_python(code).splitlines() == ["[]", "['sklearn', 'fastml.neighbors']"]
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("model_selection", "GridSearchCV"),
+        ("preprocessing", "LabelEncoder"),
+        ("metrics", "adjusted_rand_score"),
+        ("metrics.pairwise", "rbf_kernel"),
+    ],
+)
+def test_plumbing_is_passed_through(module, name):
+    ours, theirs = (importlib.import_module(f"{each}.{module}") for each in ("fastml", "sklearn"))
+    assert getattr(ours, name) is getattr(theirs, name)
+
+
+def test_a_star_import_gives_our_names_and_scikit_learns():
+    exec("from fastml.metrics import *; from fastml.model_selection import *", names := {})
+    assert names["silhouette_score"].__module__.startswith("fastml")
+    assert names["KFold"].__module__.startswith("sklearn")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(".cluster", "Birch"), (".neighbors", "KernelDensity"), ("", "manifold")]
+)
+def test_a_missing_learner_names_its_scikit_learn_import(module, name):
+    with pytest.raises(ImportError, match=f"from sklearn{module} import {name}"):
+        exec(f"from fastml{module} import {name}")
+
+
+def test_an_unknown_name_is_an_ordinary_missing_attribute():
+    for module in fastml, fastml.cluster, fastml.metrics:
+        assert not hasattr(module, "nonsense")
+        assert not hasattr(module, "__wrapped__")
