@@ -53,15 +53,13 @@ clean:
 	find fastml -name '*.so' -delete
 	find . -name __pycache__ -prune -exec rm -rf {} +
 
-# Dependency groups need pip 25.1. An editable install looks up the build command's settings by
-# its class's name, and setup.py by the command's own.
+# Dependency groups need pip 25.1.
 $(BUILD_CONFIG):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
 		"fastml needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
-	printf '[%s]\nbuild_lib = build/in_place\nbuild_temp = build/objects\n' \
-		build_ext BuildKernels > $@
+	printf '[build_ext]\nbuild_lib = build/in_place\nbuild_temp = build/objects\n' > $@
 
 $(VENV)/%.group: pyproject.toml $(BUILD_CONFIG)
 	$(BIN)/python -m pip install --quiet --group $*

@@ -75,6 +75,8 @@ def builds(module):
 
 
 class BuildKernels(build_ext):
+    command_name = "build_ext"  # under which setuptools looks up this command's settings
+
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
+from fastml._kernels.layout import transpose
 from fastml._kernels.magnitude import largest_magnitude
 
 Array: TypeAlias = NDArray[Any]
@@ -28,10 +29,24 @@ def is_plain(X: Data) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
+def _is_plain_frame(X: Data) -> bool:
+    """Whether X is a pandas frame of NumPy numbers, where a full check would cost most of a call."""
+    return (
+        hasattr(X, "iloc")
+        and X.ndim == 2
+        and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+            for dtype in set(X.dtypes.to_numpy())
+        )
+    )
+
+
 def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
     if is_plain(X):
         return X
+    if _is_plain_frame(X) and is_plain(values := X.to_numpy()):
+        return values
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
@@ -61,6 +76,16 @@ def precision_of(*matrices: Matrix) -> type[np.floating]:
     return np.float32 if all(X.dtype.char == "f" for X in matrices) else np.float64
 
 
+def c_ordered(X: Array, dtype: type[np.floating] | None = None) -> Array:
+    """A C-ordered copy, in another float type if one is given."""
+    out = np.empty(X.shape, dtype or X.dtype)
+    if X.dtype == out.dtype and X.flags.aligned and X.strides[0] == X.itemsize:
+        transpose(X.T, out, threads_for(2 * X.size))
+    else:
+        out[:] = X
+    return out
+
+
 def as_floats(
     X: Matrix, name: str = "X", *, allow_nan: bool = False, whole: bool = False
 ) -> Matrix:
@@ -77,7 +102,7 @@ def as_floats(
             f"A floating-point copy of {name}",
             "Pass a C-ordered float32 or float64 array, which is not copied, or fewer rows.",
         )
-        X = np.array(X, dtype, order="C") if dense else X.astype(dtype)
+        X = c_ordered(X, dtype) if dense else X.astype(dtype)
     largest = largest_magnitude(X, threads_for(X.size // 4))
     if math.isnan(largest):
         if not allow_nan:

@@ -4,6 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
+import narwhals
+import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import NotFittedError
@@ -78,14 +81,18 @@ class Estimator(BaseEstimator):
         return X
 
     def _check_names(self, X: Data) -> None:
+        fitted, given = getattr(self, "feature_names_in_", None), getattr(X, "columns", None)
+        if fitted is None and sparse.issparse(X):
+            return
+        if fitted is not None and hasattr(X, "iloc") and np.array_equal(given, fitted):
+            return
         try:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         except ValueError as error:
             if "same order" not in str(error):
                 raise
             # scikit-learn names the columns that are new or missing, but not those that moved.
-            given = getattr(X, "column_names", None) or X.columns
-            pairs = zip(self.feature_names_in_, given, strict=False)
+            pairs = zip(self.feature_names_in_, narwhals.from_native(X).columns, strict=False)
             moved = [f"- {new} is where {old} was" for old, new in pairs if old != new]
             raise ValueError(str(error) + "\n".join(moved[:10])) from None
 

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.config import setting
 from fastml._core.threads import in_worker
 
@@ -54,26 +54,29 @@ class Progress:
 class Iterations(Progress):
     """The one hook of an iterative fit, of up to `limit` iterations in each of `runs` runs."""
 
-    def __init__(self, estimator: Any, X: Matrix, limit: int, runs: int = 1) -> None:
+    def __init__(
+        self, estimator: Any, X: Matrix, y: Data, weights: Array | None, limit: int, runs: int = 1
+    ) -> None:
+        limit, runs = int(limit), int(runs)
         super().__init__(type(estimator).__name__, limit * runs, "it")
-        self.limit, self._estimator, self._X = limit, estimator, X
+        self.limit, self._verbose = limit, estimator.verbose
+        metadata = None if weights is None else {"sample_weight": weights}
+        self._about = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._costs: list[float] = []
         self._fit: Any = None
         if getattr(estimator, "_skl_callbacks", None):
             self._fit = estimator._init_callback_context(max_subtasks=limit * runs)
-            self._fit.call_on_fit_task_begin(estimator=estimator, X=X)
+            self._fit.call_on_fit_task_begin(**self._about)
 
     def __exit__(self, *error: object) -> None:
         super().__exit__()
         if self._fit is not None and error[0] is None:
-            self._fit.call_on_fit_task_end(
-                estimator=self._estimator, X=self._X, reconstruction_attributes={}
-            )
+            self._fit.call_on_fit_task_end(**self._about, reconstruction_attributes={})
 
     def begin(self) -> None:
         if self._fit is not None:
             self._task = self._fit.subcontext(task_name="iteration")
-            self._task.call_on_fit_task_begin(estimator=self._estimator, X=self._X)
+            self._task.call_on_fit_task_begin(**self._about)
 
     def end(self, cost: float, **fitted: Array) -> bool:
         """Record an iteration, and return whether a callback asks to stop this run.
@@ -82,14 +85,12 @@ class Iterations(Progress):
         """
         self._costs.append(cost)
         self.advance(1)
-        if self._estimator.verbose:
+        if self._verbose:
             print(f"{self._label} iteration {len(self._costs)}: cost {cost:.10g}")
         if self._fit is None:
             return False
         copies = {name: value.copy() for name, value in fitted.items()}
-        return self._task.call_on_fit_task_end(
-            estimator=self._estimator, X=self._X, reconstruction_attributes=copies
-        )
+        return self._task.call_on_fit_task_end(**self._about, reconstruction_attributes=copies)
 
     def finish_run(self) -> list[float]:
         """Return the costs of this run, and be ready for the next."""

@@ -4,9 +4,8 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
-from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -55,34 +54,20 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
-    """One limit shared by all callers, because BLAS's thread count is process-wide."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._limit: Any = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        """Hold BLAS to one thread: its pool would spin against ours, and change the last bits."""
-        with self._lock:
-            if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    self._limit.restore_original_limits()
-
-    def release_in_child(self) -> None:
-        """The threads that held the limit, or the lock, do not exist after a fork."""
-        if self._holders:
-            self._limit.restore_original_limits()
-        self._lock, self._holders = threading.Lock(), 0
+@cache
+def _blas_lock(_process: int) -> AbstractContextManager[bool]:
+    """One for each process, because the thread that held it does not exist after a fork."""
+    return threading.RLock()
 
 
-serial_blas = _SerialBlas()
-os.register_at_fork(before=loop.pause_threads, after_in_child=serial_blas.release_in_child)
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its pool would spin against ours, and change the last bits.
+
+    The limit is process-wide, and only the thread that set it can lift it, so callers take turns.
+    """
+    with _blas_lock(os.getpid()), _blas().limit(limits=1):
+        yield
+
+
+os.register_at_fork(before=loop.pause_threads)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._core.arrays import Array, Matrix, row_range
+from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered, row_range
 from fastml._distance.space import Space, require_dense
 from fastml._kernels import dense, sparse
 
@@ -55,21 +55,30 @@ class CompiledSpace(Space):
         return reduced if self._finish is None else self._finish(reduced)
 
     @cached_property
-    def _sparse_forms(self) -> tuple[Matrix, Matrix, Array]:
-        rows = csr_array(self.rows)
+    def _norms(self) -> Array:
         norms = np.empty(self.count)
-        sparse.fill_norms(rows, self.term, self.power, norms)
-        by_column = rows.T.tocsr()
+        sparse.fill_norms(self.rows, self.term, self.power, norms)
+        return norms
+
+    @cached_property
+    def _by_column(self) -> Matrix:
+        if isinstance(self.rows, np.ndarray):
+            return as_doubles(c_ordered(self.rows.T))
+        by_column = self.rows.T.tocsr()
         by_column.indptr = by_column.indptr.astype(np.intp)
-        return rows, by_column, norms
+        return by_column
 
     def _run(self, Q: Matrix, start: int, out: Array, root: bool, threads: int) -> None:
+        metric = self.term, self.power, root
         if self.needs_whole_rows(Q):
             Q = csr_array(Q) if isinstance(Q, np.ndarray) else Q
-            sparse.fill_block(Q, *self._sparse_forms, out, self.term, self.power, root, threads)
+            # Dense rows are worth transposing only if the queries read most of them.
+            in_place = isinstance(self.rows, np.ndarray) and Q.size < Q.shape[1]
+            by_column = None if in_place else self._by_column
+            sparse.fill_block(Q, self.rows, by_column, self._norms, out, *metric, threads)
         else:
             rows = row_range(self.rows, start, start + out.shape[1])
-            dense.fill_tiles(Q, rows, out, self.term, self.power, root, threads)
+            dense.fill_tiles(Q, rows, out, *metric, threads)
 
     def _has_pair_kernel(self, Q: Matrix) -> bool:
         return self.term in (Term.SQUARE, Term.PRODUCT) and not self.needs_whole_rows(Q)

@@ -15,6 +15,8 @@ from fastml._distance.compiled import CompiledSpace, Term, square_root
 from fastml._distance.function import FunctionSpace
 from fastml._distance.space import Space, require_dense
 from fastml._distance.special import (
+    BOOLEAN_METRICS,
+    BooleanSpace,
     NanEuclideanSpace,
     PrecomputedSpace,
     SciPySpace,
@@ -71,13 +73,11 @@ def _minkowski(X: Matrix, p: float = 2, w: Data = None) -> Space:
     )
 
 
-def _weighted(p: float, X: Matrix, w: Data = None) -> Space:
+def _fixed_power(p: float, X: Matrix, w: Data = None) -> Space:
     return _minkowski(X, p, w)
 
 
-def _hamming(X: Matrix, w: Data = None) -> Space:
-    if w is not None:
-        return SciPySpace(X, "hamming", {"w": w}, boolean=False)
+def _hamming(X: Matrix) -> Space:
     return CompiledSpace(X, Term.UNEQUAL, lambda count: np.divide(count, X.shape[1], out=count))
 
 
@@ -118,6 +118,10 @@ def _centred(Q: Array) -> Array:
     return np.subtract(offsets, offsets.mean(axis=1, keepdims=True), out=offsets)
 
 
+def _correlation(X: Matrix) -> Space:
+    return CompiledSpace(X, Term.PRODUCT, coordinates=_centred)
+
+
 def _on_sphere(Q: Array) -> Array:
     if Q.shape[1] != 2:
         raise ValueError("haversine needs two columns: latitude and longitude, in radians.")
@@ -135,29 +139,36 @@ def _nan_euclidean(X: Matrix, missing_values: float = math.nan, squared: bool = 
     return NanEuclideanSpace(X, missing_values, squared)
 
 
-def _from_scipy(name: str, boolean: bool, X: Matrix, w: Data = None) -> Space:
-    return SciPySpace(X, name, {} if w is None else {"w": w}, boolean)
+def _from_scipy(name: str, X: Matrix, w: Data = None) -> Space:
+    return SciPySpace(X, name, {} if w is None else {"w": w})
 
 
-_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+def _or_weighted(name: str, plain: Callable[[Matrix], Space], X: Matrix, w: Data = None) -> Space:
+    return plain(X) if w is None else _from_scipy(name, X, w)
+
+
+def _boolean(name: str) -> Callable[..., Space]:
+    return partial(_or_weighted, name, partial(BooleanSpace, name=name))
+
+
 _METRICS: dict[str, Callable[..., Space]] = {
     **dict.fromkeys(["euclidean", "l2"], _euclidean),
-    **dict.fromkeys(["manhattan", "cityblock", "l1"], partial(_weighted, 1)),
-    **dict.fromkeys(["chebyshev", "infinity"], partial(_weighted, math.inf)),
+    **dict.fromkeys(["manhattan", "cityblock", "l1"], partial(_fixed_power, 1)),
+    **dict.fromkeys(["chebyshev", "infinity"], partial(_fixed_power, math.inf)),
     **dict.fromkeys(["minkowski", "p"], _minkowski),
-    **dict.fromkeys(["hamming", "matching"], _hamming),
-    "sqeuclidean": lambda X: _euclidean(X, squared=True),
+    **dict.fromkeys(["hamming", "matching"], partial(_or_weighted, "hamming", _hamming)),
+    "sqeuclidean": partial(_or_weighted, "sqeuclidean", partial(_euclidean, squared=True)),
     "cosine": lambda X: CompiledSpace(X, Term.PRODUCT),
-    "correlation": lambda X: CompiledSpace(X, Term.PRODUCT, coordinates=_centred),
+    "correlation": partial(_or_weighted, "correlation", _correlation),
     "haversine": lambda X: CompiledSpace(X, Term.SQUARE, _arc, coordinates=_on_sphere),
     "seuclidean": _standardised,
     "mahalanobis": _mahalanobis,
     "nan_euclidean": _nan_euclidean,
     "precomputed": PrecomputedSpace,
     "pyfunc": lambda X, func: FunctionSpace(X, func, {}),
-    **{name: partial(_from_scipy, name, False) for name in ("braycurtis", "canberra")},
-    **{name: partial(_from_scipy, name, True) for name in _BOOLEAN},
-    "sokalmichener": partial(_from_scipy, "rogerstanimoto", True),
+    **{name: partial(_from_scipy, name) for name in ("braycurtis", "canberra")},
+    **{name: _boolean(name) for name in BOOLEAN_METRICS},
+    "sokalmichener": _boolean("rogerstanimoto"),
 }
 
 METRIC = one_of(*sorted(_METRICS)) | FUNCTION

@@ -1,7 +1,7 @@
 """The metrics that are not a plain sum over columns, and distances that the user supplies."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,50 @@ class _DenseSpace(Space):
     def _measure(self, Q: Array, rows: Array, out: Array, threads: int) -> None: ...
 
 
-class SciPySpace(_DenseSpace):
-    """A metric of `scipy.spatial.distance.cdist`."""
+# A numerator and a denominator, from the numbers of columns that are true in both rows, true in
+# the first alone, true in the second alone, and in all.
+BOOLEAN_METRICS: dict[str, Callable[[Array, Array, Array, int], tuple[Any, Any]]] = {
+    "dice": lambda both, a, b, n: (a + b, 2 * both + a + b),
+    "jaccard": lambda both, a, b, n: (a + b, both + a + b),
+    "rogerstanimoto": lambda both, a, b, n: (2 * (a + b), n + a + b),
+    "russellrao": lambda both, a, b, n: (n - both, n),
+    "sokalsneath": lambda both, a, b, n: (2 * (a + b), both + 2 * (a + b)),
+    "yule": lambda both, a, b, n: (2 * a * b, both * (n - both - a - b) + a * b),
+}
 
-    def __init__(self, X: Matrix, name: str, params: dict[str, Any], boolean: bool) -> None:
-        self._name, self._params, self._boolean = name, params, boolean
+
+class BooleanSpace(_DenseSpace):
+    """Rows as sets of their non-zero columns."""
+
+    def __init__(self, X: Matrix, name: str) -> None:
+        self._fraction = BOOLEAN_METRICS[name]
         super().__init__(X)
 
     def convert(self, Q: Matrix) -> Matrix:
-        return super().convert(Q).astype(bool) if self._boolean else super().convert(Q)
+        return (super().convert(Q) != 0).astype(np.float32)
+
+    def _measure(self, Q: Array, rows: Array, out: Array, threads: int) -> None:
+        dense.fill_tiles(Q, rows, out, Term.ABSOLUTE, 0, False, threads)
+        sizes = rows.sum(axis=1, dtype=np.float64)
+        step = 1 + (1 << 13) // len(rows)  # so that the temporaries stay in cache
+        for first in range(0, len(Q), step):
+            part = out[first : first + step]
+            own = Q[first : first + step].sum(axis=1, dtype=np.float64, keepdims=True)
+            both = (own + sizes - part) / 2
+            above, below = self._fraction(both, own - both, sizes - both, Q.shape[1])
+            np.divide(above, np.maximum(below, 1), out=part)
+
+
+class SciPySpace(_DenseSpace):
+    """A metric of `scipy.spatial.distance.cdist`."""
+
+    def __init__(self, X: Matrix, name: str, params: dict[str, Any]) -> None:
+        self._name, self._params = name, params
+        super().__init__(X)
+
+    def convert(self, Q: Matrix) -> Matrix:
+        Q = super().convert(Q)
+        return Q.astype(bool) if self._name in BOOLEAN_METRICS else Q
 
     def _measure(self, Q: Array, rows: Array, out: Array, threads: int) -> None:
         # A few queries at a time, because SciPy does not stop for Ctrl-C.

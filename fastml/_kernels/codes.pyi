@@ -1,14 +1,13 @@
 from fastml._core.arrays import Array
 
 RADIUS: int
+TILE_SIZE: int
+KEY_WIDTH: int
 
-def slack(width: int, code_width: int, projected: bool) -> float: ...
-def encode(
-    X: Array,
-    rows: Array,
-    origin: Array,
-    scale: float,
-    basis: Array | None,
-    cosine: bool,
-    threads: int,
-) -> tuple[Array, Array]: ...
+class Encoder:
+    slack: float
+    def __init__(
+        self, X: Array, origin: Array, scale: float, basis: Array | None, cosine: bool
+    ) -> None: ...
+    def encode(self, threads: int) -> tuple[Array, Array]: ...
+    def pack(self, order: Array, threads: int) -> tuple[Array, Array, Array, Array]: ...

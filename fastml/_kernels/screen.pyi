@@ -1,17 +1,11 @@
 from fastml._core.arrays import Array
 from fastml._kernels.matches import Matches
 
-PANEL_ROWS: int
-TILE_SIZE: int
 BLOCK_SIZE: int
-KEY_WIDTH: int
 
 def search(
     X: Array,
-    ids: Array,
-    panels: Array,
-    offsets: Array,
-    boxes: Array,
+    tiles: tuple[Array, Array, Array, Array],
     Q: Array,
     order: Array,
     codes: Array,

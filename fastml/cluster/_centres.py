@@ -1,5 +1,6 @@
 """Rows against fixed centres, and the base of the estimators whose model is its centres."""
 
+import math
 import warnings
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, precision_of
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.rules import (
@@ -24,7 +25,7 @@ from fastml._core.rules import (
 from fastml._core.targets import as_weights
 from fastml._core.threads import threads_for
 from fastml._distance.compiled import CompiledSpace, Term, square_root
-from fastml._kernels import nearest
+from fastml._kernels import dense, nearest
 from fastml._kernels.assign import Assigner
 
 
@@ -35,6 +36,11 @@ def threads_to_assign(X: Matrix, k: int) -> int:
 def nearest_centres(X: Matrix, centres: Array, threads: int) -> Array:
     """Each row's exactly nearest centre, the lowest among equals."""
     # The screen first packs the centres, which a few rows do not repay.
+    if isinstance(X, np.ndarray) and len(X) < 6:
+        distances = np.empty((len(X), len(centres)))
+        dense.fill_pairs(X, centres, distances, False, threads)
+        return distances.argmin(axis=1).astype(np.intc)
+    centres = as_doubles(centres)
     if X.size < 6 * X.shape[1] or X.shape[0] * len(centres) < 512:
         labels = np.empty(X.shape[0], np.intc)
         nearest.fill_labels(X, centres, labels, threads)
@@ -50,14 +56,21 @@ def squared_distances(X: Matrix, centres: Array, labels: Array, threads: int) ->
     return distances
 
 
+def require_finite(inertia: float) -> float:
+    if not math.isfinite(inertia):
+        raise ValueError("The inertia overflows float64. Scale X or sample_weight down.")
+    return inertia
+
+
 def label_rows(X: Matrix, weights: Array | None, centres: Array) -> tuple[Array, float]:
     """The labels, and the weighted sum of squared distances to the centres."""
-    threads = threads_to_assign(X, len(centres))
+    threads, centres = threads_to_assign(X, len(centres)), as_doubles(centres)
     labels = nearest_centres(X, centres, threads)
     distances = squared_distances(X, centres, labels, threads)
     if weights is not None:
-        distances *= weights
-    return labels, float(distances.sum())
+        with np.errstate(over="ignore"):
+            distances *= weights
+    return labels, require_finite(float(distances.sum()))
 
 
 class CentreModel(
@@ -126,7 +139,8 @@ class CentreModel(
 
     def _centres(self) -> Array:
         """Read from the public attribute each time, because users do assign to it."""
-        centres = np.ascontiguousarray(self.cluster_centers_, np.float64)
+        centres = np.asarray(self.cluster_centers_)
+        centres = np.ascontiguousarray(centres, precision_of(centres))
         if centres.shape[1:] != (self.n_features_in_,) or not len(centres):
             raise ValueError(
                 f"cluster_centers_ has shape {centres.shape}, "
@@ -160,7 +174,7 @@ class CentreModel(
         ndarray of shape (n, n_clusters)
         """
         X, centres = self._read(X), self._centres()
-        dtype = precision_of(X, np.asarray(self.cluster_centers_))
+        dtype = precision_of(X, centres)
         require_memory(
             X.shape[0] * len(centres) * dtype().itemsize,
             "The distances to every centre",

@@ -115,9 +115,9 @@ class KMeans(CentreModel):
         X, weights, dtype = self._read_training(X, sample_weight)
         n_starts, drop = self._count_starts(if_random=10), self.empty_clusters == "drop"
         starts = starting_centres(
-            X, weights, self.n_clusters, self.init, n_starts, self.random_state
+            X, weights, int(self.n_clusters), self.init, n_starts, self.random_state
         )
-        with Iterations(self, X, self.max_iter, n_starts) as hook:
+        with Iterations(self, X, y, weights, self.max_iter, n_starts) as hook:
             runs = (
                 lloyd(
                     X, weights, start, tol=self.tol, drop_empty=drop, dtype=dtype, iterations=hook

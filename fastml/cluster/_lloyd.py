@@ -8,7 +8,7 @@ from fastml._core.arrays import Array, Matrix
 from fastml._core.progress import Iterations
 from fastml._kernels.assign import Assigner
 from fastml._kernels.moments import Moments
-from fastml.cluster._centres import squared_distances, threads_to_assign
+from fastml.cluster._centres import require_finite, squared_distances, threads_to_assign
 
 # Each recount starts from a mean that is better by many digits, so a few always suffice.
 _MOST_RECOUNTS = 8
@@ -84,6 +84,7 @@ def lloyd(
         empty = clusters.assign(centres)
         moments = clusters.moments
         cost = moments.cost(centres)
+        require_finite(cost)
         if tolerance is None:
             tolerance = tol and tol * mean_variance(moments)
         if len(empty) and not drop_empty:

@@ -181,13 +181,13 @@ class MiniBatchKMeans(CentreModel):
         X, weights, dtype = self._read_training(X, sample_weight)
         state, rng = self._start(X, weights, self._count_starts(if_random=3))
         n, sampler = X.shape[0], _Sampler(X, weights, rng)
-        batch = min(self.batch_size, n)
+        batch = min(int(self.batch_size), n)
         tolerance = self.tol and self.tol * _mean_variance(X, weights)
         # The smoothed cost remembers about half a pass.
         smoothing = min(1, 2 * batch / (n + 1))
         smoothed, lowest, stale = 0.0, math.inf, 0
         patience = math.inf if self.max_no_improvement is None else self.max_no_improvement
-        with Iterations(self, X, self.max_iter * n // batch) as iterations:
+        with Iterations(self, X, y, weights, int(self.max_iter) * n // batch) as iterations:
             for step in range(iterations.limit):
                 iterations.begin()
                 before = state.moments.means.copy() if tolerance else None
@@ -225,9 +225,9 @@ class MiniBatchKMeans(CentreModel):
         self
         """
         if self.__sklearn_is_fitted__():
-            X, dtype = as_floats(self._read(X)), self.cluster_centers_.dtype.type
+            X, dtype = as_floats(self._read(X)), self._centres().dtype.type
             weights = as_weights(sample_weight, X.shape[0])
-            state = _RunningMeans(self._means, self._weights, self._unreviewed)
+            state = _RunningMeans(self._current_means(), self._weights, self._unreviewed)
             rng = np.random.default_rng(self._seed)
             self.n_steps_ += 1
         else:
@@ -238,13 +238,20 @@ class MiniBatchKMeans(CentreModel):
         self._publish(state, rng, dtype, X, weights)
         return self
 
+    def _current_means(self) -> Array:
+        """The unrounded means, but for any that the user has since assigned."""
+        centres = self._centres()
+        if centres.shape != self._means.shape:
+            raise ValueError("The number of cluster_centers_ has changed. Call fit to start again.")
+        return np.where(self._means.astype(centres.dtype) == centres, self._means, centres)
+
     def _start(
         self, X: Matrix, weights: Array | None, n_starts: int
     ) -> tuple[_RunningMeans, np.random.Generator]:
         """Begin from the best of some starts on a sample."""
-        random_state, k = check_random_state(self.random_state), self.n_clusters
+        random_state, k = check_random_state(self.random_state), int(self.n_clusters)
         rng = generator_from(random_state)
-        size = self.init_size or 3 * self.batch_size
+        size = int(self.init_size or 3 * int(self.batch_size))
         size = 3 * k if size < k else size
         if size < X.shape[0] and weights is None:
             X = take_rows(X, draw_rows(rng, X.shape[0], None, size))
@@ -265,7 +272,7 @@ class MiniBatchKMeans(CentreModel):
         # The means stay in float64, where a late batch's small pull is not rounded away.
         self._means, self._weights = state.moments.means, state.moments.weights.copy()
         self._unreviewed, self._seed = state.unreviewed, int(rng.integers(2**63))
-        self.cluster_centers_ = self._means.astype(dtype, copy=False)
+        self.cluster_centers_ = self._means.astype(dtype)
         if self.compute_labels:
             self.labels_, self.inertia_ = label_rows(X, weights, self._centres())
 

@@ -8,7 +8,7 @@ MOST_DIRECTIONS = 256
 _WIDTHS = np.array([16, 32, 48, 64, 96, 128, 192, MOST_DIRECTIONS])
 _PROBES = 64
 # Costs in units of one column of one pair's screening: of verifying a pair, and for each column.
-_VERIFY_COST, _VERIFY_COLUMN_COST = 3000, 12
+_VERIFY_COST, _VERIFY_COLUMN_COST = 3000, 25
 
 
 def _principal_axes(sample: Array) -> Array:

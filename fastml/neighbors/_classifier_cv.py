@@ -28,6 +28,8 @@ _COUNTS = Rule(
 class _FoldModel(KNeighborsClassifier):
     """Answers for the held-out rows, at any `n_neighbors`, from one search."""
 
+    _name = "KNeighborsClassifierCV"
+
     def hold_out(self, Q: Matrix, most: int) -> None:
         self._found = self.kneighbors(Q, most)
         self._held_out = Q
@@ -172,7 +174,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
                 f"n_neighbors goes up to {np.max(given)}, but a fold trains on only "
                 f"{smallest_fold} rows. Use smaller candidates."
             )
-        return np.arange(1, given + 1) if np.ndim(given) == 0 else np.array(given)
+        return np.arange(1, int(given) + 1) if np.ndim(given) == 0 else np.array(given)
 
     def _score_fold(self, y: Array, train: Array, test: Array, candidates: Array) -> list[float]:
         known, held_out = take_rows(self._fit_X, train), take_rows(self._fit_X, test)

@@ -26,7 +26,7 @@ _TREE_LIMITS = {
 }
 _ALWAYS_TREE_WIDTH = 6
 # Building costs about this many scans, and this many operations whatever the size.
-_BUILD_SCANS, _BUILD_OVERHEAD = 16, 1 << 20
+_BUILD_SCANS, _BUILD_OVERHEAD = 8, 1 << 20
 # A call that reads every code for one query takes as long as if it had this many.
 _LEAST_BATCH = 16
 _UNFILLED = np.iinfo(np.intp).max
@@ -55,10 +55,11 @@ class Index:
         (n, width), size = space.rows.shape, space.rows.size
         if (self._queries - _BUILD_SCANS) * (size + 4 * n) < _BUILD_OVERHEAD:
             return
-        directions = min(width, MOST_DIRECTIONS)
-        rotation_cost = directions * (6 * n + 50_000)
-        rotate = n > 2048 and (self._queries + _LEAST_BATCH * self._calls) * n > rotation_cost
-        if self._searcher is not None and not rotate:
+        # In units of screening one column of one pair: finding the axes, turning, and sorting.
+        thorough_cost = (40_000 + 5 * n) * width * min(width, MOST_DIRECTIONS) + 30_000 * n
+        screening_cost = (self._queries + _LEAST_BATCH * self._calls) * n * (width + 16)
+        thorough = n > 2048 and screening_cost > thorough_cost
+        if self._searcher is not None and not thorough:
             return
         require_memory(
             space.rows.nbytes + 16 * n, "The index of the training rows", "Fit on fewer rows."
@@ -67,19 +68,20 @@ class Index:
         if self._searcher is None and (tree := self._useful_tree(space, threads)):
             self._searcher, self._final = tree, True
         elif space.term in (Term.SQUARE, Term.PRODUCT):
-            self._searcher = None  # frees the plain screen before the rotated one is built
-            self._searcher = Screen(space.rows, space.term == Term.PRODUCT, rotate, threads)
-            self._final = rotate
+            self._searcher = None  # frees the plain screen before the thorough one is built
+            self._searcher = Screen(space.rows, space.term == Term.PRODUCT, thorough, threads)
+            self._final = thorough
         else:
             self._final = True
 
     @staticmethod
     def _useful_tree(space: CompiledSpace, threads: int) -> Tree | None:
-        # The rows are the user's own array, which may have changed since the fit.
-        n, width = as_floats(space.rows, "X, as given to fit,").shape
+        n, width = space.rows.shape
         widest, most_scanned = _TREE_LIMITS.get(space.term, (0, 0))
         if width > widest or n >= 2**31:
             return None
+        # The rows are the user's own array, which may have changed since the fit.
+        as_floats(space.rows, "X, as given to fit,")
         tree = Tree(space, threads)
         return tree if width <= _ALWAYS_TREE_WIDTH or tree.share_scanned(1) < most_scanned else None
 

@@ -13,26 +13,21 @@ the gap between their two nearest centres (after Hamerly, 2010). Wide rows keep 
 centre (Elkan, 2003), where those take less room than the row.
 """
 
-from cython cimport floating
 from libc.math cimport INFINITY, frexp, ldexp, sqrt, sqrtf
 from libc.string cimport memcpy
 
 from cluster.settle cimport settle
-from distance.centring cimport centre_row
+from distance.centring cimport centre_into_lanes, centre_row
 from distance.terms cimport PRODUCT, SQUARE, pair_sum
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, row_address, rows_for, value_at
+from fastml._kernels.rows cimport Rows, rows_for, value_at
+from simd.prefetching cimport prefetch_row
 from simd.products cimport PANEL, dot, multiply, panel_start, panel_width
 from simd.vector cimport (
-    D_LANES,
     F_LANES,
     TILE_ROWS,
     TILE_VECTORS,
     count_bits,
-    d_gather,
-    d_gather_floats,
-    d_splat,
-    d_store_floats,
     f_at_most,
     f_if_less,
     f_load,
@@ -44,9 +39,7 @@ from simd.vector cimport (
     f_sqrt,
     f_store,
     lowest_bit,
-    prefetch,
     round_up,
-    vd,
     vf,
 )
 
@@ -57,7 +50,9 @@ cdef enum:
     BATCH = 8 * TILE_ROWS
     CHUNK = 4096
     # Up to this width, rows go one to a lane. Beyond it centres do, which saves transposing.
-    LANE_WIDTH = 32
+    LANE_WIDTH = 96
+    # Up to this many wide centres, a product with each beats a padded vector of them.
+    FEW_CENTRES = 8
 
 cdef extern from *:
     """
@@ -70,25 +65,6 @@ cdef extern from *:
     const float SHRINK, GROW
     # Outside this range float32 is not trusted, and every centre is measured exactly.
     const float SMALLEST_SCORE, LARGEST_NORM
-
-
-cdef inline void _gather(
-    const floating* X, Py_ssize_t width, const Py_ssize_t* rows, Py_ssize_t count,
-    const double* origin, double scale, float* panel,
-) noexcept nogil:
-    cdef Py_ssize_t first, i, j
-    cdef Py_ssize_t offsets[D_LANES]
-    cdef vd column
-    for first from 0 <= first < count by D_LANES:
-        for i in range(D_LANES):
-            offsets[i] = rows[min(first + i, count - 1)] * width
-        for j in range(width):
-            if floating is float:
-                column = d_gather_floats(X + j, offsets)
-            else:
-                column = d_gather(X + j, offsets)
-            column = (column - d_splat(origin[j])) * d_splat(scale)
-            d_store_floats(panel + j * PANEL + first, column)
 
 
 cdef class _Centres(Loop):
@@ -152,7 +128,8 @@ cdef class _Centres(Loop):
             self.biases[c] = <float>(norm / 4 * (1 - self.error))
         if self.packed:
             for first from start <= first < stop by F_LANES:
-                column, stride = self.panels + panel_start(first, width), panel_width(first, self.padded)
+                column = self.panels + panel_start(first, width)
+                stride = panel_width(first, self.padded)
                 for j in range(width):
                     for c in range(min(<Py_ssize_t>F_LANES, stop - first)):
                         column[j * stride + c] = self.rows[(first + c) * width + j]
@@ -208,7 +185,7 @@ cdef class Assigner(Loop):
         if self.gaps:
             for c in range(k):
                 self.losses[c] = (drifts[c] + (second if drifts[c] == fastest else fastest)) * GROW
-        cdef Py_ssize_t chunk = min(rows_for(self.X, 1 << 26, k), self.X.count // (4 * self.threads))
+        cdef Py_ssize_t chunk = min(rows_for(self.X, 1 << 26, k), self.X.count // 4 // self.threads)
         self.execute(self.X.count, min(round_up(chunk + 1, 4 * BATCH), CHUNK), self.threads)
         self.bounded = self.gaps != NULL or self.lowers != NULL
 
@@ -270,13 +247,14 @@ cdef class Assigner(Loop):
         cdef float labels[PANEL]
         cdef float gaps[PANEL]
         cdef float limits[PANEL]
-        for i in range(count, min(remaining, 2 * count)):
-            prefetch(row_address(self.X, rows[i]))
-            prefetch(row_address(self.X, rows[i] + 1) - 1)
+        cdef const double* origin = self.centres.origin
+        cdef double scale = self.centres.scale
         if self.X.single:
-            _gather(self.X.floats, width, rows, count, self.centres.origin, self.centres.scale, panel)
+            centre_into_lanes(self.X.floats, width, rows, count, origin, scale, panel, PANEL)
         else:
-            _gather(self.X.doubles, width, rows, count, self.centres.origin, self.centres.scale, panel)
+            centre_into_lanes(self.X.doubles, width, rows, count, origin, scale, panel, PANEL)
+        for i in range(count, min(remaining, 2 * count)):
+            prefetch_row(self.X, rows[i], 1024)
         multiply(self.centres.rows, k, width, panel, PANEL, scores)
         for v in range(TILE_VECTORS):
             best[v], second[v], nearest[v] = f_splat(INFINITY), f_splat(INFINITY), f_splat(0)
@@ -305,33 +283,31 @@ cdef class Assigner(Loop):
             else:
                 for c in range(k):
                     scores[c * PANEL + i] += biases[c]
-                self.settle(rows[i], scores + i, PANEL, limits[i])
+                self.measure_rivals(rows[i], scores + i, PANEL, limits[i])
             if self.gaps:
                 self.gaps[rows[i]] = gaps[i]
 
     cdef void screen_wide(self, Py_ssize_t* rows, Py_ssize_t count, char* memory) noexcept nogil:
         cdef Py_ssize_t i, j, width = self.X.width, padded = self.centres.padded, waiting = 0
-        cdef Py_ssize_t row_bytes = min(width * (4 if self.X.single else 8), 4096)
         cdef float* batch = <float*>carve(&memory, 4 * BATCH * width)
         cdef float* scores = <float*>memory
         cdef float* point
         cdef float norms[BATCH]
+        cdef bint decided, has_lowers = self.bounded and self.lowers != NULL
         for i in range(count):
             if i + 2 < count:
-                for j in range(0, row_bytes, 64):
-                    prefetch(row_address(self.X, rows[i + 2]) + j)
+                prefetch_row(self.X, rows[i + 2], 4096)
             point = batch + waiting * width
-            if self.X.single:
-                norms[waiting] = <float>centre_row(
-                    self.X.floats + rows[i] * width, self.centres.origin, self.centres.scale, width, point
-                )
-            else:
-                norms[waiting] = <float>centre_row(
-                    self.X.doubles + rows[i] * width, self.centres.origin, self.centres.scale, width, point
-                )
-            if not (
-                self.bounded and self.lowers and self.screen_few(rows[i], point, norms[waiting], scores)
-            ):
+            norms[waiting] = self.load(rows[i], point)
+            decided = has_lowers and self.screen_few(rows[i], point, norms[waiting], scores)
+            if not decided and self.centres.k <= FEW_CENTRES:
+                for j in range(padded):
+                    scores[j] = (
+                        dot(point, self.centres.rows + j * width, width)
+                        if j < self.centres.k else 0
+                    )
+                self.decide(rows[i], scores, norms[waiting])
+            elif not decided:
                 rows[waiting] = rows[i]
                 waiting += 1
             if waiting == BATCH or i == count - 1:
@@ -339,6 +315,14 @@ cdef class Assigner(Loop):
                 for j in range(waiting):
                     self.decide(rows[j], scores + j * padded, norms[j])
                 waiting = 0
+
+    cdef inline float load(self, Py_ssize_t row, float* point) noexcept nogil:
+        cdef Py_ssize_t width = self.X.width
+        cdef const double* origin = self.centres.origin
+        cdef double scale = self.centres.scale
+        if self.X.single:
+            return <float>centre_row(self.X.floats + row * width, origin, scale, width, point)
+        return <float>centre_row(self.X.doubles + row * width, origin, scale, width, point)
 
     cdef bint screen_few(
         self, Py_ssize_t row, const float* point, float norm, float* scores
@@ -384,7 +368,9 @@ cdef class Assigner(Loop):
             panel = self.centres.panels + panel_start(j, self.X.width)
             stride, total = panel_width(j, padded), f_splat(0)
             for entry in range(count):
-                total = f_madd(f_splat(values[entry]), f_load(panel + columns[entry] * stride), total)
+                total = f_madd(
+                    f_splat(values[entry]), f_load(panel + columns[entry] * stride), total
+                )
             f_store(scores + j, total)
         self.decide(row, scores, norm)
 
@@ -413,7 +399,7 @@ cdef class Assigner(Loop):
                 self._labels[row] = <int>j + lowest_bit(near) if near else self._labels[row]
             second = f_lowest(f_if_less(f_splat(best), lane_best, lane_best, lane_second))
         else:
-            self.settle(row, scores, 1, ceiling)
+            self.measure_rivals(row, scores, 1, ceiling)
             second = 0
         if self.gaps:
             self.gaps[row] = sqrtf(second) - sqrtf(ceiling)
@@ -427,7 +413,7 @@ cdef class Assigner(Loop):
             for j in range(self.centres.k, padded):
                 lowers[j] = INFINITY
 
-    cdef inline void settle(
+    cdef inline void measure_rivals(
         self, Py_ssize_t row, const float* scores, Py_ssize_t stride, float limit
     ) noexcept nogil:
         self._labels[row] = settle(

@@ -5,18 +5,32 @@ count and no thread needs its own copy of them. Sums are centred on the cluster'
 """
 
 from cython cimport floating
-from libc.string cimport memcmp, memset
+from libc.string cimport memset
 
 from distance.terms cimport PRODUCT, SQUARE, pair_sum
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, row_address, rows_for, value_at
-from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_store, d_sum, d_widen, prefetch, vd
+from fastml._kernels.rows cimport Rows, rows_for, value_at
+from simd.prefetching cimport prefetch_row
+from simd.vector cimport (
+    D_LANES,
+    F_LANES,
+    d_load,
+    d_madd,
+    d_splat,
+    d_store,
+    d_sum,
+    d_widen,
+    i_less,
+    i_load,
+    lowest_bit,
+    vd,
+)
 
 import numpy as np
 
 
 cdef enum:
-    STRIDE = 16
+    SEGMENT = 1 << 14
 
 cdef struct Totals:
     double count, weight, scatter
@@ -45,6 +59,80 @@ cdef inline double _add_row(
     return total
 
 
+cdef class _Changes(Loop):
+    """The rows of a batch that change cluster, sorted by cluster within each segment.
+
+    A change is twice the row's offset, plus one if it leaves the cluster.
+    """
+
+    cdef Py_ssize_t k, size
+    cdef int threads
+    cdef int* old
+    cdef const int* new
+    cdef int* edges
+    cdef unsigned short* entries
+
+    def __init__(self, Py_ssize_t k, Py_ssize_t batch, int threads):
+        self.k, self.threads = k, threads
+        self.edges = <int*>self.allocate(4 * (k + 2) * (1 + batch // SEGMENT))
+        self.entries = <unsigned short*>self.allocate(4 * batch)
+        self.reserve(threads, 4 * (min(batch, <Py_ssize_t>SEGMENT) + 1))
+
+    cdef Py_ssize_t find(self, int* old, const int* new, Py_ssize_t size) except -1:
+        """Bring `old` up to date, and return the number of changes."""
+        cdef Py_ssize_t segment, count = 0
+        self.old, self.new, self.size = old, new, size
+        self.execute(size, SEGMENT, self.threads)
+        for segment in range((size + SEGMENT - 1) // SEGMENT):
+            count += self.edges[segment * (self.k + 2) + self.k]
+        return count
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t i, row, c, count = 0, size = stop - start
+        cdef int* edges = self.edges + start // SEGMENT * (self.k + 2)
+        cdef unsigned short* entries = self.entries + 2 * start
+        cdef int* moved = <int*>self.scratch(thread)
+        cdef int* old = self.old + start
+        cdef const int* new = self.new + start
+        cdef unsigned differing
+        for i from 0 <= i <= size - F_LANES by F_LANES:
+            differing = i_less(i_load(old + i), i_load(new + i))
+            differing |= i_less(i_load(new + i), i_load(old + i))
+            while differing:
+                moved[count] = <int>i + lowest_bit(differing)
+                count += 1
+                differing &= differing - 1
+        for row in range(size - size % F_LANES, size):
+            moved[count] = <int>row
+            count += old[row] != new[row]
+        memset(edges, 0, 4 * (self.k + 2))
+        for i in range(count):
+            edges[new[moved[i]] + 2] += 1
+            if old[moved[i]] >= 0:
+                edges[old[moved[i]] + 2] += 1
+        for c in range(self.k):
+            edges[c + 2] += edges[c + 1]
+        for i in range(count):
+            row = moved[i]
+            entries[edges[new[row] + 1]] = <unsigned short>(2 * row)
+            edges[new[row] + 1] += 1
+            if old[row] >= 0:
+                entries[edges[old[row] + 1]] = <unsigned short>(2 * row + 1)
+                edges[old[row] + 1] += 1
+            old[row] = new[row]
+
+    cdef Py_ssize_t list_of(self, Py_ssize_t c, int* changes) noexcept nogil:
+        """Write one cluster's changes in row order, and return their number."""
+        cdef Py_ssize_t start, i, count = 0
+        cdef const int* edges = self.edges + c
+        for start from 0 <= start < self.size by SEGMENT:
+            for i in range(edges[0], edges[1]):
+                changes[count] = <int>(2 * start + self.entries[2 * start + i])
+                count += 1
+            edges += self.k + 2
+        return count
+
+
 cdef class Moments(Loop):
     """The moments of k clusters, at first empty. An empty cluster keeps its last mean.
 
@@ -57,8 +145,8 @@ cdef class Moments(Loop):
     cdef double* residuals  # sum of w (x - mean): zero, but for the rounding of the mean
     cdef Rows X
     cdef const double* row_weights
-    cdef Py_ssize_t* edges
-    cdef int* changes  # by cluster: twice the offset from `first`, plus one for a row that leaves
+    cdef _Changes changes
+    cdef tuple sized_for
     cdef Py_ssize_t first
 
     def __init__(self, centres):
@@ -66,64 +154,40 @@ cdef class Moments(Loop):
         self._totals = totals = np.zeros((len(centres), sizeof(Totals) // sizeof(double)))
         self.counts, self.weights = totals[:, 0], totals[:, 1]
         self.residuals = <double*>self.allocate(self.means.nbytes)
-        self.edges = <Py_ssize_t*>self.allocate(8 * (len(centres) + 2))
 
     def move(self, X, const double[::1] weights, int[::1] old, const int[::1] new, int threads):
         """Move rows from cluster `old`, or -1 for none, to cluster `new`, and update `old`."""
         self.X, self.row_weights = Rows(X), NULL
         if weights is not None:
             self.row_weights = &weights[0]
-        cdef Py_ssize_t stop, count, k = self._means.shape[0]
-        cdef Py_ssize_t batch = min(rows_for(self.X, 1 << 25, 1), 1 << 16, self.X.count)
-        self._buffers[2:] = []
-        cdef int* moved = <int*>self.allocate(12 * batch + 4)
-        self.changes = moved + batch + 1
-        self.reserve(threads, 16 * self.X.width)
-        for first in range(0, self.X.count, batch):
-            self.first, stop = first, min(first + batch, self.X.count)
-            count = self.sort_changes(&old[self.first], &new[self.first], stop - self.first, moved)
+        cdef Py_ssize_t first, count, k = self._means.shape[0]
+        cdef Py_ssize_t batch = min(rows_for(self.X, 1 << 25, 1), 16 * SEGMENT, self.X.count)
+        if self.changes is None or (batch, threads) != self.sized_for:
+            self.changes, self.sized_for = _Changes(k, batch, threads), (batch, threads)
+            self._buffers[1:] = []
+            self.reserve(threads, 16 * self.X.width + 4 * batch)
+        for first from 0 <= first < self.X.count by batch:
+            self.first = first
+            count = self.changes.find(&old[first], &new[first], min(batch, self.X.count - first))
             if count:
                 work = count * (8 + self.X.size // self.X.count) + k * self.X.width
                 self.execute(k, 1 + k // 64, threads if work > 8192 else 1)
         self.X = None
 
-    cdef Py_ssize_t sort_changes(
-        self, int* old, const int* new, Py_ssize_t size, int* moved
-    ) noexcept nogil:
-        cdef Py_ssize_t i, row, c, count = 0, k = self._means.shape[0]
-        cdef Py_ssize_t* edges = self.edges
-        for i from 0 <= i < size by STRIDE:
-            if i + STRIDE > size or memcmp(old + i, new + i, 4 * STRIDE):
-                for row in range(i, min(i + STRIDE, size)):
-                    moved[count] = <int>row
-                    count += old[row] != new[row]
-        memset(edges, 0, 8 * (k + 2))
-        for i in range(count):
-            edges[new[moved[i]] + 2] += 1
-            if old[moved[i]] >= 0:
-                edges[old[moved[i]] + 2] += 1
-        for c in range(k):
-            edges[c + 2] += edges[c + 1]
-        for i in range(count):
-            row = moved[i]
-            self.changes[edges[new[row] + 1]] = <int>(2 * row)
-            edges[new[row] + 1] += 1
-            if old[row] >= 0:
-                self.changes[edges[old[row] + 1]] = <int>(2 * row + 1)
-                edges[old[row] + 1] += 1
-            old[row] = new[row]
-        return count
-
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t c
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* sums = <double*>carve(&memory, 16 * self.X.width)
+        cdef Py_ssize_t c, count
         for c in range(start, stop):
-            if self.edges[c] < self.edges[c + 1]:
-                self.update(c, <char*>self.scratch(thread))
+            count = self.changes.list_of(c, <int*>memory)
+            if count:
+                self.update(c, <int*>memory, count, sums)
 
-    cdef void update(self, Py_ssize_t c, char* memory) noexcept nogil:
-        cdef Py_ssize_t i, j, row, entry, width = self.X.width, last = self.edges[c + 1]
-        cdef double* sums = <double*>carve(&memory, 8 * width)
-        cdef double* stored = <double*>memory  # the weight of the rows that store each column
+    cdef void update(
+        self, Py_ssize_t c, const int* changes, Py_ssize_t count, double* sums
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, row, entry, width = self.X.width
+        cdef double* stored = sums + width  # the weight of the rows that store each column
         cdef double* mean = &self._means[c, 0]
         cdef double* residual = self.residuals + c * width
         cdef Totals totals = (<Totals*>&self._totals[c, 0])[0]
@@ -131,9 +195,9 @@ cdef class Moments(Loop):
         memset(sums, 0, 8 * width)
         if self.X.sparse:
             memset(stored, 0, 8 * width)
-        for i in range(self.edges[c], last):
-            prefetch(row_address(self.X, self.first + self.changes[min(i + 8, last - 1)] // 2))
-            row, sign = self.first + self.changes[i] // 2, 1 - 2 * (self.changes[i] & 1)
+        for i in range(count):
+            prefetch_row(self.X, self.first + changes[min(i + 12, count - 1)] // 2, 512)
+            row, sign = self.first + changes[i] // 2, 1 - 2 * (changes[i] & 1)
             weight = sign * self.row_weights[row] if self.row_weights else sign
             if self.X.sparse:
                 squares = 0

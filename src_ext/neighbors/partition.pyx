@@ -5,10 +5,12 @@ from libc.math cimport INFINITY
 
 from distance.boxes cimport COPIES, FANOUT, LEAF, OVERHANG, UNUSED, Child, column_range
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, rows_for, value_at
+from fastml._kernels.rows cimport Rows, value_at
 from simd.vector cimport round_up
 
 import numpy as np
+
+from fastml._kernels.layout import transpose
 
 
 cdef enum:
@@ -16,41 +18,17 @@ cdef enum:
     SAMPLE = 15
 
 
-cdef inline void _transpose(
-    const floating* rows, Py_ssize_t count, Py_ssize_t width, floating* columns, Py_ssize_t stride
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for j in range(width):
-        for i in range(count):
-            columns[j * stride + i] = rows[i * width + j]
-
-
-cdef class _Transpose(Loop):
-    cdef Rows X, columns
-
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t width = self.X.width, stride = self.columns.width
-        if self.X.single:
-            _transpose(self.X.floats + start * width, stop - start, width,
-                       <float*>self.columns.floats + start, stride)
-        else:
-            _transpose(self.X.doubles + start * width, stop - start, width,
-                       <double*>self.columns.doubles + start, stride)
-
-
 def to_columns(X, int threads):
     """X's transpose, with each column on a cache line's edge and followed by zeros."""
-    cdef _Transpose loop = _Transpose()
-    loop.X = Rows(X)
+    count, width = X.shape
     # An odd number of cache lines keeps the columns out of each other's cache sets.
-    cdef Py_ssize_t line = 64 // X.itemsize
-    stride = round_up(loop.X.count + OVERHANG, 2 * line) + line
-    memory = np.empty(loop.X.width * stride + line, X.dtype)
+    line = 64 // X.itemsize
+    stride = round_up(count + OVERHANG, 2 * line) + line
+    memory = np.empty(width * stride + line, X.dtype)
     skipped = -memory.ctypes.data % 64 // X.itemsize
-    columns = memory[skipped:skipped + loop.X.width * stride].reshape(-1, stride)
-    columns[:, loop.X.count:] = 0
-    loop.columns = Rows(columns)
-    loop.execute(loop.X.count, rows_for(loop.X, 1 << 14, 1), threads)
+    columns = memory[skipped:skipped + width * stride].reshape(width, stride)
+    columns[:, count:] = 0
+    transpose(X, columns, threads)
     return columns
 
 
@@ -187,6 +165,25 @@ cdef class _Level(Loop):
                 if largest < 0 or (largest_size > 1 << 16 and self.interrupted(thread)):
                     break
                 self.divide(node, largest, used)
+            # A node for so few rows would be mostly empty.
+            for slot in range(FANOUT):
+                if children[slot].link == 0 and (
+                    children[slot].stop - children[slot].start <= 2 * self.leaf_size
+                ):
+                    children[slot].link = LEAF
+
+    def fill(self, spans, boxes, children, Py_ssize_t next_node, int threads):
+        """Make a node of each span, and return the spans of the children that need one too."""
+        boxes[:] = INFINITY
+        self.spans, self.boxes, self.children = spans, boxes, children
+        self.execute(len(spans), 1 + len(spans) // 256, threads)
+        self.boxes, self.children = None, None
+        links, ids = children[:, :, 2], np.asarray(self.ids)
+        for start, stop, _ in children[links == COPIES].tolist():
+            ids[start:stop].sort()
+        unfinished = links == 0
+        links[unfinished] = next_node + np.arange(np.count_nonzero(unfinished))
+        return np.ascontiguousarray(children[unfinished][:, :2])
 
 
 def build(X, Py_ssize_t leaf_size, int threads):
@@ -194,19 +191,12 @@ def build(X, Py_ssize_t leaf_size, int threads):
     cdef _Level loop = _Level()
     columns, ids = to_columns(X, threads), np.arange(len(X), dtype=np.intc)
     loop.columns, loop.ids, loop.leaf_size = Rows(columns), ids, leaf_size
-    spans, nodes, all_boxes, all_children = np.array([[0, len(X)]], np.intp), 0, [], []
+    boxes, children = np.empty((0, len(columns), 2, FANOUT)), np.empty((0, FANOUT, 3), np.intp)
+    spans, depth = np.array([[0, len(X)]], np.intp), 0
     while len(spans):
-        boxes = np.full((len(spans), len(columns), 2, FANOUT), np.inf)
-        children = np.zeros((len(spans), FANOUT, 3), np.intp)
-        loop.spans, loop.boxes, loop.children = spans, boxes, children
-        loop.execute(len(spans), 1 + len(spans) // 256, threads)
-        nodes += len(spans)
-        links = children[:, :, 2]
-        for start, stop, _ in children[links == COPIES].tolist():
-            ids[start:stop].sort()
-        unfinished = links == 0
-        spans = np.ascontiguousarray(children[unfinished][:, :2])
-        links[unfinished] = np.arange(nodes, nodes + len(spans))
-        all_boxes.append(boxes)
-        all_children.append(children)
-    return columns, ids, np.concatenate(all_boxes), np.concatenate(all_children), len(all_boxes)
+        first, depth = len(boxes), depth + 1
+        # Grown in place, while no view of them is alive, so that they are never held twice.
+        boxes.resize((first + len(spans), *boxes.shape[1:]), refcheck=False)
+        children.resize((len(boxes), FANOUT, 3), refcheck=False)
+        spans = loop.fill(spans, boxes[first:], children[first:], len(boxes), threads)
+    return columns, ids, boxes, children, depth

@@ -11,12 +11,15 @@ from libc.math cimport floor, sqrt
 from distance.terms cimport PRODUCT, SQUARE, cosine_distance, inverse_norm, pair_sum, row_sum
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.matches cimport Matches, offer, reach, sort_pairs
-from fastml._kernels.rows cimport Rows, read_row, row_address
+from fastml._kernels.rows cimport Rows, read_row
+from neighbors.tiles cimport KEYS, TILE
+from simd.prefetching cimport prefetch_row
 from simd.products cimport PANEL
 from simd.vector cimport (
     F_LANES,
     TILE_ROWS,
     TILE_VECTORS,
+    count_bits,
     f_at_most,
     f_load,
     f_madd,
@@ -37,15 +40,11 @@ from simd.vector cimport (
 
 
 cdef enum:
-    TILE = 256
     BLOCK = 192
-    KEYS = 16
     QUEUE = 32
+    GROUPS = 32
 
-PANEL_ROWS = PANEL
-TILE_SIZE = TILE
 BLOCK_SIZE = BLOCK
-KEY_WIDTH = KEYS
 
 cdef struct Candidate:
     int slot, score
@@ -90,6 +89,26 @@ cdef inline unsigned _score_panel(
     return hits
 
 
+cdef inline int _score_below_best(const int* scores, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+    """A score that about k of a tile's rows exceed: just below the k-th best of GROUPS' bests."""
+    cdef int bests[GROUPS]
+    cdef Py_ssize_t i, g, v, better
+    cdef const int* run
+    cdef int cut = INT_MIN + 1
+    for g in range(GROUPS):
+        bests[g] = INT_MIN + 1
+    for i from 0 <= i < count by 8:
+        run = scores + i // PANEL * PANEL * TILE_ROWS + i % PANEL
+        for g in range(8):
+            bests[i % GROUPS + g] = max(bests[i % GROUPS + g], run[g])
+    for g in range(GROUPS):
+        better = 0
+        for v from 0 <= v < GROUPS by F_LANES:
+            better += count_bits(i_less(i_splat(bests[g] - 1), i_load(bests + v)))
+        cut = max(cut, bests[g] if better >= k else cut)
+    return cut - 1
+
+
 cdef class _Search(Loop):
     cdef Rows Q, X
     cdef const Py_ssize_t[::1] ids, order
@@ -99,7 +118,6 @@ cdef class _Search(Loop):
     cdef const short[:, ::1] codes
     cdef double scale, slack
     cdef bint cosine
-    cdef Py_ssize_t row_bytes
     cdef Matches matches
 
     cdef void tighten(self, Block* block, Py_ssize_t slot) noexcept nogil:
@@ -138,23 +156,61 @@ cdef class _Search(Loop):
         block.queued = 0
 
     cdef void enqueue(
-        self, Block* block, int slot, const int* scores, Py_ssize_t first
+        self, Block* block, int slot, const int* scores, Py_ssize_t first, int least
     ) noexcept nogil:
+        """Queue the rows of a panel that score above `least`."""
         cdef Candidate* found
         cdef unsigned above
-        cdef Py_ssize_t v, j, lane
+        cdef Py_ssize_t v, lane
         for v from 0 <= v < min(<Py_ssize_t>PANEL, self.X.count - first) by F_LANES:
-            above = i_less(i_splat(block.floors[slot]), i_load(scores + v))
+            above = i_less(i_splat(least), i_load(scores + v))
             above &= first_lanes(self.X.count - first - v)
             while above:
                 lane = v + lowest_bit(above)
                 above &= above - 1
                 found = block.queue + block.queued
                 found.slot, found.score, found.row = slot, scores[lane], self.ids[first + lane]
-                for j from 0 <= j < min(self.row_bytes, 256) by 64:
-                    prefetch(row_address(self.X, found.row) + j)
-                prefetch(row_address(self.X, found.row + 1) - 1)
+                prefetch_row(self.X, found.row, 256)
                 block.queued += 1
+
+    cdef inline void find_codes(
+        self, Block* block, const int* slots, int height, const int** codes
+    ) noexcept nogil:
+        cdef int r
+        for r in range(TILE_ROWS):
+            codes[r] = <const int*>&self.codes[
+                self.order[block.first + slots[min(r, height - 1)]], 0
+            ]
+
+    cdef void scan_first_tile(
+        self, Block* block, Py_ssize_t tile, const int* slots, int height
+    ) noexcept nogil:
+        """With no reach yet, measure the best-scored rows first: they rule out most others."""
+        cdef const int* codes[TILE_ROWS]
+        cdef int floors[TILE_ROWS]
+        cdef int scores[TILE * TILE_ROWS]
+        cdef Py_ssize_t p, i, start = tile * TILE
+        cdef Py_ssize_t count = min(<Py_ssize_t>TILE, self.X.count - start)
+        cdef int* row_scores
+        cdef int r, _, cut
+        self.find_codes(block, slots, height, codes)
+        for r in range(TILE_ROWS):
+            floors[r] = INT_MIN
+        for p from 0 <= p < count by PANEL:
+            _score_panel(
+                codes, floors, TILE_ROWS, &self.panels[(start + p) // PANEL, 0, 0],
+                &self.offsets[start + p], self.panels.shape[1], scores + p * TILE_ROWS,
+            )
+        for r in range(height):
+            cut = _score_below_best(scores + r * PANEL, count, self.matches.k)
+            for _ in range(2):
+                for p from 0 <= p < count by PANEL:
+                    row_scores = scores + p * TILE_ROWS + r * PANEL
+                    self.enqueue(block, slots[r], row_scores, start + p, cut)
+                    for i in range(PANEL):
+                        row_scores[i] = INT_MIN if row_scores[i] > cut else row_scores[i]
+                    self.verify(block)
+                cut = block.floors[slots[r]]
 
     cdef void scan_tile(
         self, Block* block, Py_ssize_t tile, const int* slots, int height
@@ -166,8 +222,7 @@ cdef class _Search(Loop):
         cdef const int* panel
         cdef unsigned hits
         cdef int r
-        for r in range(TILE_ROWS):
-            codes[r] = <const int*>&self.codes[self.order[block.first + slots[r % height]], 0]
+        self.find_codes(block, slots, height, codes)
         for first from tile * TILE <= first < min((tile + 1) * TILE, self.X.count) by PANEL:
             for r in range(height):
                 floors[r] = block.floors[slots[r]]
@@ -182,7 +237,7 @@ cdef class _Search(Loop):
             while hits:
                 r = lowest_bit(hits)
                 hits &= hits - 1
-                self.enqueue(block, slots[r], scores + r * PANEL, first)
+                self.enqueue(block, slots[r], scores + r * PANEL, first, floors[r])
             if block.queued >= QUEUE:
                 self.verify(block)
 
@@ -229,10 +284,10 @@ cdef class _Search(Loop):
         cdef Block* block = <Block*>carve(&memory, sizeof(Block))
         cdef double* remoteness = <double*>carve(&memory, 8 * tiles)
         cdef Py_ssize_t* route = <Py_ssize_t*>carve(&memory, 8 * tiles)
-        cdef void* spare = carve(&memory, 16 * tiles)
+        cdef void* spare = carve(&memory, 32 * tiles)
         cdef float middle[KEYS]
         cdef int slots[BLOCK]
-        cdef int active, first
+        cdef int active, first, height
         cdef float gap, total
         block.spare = <double*>carve(&memory, 8 * self.X.width)
         block.points = <double*>memory
@@ -251,7 +306,11 @@ cdef class _Search(Loop):
                 for j from 0 <= j < TILE by 8:
                     prefetch(&self.ids[route[i] * TILE + j])
             for first from 0 <= first < active by TILE_ROWS:
-                self.scan_tile(block, route[i], slots + first, min(<int>TILE_ROWS, active - first))
+                height = min(<int>TILE_ROWS, active - first)
+                if i == 0 and 0 < self.matches.k < GROUPS:
+                    self.scan_first_tile(block, route[i], slots + first, height)
+                else:
+                    self.scan_tile(block, route[i], slots + first, height)
             # Later on, a candidate hardly narrows the reach, and can wait for its row to arrive.
             if i < 8 or i == tiles - 1 or block.count < 4 * TILE_ROWS:
                 self.verify(block)
@@ -260,22 +319,16 @@ cdef class _Search(Loop):
 
 
 def search(
-    X, const Py_ssize_t[::1] ids, const int[:, :, ::1] panels, const int[::1] offsets,
-    const float[:, :, ::1] boxes, Q, const Py_ssize_t[::1] order, const short[:, ::1] codes,
-    const int[::1] norms, double scale, double slack, bint cosine, Matches matches, int threads,
+    X, tiles, Q, const Py_ssize_t[::1] order, const short[:, ::1] codes, const int[::1] norms,
+    double scale, double slack, bint cosine, Matches matches, int threads,
 ):
-    """Search for the queries, whose `codes` and squared `norms` are given, in the given order.
-
-    Place i of the index holds row ``ids[i]``. `panels` has the places' codes, as pairs of
-    columns, and `offsets` has minus half their squared norms. `boxes` has the lows, highs and
-    means of each tile's first columns.
-    """
+    """Search X's `tiles`, from `Encoder.pack`, for queries with these codes, in the given order."""
     cdef _Search loop = _Search()
-    loop.X, loop.ids, loop.panels, loop.offsets, loop.boxes = Rows(X), ids, panels, offsets, boxes
+    loop.X = Rows(X)
+    loop.ids, loop.panels, loop.offsets, loop.boxes = tiles
     loop.Q, loop.order, loop.codes, loop.norms = Rows(Q), order, codes, norms
     loop.scale, loop.slack, loop.cosine, loop.matches = scale, slack, cosine, matches
-    loop.row_bytes = X.shape[1] * X.itemsize
     cdef Py_ssize_t block = min(<Py_ssize_t>BLOCK, 1 + (loop.Q.count - 1) // threads)
     block = min(block, TILE_ROWS * (1 + (1 << 17) // loop.X.width))
-    loop.reserve(threads, sizeof(Block) + 32 * boxes.shape[0] + 8 * (block + 1) * loop.X.width)
+    loop.reserve(threads, sizeof(Block) + 48 * len(loop.boxes) + 8 * (block + 1) * loop.X.width)
     loop.execute(loop.Q.count, block, threads)

@@ -96,10 +96,17 @@ ARITHMETIC(d, vd, vl, double, pd, fma)
 
 #if VECTOR_BYTES == 64
 PRIMITIVE vd d_shift_in(vd a, vd b) { return (vd)_mm512_alignr_epi64((vl)b, (vl)a, 7); }
+PRIMITIVE vd d_zip_low(vd a, vd b) { return _mm512_permutex2var_pd(a, (vl){0, 8, 1, 9, 2, 10, 3, 11}, b); }
+PRIMITIVE vd d_zip_high(vd a, vd b) { return _mm512_permutex2var_pd(a, (vl){4, 12, 5, 13, 6, 14, 7, 15}, b); }
 #elif VECTOR_BYTES == 32
 PRIMITIVE vd d_shift_in(vd a, vd b) { return _mm256_shuffle_pd(_mm256_permute2f128_pd(a, b, 0x21), b, 5); }
+#define ZIP(halves) _mm256_permute2f128_pd(_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b), halves)
+PRIMITIVE vd d_zip_low(vd a, vd b) { return ZIP(0x20); }
+PRIMITIVE vd d_zip_high(vd a, vd b) { return ZIP(0x31); }
 #else
 PRIMITIVE vd d_shift_in(vd a, vd b) { return (vd){a[1], b[0]}; }
+PRIMITIVE vd d_zip_low(vd a, vd b) { return (vd){a[0], b[0]}; }
+PRIMITIVE vd d_zip_high(vd a, vd b) { return (vd){a[1], b[1]}; }
 #endif
 
 PRIMITIVE void d_store_floats(float *to, vd v) { vh h = __builtin_convertvector(v, vh); memcpy(to, &h, sizeof h); }

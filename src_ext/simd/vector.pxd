@@ -47,6 +47,8 @@ cdef extern from "simd.h" nogil:
     double d_sum(vd a)
     double d_lowest(vd a)
     vd d_shift_in(vd a, vd b)  # the last lane of a, then all of b but its last
+    vd d_zip_low(vd a, vd b)  # the first halves of a and b, interleaved
+    vd d_zip_high(vd a, vd b)
 
     vi i_load(const int* source)
     void i_store(int* target, vi a)
@@ -65,6 +67,32 @@ cdef inline vd d_widen(const floating* source) noexcept nogil:
         return d_load_floats(source)
     else:
         return d_load(source)
+
+
+cdef inline void d_narrow(floating* target, vd a) noexcept nogil:
+    if floating is float:
+        d_store_floats(target, a)
+    else:
+        d_store(target, a)
+
+
+cdef inline void _zip_halves(vd* tile) noexcept nogil:
+    cdef vd zipped[D_LANES]
+    cdef int i
+    for i in range(D_LANES // 2):
+        zipped[2 * i] = d_zip_low(tile[i], tile[i + D_LANES // 2])
+        zipped[2 * i + 1] = d_zip_high(tile[i], tile[i + D_LANES // 2])
+    for i in range(D_LANES):
+        tile[i] = zipped[i]
+
+
+cdef inline void d_transpose(vd* tile) noexcept nogil:
+    """Transpose D_LANES vectors in place."""
+    _zip_halves(tile)
+    if D_LANES > 2:
+        _zip_halves(tile)
+    if D_LANES > 4:
+        _zip_halves(tile)
 
 
 cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:

@@ -77,6 +77,7 @@ cdef class Loop:
         cdef Py_ssize_t task, done = 0, tasks = (count + chunk - 1) // chunk
         cdef double began, taken, busy = 0
         cdef int thread
+        PyErr_CheckSignals()
         self._next_poll = seconds() + POLL_SECONDS
         with nogil:
             while done < tasks and (threads == 1 or tasks == 1 or seconds() < alone_until):

@@ -10,6 +10,10 @@ from fastml._kernels.loop cimport Loop
 import numpy as np
 
 
+cdef enum:
+    FEW = 16
+
+
 cdef void sift(
     double* distances, Py_ssize_t* indices, Py_ssize_t k, double distance, Py_ssize_t row
 ) noexcept nogil:
@@ -27,34 +31,89 @@ cdef void sift(
     distances[place], indices[place] = distance, row
 
 
-cdef void sort_pairs(
+cdef inline bint _before(
+    bint by_distance, double distance, Py_ssize_t row, double other_distance, Py_ssize_t other_row
+) noexcept nogil:
+    return precedes(distance, row, other_distance, other_row) if by_distance else row < other_row
+
+
+cdef void _merge_sort(
     double* distances, Py_ssize_t* indices, Py_ssize_t count, bint by_distance, void* spare
 ) noexcept nogil:
-    """Merge-sort by distance then index, or by index. `spare` has 16 bytes for each pair."""
     cdef Py_ssize_t half = count // 2, left = 0, right = half, place = 0, taken
     cdef double* old_distances = <double*>spare
     cdef Py_ssize_t* old_indices = <Py_ssize_t*>(old_distances + count)
     cdef bint from_right
     if count < 2:
         return
-    sort_pairs(distances, indices, half, by_distance, spare)
-    sort_pairs(distances + half, indices + half, count - half, by_distance, spare)
+    _merge_sort(distances, indices, half, by_distance, spare)
+    _merge_sort(distances + half, indices + half, count - half, by_distance, spare)
     memcpy(old_distances, distances, count * sizeof(double))
     memcpy(old_indices, indices, count * sizeof(Py_ssize_t))
     while left < half:
-        if right == count:
-            from_right = False
-        elif by_distance:
-            from_right = precedes(
-                old_distances[right], old_indices[right], old_distances[left], old_indices[left]
-            )
-        else:
-            from_right = old_indices[right] < old_indices[left]
+        from_right = right < count and _before(
+            by_distance, old_distances[right], old_indices[right],
+            old_distances[left], old_indices[left],
+        )
         taken = left + from_right * (right - left)
         distances[place], indices[place] = old_distances[taken], old_indices[taken]
         place += 1
         right += from_right
         left += 1 - from_right
+
+
+cdef void _spread(
+    double* distances, Py_ssize_t* indices, Py_ssize_t count, bint by_distance, void* spare
+) noexcept nogil:
+    """Nearly sort, into `count` buckets of equal width. Only a crowded bucket is put in order."""
+    cdef double* old_distances = <double*>spare
+    cdef Py_ssize_t* old_indices = <Py_ssize_t*>(old_distances + count)
+    cdef Py_ssize_t* buckets = old_indices + count
+    cdef Py_ssize_t* ends = buckets + count
+    cdef double key, scale, low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t i, place, size
+    for i in range(count):
+        old_distances[i], old_indices[i], ends[i] = distances[i], indices[i], 0
+        key = distances[i] if by_distance else indices[i]
+        low, high = min(low, key), max(high, key)
+    scale = (count - 1) / (high - low)
+    if not 0 < scale < INFINITY:
+        _merge_sort(distances, indices, count, by_distance, spare)
+        return
+    for i in range(count):
+        buckets[i] = <Py_ssize_t>(((distances[i] if by_distance else indices[i]) - low) * scale)
+        ends[buckets[i]] += 1
+    place = 0
+    for i in range(count):
+        ends[i], place = place, place + ends[i]
+    for i in range(count):
+        place = ends[buckets[i]]
+        distances[place], indices[place] = old_distances[i], old_indices[i]
+        ends[buckets[i]] += 1
+    place = 0
+    for i in range(count):
+        size = ends[i] - place
+        if size > FEW:
+            _merge_sort(distances + place, indices + place, size, by_distance, spare)
+        place = ends[i]
+
+
+cdef void sort_pairs(
+    double* distances, Py_ssize_t* indices, Py_ssize_t count, bint by_distance, void* spare
+) noexcept nogil:
+    """Sort by distance then index, or by index. `spare` has 32 bytes for each pair."""
+    cdef Py_ssize_t i, place, row
+    cdef double distance
+    if count > FEW:
+        _spread(distances, indices, count, by_distance, spare)
+    for i in range(1, count):
+        distance, row, place = distances[i], indices[i], i
+        while place and _before(
+            by_distance, distance, row, distances[place - 1], indices[place - 1]
+        ):
+            distances[place], indices[place] = distances[place - 1], indices[place - 1]
+            place -= 1
+        distances[place], indices[place] = distance, row
 
 
 cdef void* _address(array) except? NULL:
@@ -101,7 +160,7 @@ cdef class Matches(Loop):
         if 0 < self.k <= SORTED_LIMIT:
             return
         self._by_distance = by_distance
-        self.reserve(threads, 16 * (self.k or self.counts.max()))
+        self.reserve(threads, 32 * (self.k or self.counts.max()))
         self.execute(self.n_queries, 1 + self.n_queries // 256, threads)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:

@@ -20,6 +20,10 @@ cdef inline Py_ssize_t row_start(Rows rows, Py_ssize_t row) noexcept nogil:
     return rows.starts[row] if rows.sparse else row * rows.width
 
 
+cdef inline Py_ssize_t column_at(Rows rows, Py_ssize_t row, Py_ssize_t offset) noexcept nogil:
+    return rows.columns[offset] if rows.sparse else offset - row * rows.width
+
+
 cdef inline const char* row_address(Rows rows, Py_ssize_t row) noexcept nogil:
     return <const char*>rows.floats + row_start(rows, row) * (4 if rows.single else 8)
 

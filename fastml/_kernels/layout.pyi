@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def transpose(source: Array, out: Array, threads: int) -> None: ...
