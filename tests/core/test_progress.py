@@ -118,7 +118,7 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_fit(rng, kind):
 
 
 def test_scikit_learns_monitor_scores_each_iteration(rng):
-    monitor = ScoringMonitor(scoring=lambda model, X, y: model.score(X))
+    monitor = ScoringMonitor(scoring=lambda model, X, y: {"score": model.score(X)})
     model = (
         KMeans(9, random_state=0).set_callbacks(monitor).fit(rng.random((500, 2)), np.zeros(500))
     )
