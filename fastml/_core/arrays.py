@@ -30,7 +30,7 @@ def is_plain(X: Data) -> bool:
 
 
 def _is_plain_frame(X: Data) -> bool:
-    """Whether X is a pandas frame of NumPy numbers, where a full check would cost most of a call."""
+    """Whether X is a pandas frame of NumPy numbers, whose full check costs most of a call."""
     return (
         hasattr(X, "iloc")
         and X.ndim == 2

@@ -81,10 +81,10 @@ class Estimator(BaseEstimator):
         return X
 
     def _check_names(self, X: Data) -> None:
-        fitted, given = getattr(self, "feature_names_in_", None), getattr(X, "columns", None)
+        fitted = getattr(self, "feature_names_in_", None)
         if fitted is None and sparse.issparse(X):
             return
-        if fitted is not None and hasattr(X, "iloc") and np.array_equal(given, fitted):
+        if fitted is not None and np.array_equal(getattr(X, "columns", ()), fitted):
             return
         try:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
