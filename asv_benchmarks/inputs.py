@@ -8,18 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 
 # Compared by identity, so that what is derived from an input can be cached.
 @dataclass(frozen=True, eq=False)
 class Input:
-    X: np.ndarray
-    queries: np.ndarray
+    X: np.ndarray | sparse.csr_matrix
+    queries: np.ndarray | sparse.csr_matrix
     source: str
+    # The classes of the rows and of the queries, numbered from 0, where the input has classes.
+    y: np.ndarray | None = None
+    query_y: np.ndarray | None = None
 
     def __str__(self):
         rows, columns = self.X.shape
-        return f"{rows:,} x {columns} {self.X.dtype}, {len(self.queries):,} queries; {self.source}"
+        queries = self.queries.shape[0]
+        return f"{rows:,} x {columns:,} {self.X.dtype}, {queries:,} queries; {self.source}"
 
 
 def wide(folder):
@@ -39,19 +45,53 @@ def noise(folder):
     return Input(rows[:48_000], rows[48_000:], "Gaussian noise")
 
 
+def dense(folder):
+    """Two classes: the sign of a random 12-unit tanh network, a product term and logistic noise."""
+    rng, n_rows = np.random.default_rng(0), 1_000_000
+    rows = rng.standard_normal((n_rows + 100_000, 28), dtype=np.float32)
+    hidden = rng.standard_normal((28, 12), dtype=np.float32) / np.float32(28**0.5)
+    scores = np.tanh(rows @ hidden) @ rng.standard_normal(12, dtype=np.float32)
+    y = scores + rows[:, 0] * rows[:, 1] + rng.logistic(size=len(rows)) > 0
+    return _split(rows, y.astype(np.int64), "Gaussian rows", n_rows, 100_000)
+
+
+def census(folder):
+    return _load(folder, "adult.parquet", _read_census, _generate_census, 39_000, 9_800)
+
+
+def classes(folder):
+    return _load(folder, "letter.npz", _read_letters, _generate_letters, 16_000, 4_000)
+
+
+def text(folder):
+    return _load(folder, "newsgroups20_counts.npz", _read_posts, _generate_posts, 15_000, 3_800)
+
+
 def _load(folder, name, read, generate, n_rows, n_queries):
+    """`read` and `generate` give the rows and their classes, or None for those."""
     rng = np.random.default_rng(0)
     if folder and Path(folder, name).is_file():
-        with np.load(Path(folder, name)) as arrays:
-            rows, source = rng.permutation(read(arrays)), name
-    else:
-        rows = generate(rng, n_rows + n_queries)
-        source = f"GENERATED data, as FASTML_DATA names no folder with {name}"
-    return Input(rows[:n_rows], rows[n_rows : n_rows + n_queries], source)
+        rows, y = read(Path(folder, name))
+        order = rng.permutation(rows.shape[0])
+        return _split(rows[order], None if y is None else y[order], name, n_rows, n_queries)
+    source = f"GENERATED data, as FASTML_DATA names no folder with {name}"
+    return _split(*generate(rng, n_rows + n_queries), source, n_rows, n_queries)
 
 
-def _read_images(arrays):
-    return np.vstack([arrays["X_train"], arrays["X_test"]]) / np.float32(255)
+def _split(rows, y, source, n_rows, n_queries):
+    fitted, held_out = slice(n_rows), slice(n_rows, n_rows + n_queries)
+    labels = () if y is None else (y[fitted], y[held_out])
+    return Input(rows[fitted], rows[held_out], source, *labels)
+
+
+def _arrays(path, *names):
+    with np.load(path) as arrays:
+        return [arrays[name] for name in names]
+
+
+def _read_images(path):
+    y = np.concatenate(_arrays(path, "y_train", "y_test"), dtype=np.int64)
+    return np.vstack(_arrays(path, "X_train", "X_test")) / np.float32(255), y
 
 
 def _generate_images(rng, n_rows):
@@ -59,17 +99,18 @@ def _generate_images(rng, n_rows):
     rank = 256
     basis = rng.standard_normal((rank, 784), dtype=np.float32)
     basis *= 0.25 * np.arange(1, rank + 1)[:, None] ** -0.75
-    classes = rng.standard_normal((10, rank), dtype=np.float32)
-    rows = np.empty((n_rows, 784), dtype=np.float32)
+    centres = rng.standard_normal((10, rank), dtype=np.float32)
+    rows, y = np.empty((n_rows, 784), dtype=np.float32), []
     # In blocks, so that temporaries do not set the peak memory that asv reports.
     for block in np.array_split(rows, 50):
         factors = rng.standard_normal((len(block), rank), dtype=np.float32)
-        block[:] = np.clip((factors + rng.choice(classes, len(block))) @ basis + 0.1, 0, 1)
-    return rows
+        y.append(rng.choice(10, len(block)))
+        block[:] = np.clip((factors + centres[y[-1]]) @ basis + 0.1, 0, 1)
+    return rows, np.concatenate(y)
 
 
-def _read_terrain(arrays):
-    return _standardise(arrays["X"].astype(np.float64))
+def _read_terrain(path):
+    return _standardise(_arrays(path, "X")[0].astype(np.float64)), None
 
 
 def _generate_terrain(rng, n_rows):
@@ -77,17 +118,66 @@ def _generate_terrain(rng, n_rows):
     hidden = rng.standard_normal((n_rows, 5))
     rows = np.tanh(hidden @ rng.normal(0, 0.4, (5, 10)) + rng.normal(0, 0.5, 10))
     rows += rng.normal(0, 0.03, rows.shape)
-    return _standardise(rows)
+    return _standardise(rows), None
 
 
-def _read_traffic(arrays):
-    return arrays["X"]
+def _read_traffic(path):
+    return _arrays(path, "X")[0], None
 
 
 def _generate_traffic(rng, n_rows):
     """Logarithms of counts: a duration that is mostly zero, and two sizes that often recur."""
     counts = np.floor(rng.lognormal([-5, 5.55, 7.5], [2, 0.2, 1.3], (n_rows, 3)))
-    return np.log(rng.choice(counts[: n_rows * 3 // 5], n_rows) + 0.1)
+    return np.log(rng.choice(counts[: n_rows * 3 // 5], n_rows) + 0.1), None
+
+
+def _read_census(path):
+    import pandas as pd
+
+    table = pd.read_parquet(path).drop(columns="split")
+    y = (table.pop("income") == ">50K").to_numpy(np.int64)
+    return _standardise(np.array(pd.get_dummies(table), np.float64, order="C")), y
+
+
+def _generate_census(rng, n_rows):
+    """Six skewed numbers, and eight one-hot categories that go with them and have rare levels."""
+    standing = rng.standard_normal((n_rows, 1))
+    columns = [np.exp(np.linspace(0.2, 1.5, 6) * (0.5 * standing + rng.normal(size=(n_rows, 6))))]
+    for levels in (8, 16, 7, 14, 6, 5, 2, 41):
+        appeal = standing * rng.normal(0, 0.7, levels) - 1.5 * np.log(np.arange(1, levels + 1))
+        columns.append(np.eye(levels)[np.argmax(appeal + rng.gumbel(size=appeal.shape), axis=1)])
+    rows = _standardise(np.hstack(columns))
+    scores = rows @ rng.normal(0, 0.2, rows.shape[1]) + standing[:, 0] - 2
+    return rows, (scores + rng.logistic(size=n_rows) > 0).astype(np.int64)
+
+
+def _read_letters(path):
+    rows, y = _arrays(path, "X", "y")
+    return _standardise(rows.astype(np.float64)), y.astype(np.int64)
+
+
+def _generate_letters(rng, n_rows):
+    """26 overlapping classes of three styles each, measured by correlated whole numbers."""
+    y, style = rng.integers(26, size=n_rows), rng.integers(3, size=n_rows)
+    centres = rng.normal(0, 0.8, (26, 1, 16)) + rng.normal(0, 0.6, (26, 3, 16))
+    rows = (centres[y, style] + rng.standard_normal((n_rows, 16))) @ rng.normal(0, 0.4, (16, 16))
+    return _standardise(np.clip(np.round(rows + 7), 0, 15)), y
+
+
+def _read_posts(path):
+    counts = sparse.csr_matrix(sparse.load_npz(path))
+    return TfidfTransformer().fit_transform(counts), _arrays(path, "y")[0].astype(np.int64)
+
+
+def _generate_posts(rng, n_rows):
+    """Words drawn by Zipf's law. One in twelve comes from a ranking that is the class's own."""
+    n_words, y = 56_436, rng.integers(20, size=n_rows)
+    posts = np.repeat(np.arange(n_rows), 1 + rng.lognormal(4.9, 0.9, n_rows).astype(int))
+    words = (n_words ** rng.random(len(posts))).astype(int)
+    topical = rng.random(len(posts)) < 1 / 12
+    words[topical] = (words[topical] + 300 + 40 * y[posts[topical]]) % n_words
+    counts = sparse.csr_matrix((np.ones(len(posts)), (posts, words)), (n_rows, n_words))
+    return TfidfTransformer().fit_transform(counts), y
 
 
 def _standardise(rows):

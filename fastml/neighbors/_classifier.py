@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
+from fastml._core.scoring import Classifier
 from fastml._core.targets import as_targets, encode_classes
 from fastml.neighbors._predictor import NeighborsPredictor
 
@@ -22,7 +22,7 @@ def _tally(codes: Array, weights: Array | None, n_classes: int) -> Array:
     return np.bincount(cells.ravel(), flat_weights, len(codes) * n_classes).reshape(-1, n_classes)
 
 
-class KNeighborsClassifier(ClassifierMixin, NeighborsPredictor):
+class KNeighborsClassifier(Classifier, NeighborsPredictor):
     """Predict the commonest class among the nearest training rows.
 
     A tied vote goes to the class that comes first in ``classes_``.

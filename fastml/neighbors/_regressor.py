@@ -3,15 +3,15 @@
 from typing import Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._core.arrays import Array, Data, precision_of
 from fastml._core.estimator import fitting
+from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values
 from fastml.neighbors._predictor import NeighborsPredictor
 
 
-class KNeighborsRegressor(RegressorMixin, NeighborsPredictor):
+class KNeighborsRegressor(Regressor, NeighborsPredictor):
     """Predict the mean target of the nearest training rows.
 
     Parameters
