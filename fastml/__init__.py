@@ -10,7 +10,7 @@ from fastml._core.report import show_config
 __version__ = "0.1.0"
 __all__ = ["__version__", "config_context", "set_config", "show_config"]
 
-_FAMILIES = ("cluster", "metrics", "model_selection", "neighbors", "preprocessing")
+_FAMILIES = ("cluster", "linear_model", "metrics", "model_selection", "neighbors", "preprocessing")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array, Matrix
+
+def fill_scores(X: Matrix, coef: Array, intercept: Array, out: Array, threads: int) -> bool: ...
