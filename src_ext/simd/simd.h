@@ -123,6 +123,23 @@ PRIMITIVE vd d_load_floats(const float *from) {
 PRIMITIVE vd d_load_floats(const float *from) { vd v; EACH(v) v[i] = from[i]; return v; }
 #endif
 
+#if VECTOR_BYTES == 64
+PRIMITIVE vd d_load_first(const double *from, int n) { return _mm512_maskz_loadu_pd((1u << n) - 1, from); }
+PRIMITIVE vd d_load_first_floats(const float *from, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, from)); }
+#elif VECTOR_BYTES == 32
+PRIMITIVE vd d_load_first(const double *from, int n) { return _mm256_maskload_pd(from, (vl){0, 1, 2, 3} < n); }
+PRIMITIVE vd d_load_first_floats(const float *from, int n) { return _mm256_cvtps_pd(_mm_maskload_ps(from, _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3)))); }
+#else
+PRIMITIVE vd d_load_first(const double *from, int n) { return (vd){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0}; }
+PRIMITIVE vd d_load_first_floats(const float *from, int n) { return (vd){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0}; }
+#endif
+
+/* Adding 2^52 to a whole number puts it in the low bits, from where a shift makes it an exponent. */
+typedef unsigned long long vu __attribute__((vector_size(VECTOR_BYTES)));
+PRIMITIVE vd d_power_of_two(vd n) { return (vd)((vu)(n + (0x1p52 + 1023)) << 52); }
+PRIMITIVE vd d_exponent(vd a) { return (vd)((vu)a >> 52 | (vu)d_splat(0x1p52)) - (0x1p52 + 1023); }
+PRIMITIVE double d_first(vd a) { return a[0]; }
+
 PRIMITIVE vd d_gather(const double *from, const ptrdiff_t *at) { vd v = {0}; EACH(v) v[i] = from[at[i]]; return v; }
 PRIMITIVE vd d_gather_floats(const float *from, const ptrdiff_t *at) { vh h = {0}; EACH(h) h[i] = from[at[i]]; return d_load_floats((float *)&h); }
 

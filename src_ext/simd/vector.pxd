@@ -32,6 +32,8 @@ cdef extern from "simd.h" nogil:
 
     vd d_load(const double* source)
     vd d_load_floats(const float* source)
+    vd d_load_first(const double* source, int count)  # 0 to D_LANES values, then zeros
+    vd d_load_first_floats(const float* source, int count)
     vd d_gather(const double* source, const Py_ssize_t* offsets)
     vd d_gather_floats(const float* source, const Py_ssize_t* offsets)
     void d_store(double* target, vd a)
@@ -46,6 +48,9 @@ cdef extern from "simd.h" nogil:
     unsigned d_at_most(vd a, vd b)
     double d_sum(vd a)
     double d_lowest(vd a)
+    double d_first(vd a)
+    vd d_power_of_two(vd n)  # for whole n from -1022 to 1023
+    vd d_exponent(vd a)  # floor(log2(a)), for positive, normal a
     vd d_shift_in(vd a, vd b)  # the last lane of a, then all of b but its last
     vd d_zip_low(vd a, vd b)  # the first halves of a and b, interleaved
     vd d_zip_high(vd a, vd b)
@@ -67,6 +72,14 @@ cdef inline vd d_widen(const floating* source) noexcept nogil:
         return d_load_floats(source)
     else:
         return d_load(source)
+
+
+cdef inline vd d_widen_first(const floating* source, int count) noexcept nogil:
+    """As `d_widen`, reading only `count` values. The other lanes are zero."""
+    if floating is float:
+        return d_load_first_floats(source, count)
+    else:
+        return d_load_first(source, count)
 
 
 cdef inline void d_narrow(floating* target, vd a) noexcept nogil:
