@@ -1,0 +1,105 @@
+"""The weighted means and centred cross products of columns, in one pass and with no copy.
+
+The kernel sums products about a guess of the means, and the guess's error is then taken out. If
+that would cancel more than a few bits, the pass is made again about the means that it found.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.cross_products import cross_products
+
+_GUESS_ROWS = 32
+_MOST_SEGMENTS, _SEGMENT_BYTES = 64, 1 << 25
+# A scattered product costs about as much as this many in a tile.
+_SCATTER_COST = 24
+
+
+class Gram(NamedTuple):
+    """Statistics of the columns of Z = [X, Y], in float64."""
+
+    weight: float
+    means: Array  # zeros, if not centred
+    products: Array  # (Z - means)' W (Z - means), exactly symmetric
+    rough: bool  # whether the products were made in float32
+
+
+def gram(
+    X: Matrix,
+    weights: Array | None = None,
+    Y: Array | None = None,
+    *,
+    centred: bool = True,
+    rough: bool = False,
+) -> Gram:
+    """The statistics of X, and of the C-ordered float matrix Y beside it.
+
+    X is as `as_floats` gives it, and `weights` are float64, contiguous and not negative. `rough`
+    lets dense float32 X be multiplied in float32, which is twice as fast and errs by up to about
+    1e-6 of the columns' norms. A NaN or an infinity in a column shows on the diagonal.
+    """
+    n, d = X.shape
+    Y = np.empty((n, 0)) if Y is None else Y
+    size, dense = d + Y.shape[1], isinstance(X, np.ndarray)
+    segments = _count_segments(X, size)
+    require_memory(
+        8 * (segments + 2) * size**2, f"The products of {size:,} columns", "Use fewer columns."
+    )
+    rough = rough and dense and X.itemsize == 4
+    scattered = not dense and _SCATTER_COST * (X.size / n + size - d) ** 2 < size**2
+    with np.errstate(all="ignore"):
+        guess = _guess_means(X, Y, weights) if centred else np.zeros(size)
+        recentred = False
+        while True:
+            shift = guess.copy()
+            if scattered:
+                shift[:d] = 0
+            elif rough:
+                shift[:d] = shift[:d].astype(np.float32)
+            work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
+            raw = cross_products(
+                X, Y, weights, shift, rough, scattered, segments, threads_for(work)
+            )
+            weight, sums, squares = raw[-1, -1], raw[-1, :-1], raw.diagonal()[:-1]
+            if rough and not _suits_float32(squares, sums, shift, n):
+                rough = False
+                continue
+            if not centred or weight == 0:
+                return Gram(float(weight), shift, raw[:-1, :-1], rough)
+            errors = sums / weight
+            if recentred or not (errors * sums > (0.9 if rough else 0.99) * squares).any():
+                break
+            if scattered:
+                scattered = False
+            else:
+                guess, recentred = shift + errors, True
+        roots = sums / np.sqrt(weight)
+        products = np.multiply.outer(-roots, roots)
+        products += raw[:-1, :-1]
+        return Gram(float(weight), shift + errors, products, rough)
+
+
+def _count_segments(X: Matrix, size: int) -> int:
+    """A power of two, such that the segments' totals stay small beside X."""
+    room = min(_SEGMENT_BYTES, X.size) // (8 * (size + 16) ** 2)
+    return 1 << max(1, min(_MOST_SEGMENTS, room, X.shape[0] // 1024)).bit_length() - 1
+
+
+def _guess_means(X: Matrix, Y: Array, weights: Array | None) -> Array:
+    """The means of a few rows, which are exact for a column that is constant."""
+    rows = np.arange(0, len(Y), len(Y) // _GUESS_ROWS + 1)
+    if weights is not None:
+        rows[0] = weights.argmax()
+        rows = rows[weights[rows] >= 1e-3 * weights[rows[0]]]
+    sample = np.concatenate([as_doubles(take_rows(X, rows)), Y[rows]], axis=1)
+    return sample[0] + (sample - sample[0]).sum(axis=0) / len(rows)
+
+
+def _suits_float32(squares: Array, sums: Array, shift: Array, n: int) -> bool:
+    """Whether no square overflowed, and none vanished but those of constant columns."""
+    varies = (sums != 0) | (squares != 0) | ((shift != 0) & (np.abs(shift) < 1e-10))
+    return bool(np.isfinite(squares).all() and not (varies & (squares < 1e-30 * n)).any())

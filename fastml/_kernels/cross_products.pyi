@@ -1,0 +1,12 @@
+from fastml._core.arrays import Array, Matrix
+
+def cross_products(
+    X: Matrix,
+    Y: Array,
+    weights: Array | None,
+    shift: Array,
+    rough: bool,
+    scattered: bool,
+    segments: int,
+    threads: int,
+) -> Array: ...

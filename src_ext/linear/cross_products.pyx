@@ -1,0 +1,302 @@
+"""Z'WZ in one pass, for Z = [X - shift, Y - shift, 1].
+
+A block of rows is shifted, scaled by the weights' roots and packed into strips one vector wide.
+Tiles of the upper triangle are summed over the block in registers, then added to float64 totals,
+which are laid out in the same strips. Each segment of the rows has totals of its own.
+"""
+
+from cython cimport floating
+from libc.math cimport sqrt
+
+from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
+from simd.vector cimport (
+    D_LANES,
+    F_LANES,
+    d_load,
+    d_load_floats,
+    d_madd,
+    d_splat,
+    d_store,
+    d_widen,
+    f_load,
+    f_madd,
+    f_splat,
+    prefetch,
+    round_up,
+    vd,
+    vf,
+)
+
+import numpy as np
+
+
+cdef extern from "simd.h":
+    enum:
+        HEIGHT "(VECTOR_BYTES == 64 ? 8 : 4)"
+
+cdef enum:
+    STRIPS = 3  # in a tile
+    DEPTH = 256  # the most rows in a block
+    PITCH = DEPTH + 3  # vectors from one strip to the next: odd, to spread them over the cache
+
+ctypedef fused vector:
+    vf
+    vd
+
+
+cdef inline void _add_tile(
+    const vector* block, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t strip, int strips,
+    double* totals, Py_ssize_t side, const char* ahead, Py_ssize_t step,
+) noexcept nogil:
+    """Add the products of HEIGHT columns from `top` with some strips, while fetching `ahead`."""
+    cdef vector sums[HEIGHT][STRIPS]
+    cdef vector factor
+    cdef Py_ssize_t k, lanes = F_LANES if vector is vf else D_LANES
+    cdef const vector* left = block + top // lanes * PITCH
+    cdef const vector* right = block + strip * PITCH
+    cdef const char* factors = <const char*>left + top % lanes * (sizeof(vector) // lanes)
+    cdef double* out
+    cdef int r, v
+    for r in range(HEIGHT):
+        for v in range(strips):
+            if vector is vf:
+                sums[r][v] = f_splat(0)
+            else:
+                sums[r][v] = d_splat(0)
+    for k in range(depth):
+        prefetch(ahead + k * step)
+        for r in range(HEIGHT):
+            if vector is vf:
+                factor = f_splat((<const float*>factors)[k * lanes + r])
+                for v in range(strips):
+                    sums[r][v] = f_madd(factor, right[v * PITCH + k], sums[r][v])
+            else:
+                factor = d_splat(
+                    (<const double*>factors)[(r // lanes * PITCH + k) * lanes + r % lanes]
+                )
+                for v in range(strips):
+                    sums[r][v] = d_madd(factor, right[v * PITCH + k], sums[r][v])
+    for r in range(HEIGHT):
+        for v in range(strips):
+            out = totals + ((strip + v) * side + top + r) * lanes
+            factor = sums[r][v]
+            if vector is vf:
+                d_store(out, d_load(out) + d_load_floats(<float*>&factor))
+                out += D_LANES
+                d_store(out, d_load(out) + d_load_floats(<float*>&factor + D_LANES))
+            else:
+                d_store(out, d_load(out) + factor)
+
+
+cdef inline void _pack_doubles(
+    const floating* row, const double* shift, double root, Py_ssize_t strips, vd* out
+) noexcept nogil:
+    cdef Py_ssize_t s
+    for s in range(strips):
+        out[s * PITCH] = (d_widen(row + s * D_LANES) - d_load(shift + s * D_LANES)) * d_splat(root)
+
+
+cdef inline void _pack_floats(
+    const float* row, const float* shift, float root, Py_ssize_t strips, vf* out
+) noexcept nogil:
+    cdef Py_ssize_t s
+    for s in range(strips):
+        out[s * PITCH] = (f_load(row + s * F_LANES) - f_load(shift + s * F_LANES)) * f_splat(root)
+
+
+cdef class _Products(Loop):
+    cdef Rows X, Y
+    cdef const double* weights
+    cdef double* shift
+    cdef float* float_shift
+    cdef double* totals
+    cdef bint rough
+    cdef Py_ssize_t size, side, lanes, depth, segments, groups
+
+    cdef inline double* total(self, Py_ssize_t segment, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        return self.totals + (
+            (segment * self.side + j - j % self.lanes) * self.side + i * self.lanes + j % self.lanes
+        )
+
+    cdef inline Py_ssize_t edge(self, Py_ssize_t group) noexcept nogil:
+        """The first strip of a group. Groups have equal shares of the triangle."""
+        cdef Py_ssize_t strips = (self.size + self.lanes - 1) // self.lanes
+        cdef Py_ssize_t after = <Py_ssize_t>(strips * (1 - sqrt(<double>group / self.groups)))
+        return strips - min(strips, round_up(after, STRIPS))
+
+
+cdef inline void _pack(
+    _Products loop, Py_ssize_t first, Py_ssize_t depth, vector* block, double* spare
+) noexcept nogil:
+    cdef Py_ssize_t lanes = F_LANES if vector is vf else D_LANES
+    cdef Py_ssize_t k, j, width = loop.X.width, strips = (width + lanes - 1) // lanes
+    cdef Py_ssize_t n_targets = loop.Y.width, last_safe = loop.X.size - strips * lanes
+    cdef const double* shift = loop.shift
+    cdef const float* float_shift = loop.float_shift
+    cdef const float* floats = loop.X.floats
+    cdef const double* doubles = loop.X.doubles
+    cdef bint single = loop.X.single, sparse = loop.X.sparse
+    cdef double roots[DEPTH]
+    cdef Py_ssize_t offset
+    cdef vector* column
+    for k in range(depth):
+        roots[k] = sqrt(loop.weights[first + k]) if loop.weights else 1
+    # A row's last vector overhangs into the next row. Those lanes are overwritten or never read.
+    for k in range(depth):
+        offset = (first + k) * width
+        if vector is vf:
+            if offset <= last_safe:
+                _pack_floats(floats + offset, float_shift, roots[k], strips, block + k)
+            else:
+                for j in range(width):
+                    (<float*>spare)[j] = floats[offset + j]
+                _pack_floats(<float*>spare, float_shift, roots[k], strips, block + k)
+        elif sparse or offset > last_safe:
+            read_row(loop.X, first + k, spare)
+            _pack_doubles(spare, shift, roots[k], strips, block + k)
+        elif single:
+            _pack_doubles(floats + offset, shift, roots[k], strips, block + k)
+        else:
+            _pack_doubles(doubles + offset, shift, roots[k], strips, block + k)
+    cdef double value
+    for j in range(width, width + n_targets + 1):
+        column = block + j // lanes * PITCH
+        for k in range(depth):
+            value = roots[k]
+            if j < width + n_targets:
+                value *= value_at(loop.Y, (first + k) * n_targets + j - width) - shift[j]
+            if vector is vf:
+                (<float*>(column + k))[j % lanes] = value
+            else:
+                (<double*>(column + k))[j % lanes] = value
+
+
+cdef inline void _add_segment(
+    _Products loop, Py_ssize_t segment, Py_ssize_t group, vector* block, double* spare, int thread
+) noexcept nogil:
+    cdef Py_ssize_t lanes = F_LANES if vector is vf else D_LANES, side = loop.side
+    cdef Py_ssize_t first = loop.X.count * segment // loop.segments
+    cdef Py_ssize_t stop = loop.X.count * (segment + 1) // loop.segments
+    cdef Py_ssize_t low = loop.edge(group), high = loop.edge(group + 1)
+    cdef Py_ssize_t depth, end, top, strip, step, tiles = 0
+    cdef double* totals = loop.total(segment, 0, 0)
+    cdef const char* ahead
+    for end from high >= end > low by STRIPS:
+        tiles += (min(end * lanes, loop.size) + HEIGHT - 1) // HEIGHT
+    # The tiles of one block fetch the rows of the next between them.
+    step = 0 if loop.X.sparse else loop.X.width * (4 if loop.X.single else 8) // max(tiles, 1) + 1
+    while first < stop and tiles:
+        depth = min(loop.depth, stop - first)
+        _pack(loop, first, depth, block, spare)
+        first += depth
+        ahead = row_address(loop.X, first)
+        for end from high >= end > low by STRIPS:
+            if loop.size > 256 and loop.interrupted(thread):
+                return
+            for top from 0 <= top < min(end * lanes, loop.size) by HEIGHT:
+                strip = max(end - STRIPS, low, top // lanes)
+                if end - strip == 1:
+                    _add_tile(block, depth, top, strip, 1, totals, side, ahead, step)
+                elif end - strip == 2:
+                    _add_tile(block, depth, top, strip, 2, totals, side, ahead, step)
+                else:
+                    _add_tile(block, depth, top, strip, STRIPS, totals, side, ahead, step)
+                ahead += depth * step
+        if first // depth % 64 == 0 and loop.interrupted(thread):
+            return
+
+
+cdef class _Tiled(_Products):
+    cdef void run(self, Py_ssize_t task, Py_ssize_t _stop, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* spare = <double*>carve(&memory, 8 * self.side)
+        cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
+        if self.rough:
+            _add_segment(self, segment, group, <vf*>memory, spare, thread)
+        else:
+            _add_segment(self, segment, group, <vd*>memory, spare, thread)
+
+
+cdef class _Scattered(_Products):
+    """The products of the stored values alone, so X is not shifted."""
+
+    cdef void run(self, Py_ssize_t task, Py_ssize_t _stop, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* values = <double*>carve(&memory, 8 * self.side)
+        cdef Py_ssize_t* columns = <Py_ssize_t*>memory
+        cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
+        cdef Py_ssize_t low = self.edge(group) * D_LANES, high = self.edge(group + 1) * D_LANES
+        cdef Py_ssize_t row, a, b, count, width = self.X.width, n_targets = self.Y.width
+        cdef double factor
+        cdef double* out
+        for row in range(
+            self.X.count * segment // self.segments, self.X.count * (segment + 1) // self.segments
+        ):
+            if row % 256 == 0 and self.interrupted(thread):
+                return
+            count = 0
+            for a in range(self.X.starts[row], self.X.starts[row + 1]):
+                columns[count], values[count] = self.X.columns[a], value_at(self.X, a)
+                count += 1
+            for a in range(n_targets):
+                columns[count] = width + a
+                values[count] = value_at(self.Y, row * n_targets + a) - self.shift[width + a]
+                count += 1
+            columns[count], values[count] = width + n_targets, 1
+            for b in range(count + 1):
+                if low <= columns[b] < high:
+                    out = self.total(segment, 0, columns[b])
+                    factor = values[b] * self.weights[row] if self.weights else values[b]
+                    for a in range(b + 1):
+                        out[columns[a] * D_LANES] += factor * values[a]
+
+
+cdef class _Merge(Loop):
+    """Sum the segments in order, and write both triangles. A task is one strip."""
+
+    cdef _Products parts
+    cdef double[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t i, j, segment, area = self.parts.side * self.parts.side
+        cdef const double* totals = self.parts.total(0, 0, start)
+        cdef double total
+        for i in range(stop):
+            for j in range(max(i, start), stop):
+                total = 0
+                for segment in range(self.parts.segments):
+                    total += totals[segment * area + i * self.parts.lanes + j - start]
+                self.out[i, j] = self.out[j, i] = total
+
+
+def cross_products(
+    X, Y, const double[::1] weights, const double[::1] shift,
+    bint rough, bint scattered, Py_ssize_t segments, int threads,
+):
+    """Z'WZ. `rough` multiplies in float32, and needs dense float32 X and a shift that it holds.
+
+    `scattered` visits only the stored values of sparse X, whose shift must be zero.
+    """
+    cdef _Products loop = _Scattered() if scattered else _Tiled()
+    cdef _Merge merge = _Merge()
+    loop.X, loop.Y, loop.rough = Rows(X), Rows(Y), rough
+    loop.weights = NULL if weights is None else &weights[0]
+    loop.size = loop.X.width + loop.Y.width + 1
+    loop.lanes = F_LANES if rough else D_LANES
+    loop.side = round_up(loop.size, F_LANES)
+    loop.depth = DEPTH if loop.size > 128 else DEPTH // 2
+    loop.segments = segments
+    # Splitting the columns changes no sum, so it may follow the thread count.
+    loop.groups = 1 if threads == 1 else min((2 * threads - 1) // segments + 1, loop.size // 64 + 1)
+    loop.shift = <double*>loop.allocate(8 * loop.side)
+    loop.float_shift = <float*>loop.allocate(4 * loop.side)
+    for j in range(loop.size - 1):
+        loop.shift[j], loop.float_shift[j] = shift[j], shift[j]
+    loop.totals = <double*>loop.allocate(8 * segments * loop.side * loop.side)
+    loop.reserve(threads, loop.side * (16 if scattered else 8 + PITCH * (4 if rough else 8)))
+    loop.execute(segments * loop.groups, 1, threads)
+    out = np.empty((loop.size, loop.size))
+    merge.parts, merge.out = loop, out
+    merge.execute(loop.size, loop.lanes, threads if loop.size > 128 else 1)
+    return out

@@ -1,0 +1,60 @@
+"""Cross products against NumPy, on every route of the kernel."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastml
+from fastml._core.gram import gram
+
+pytestmark = pytest.mark.kernel
+
+
+def assert_matches(found, Z, weights, tolerance, centred=True):
+    Z, weights = Z.astype(np.float64), np.ones(len(Z)) if weights is None else weights
+    means = np.average(Z, axis=0, weights=weights) * centred
+    expected = (Z - means).T * weights @ (Z - means)
+    norms = np.sqrt(expected.diagonal()) + 1e-200
+    assert found.weight == pytest.approx(weights.sum(), rel=tolerance)
+    assert (np.abs(found.means - means) <= tolerance * (norms + np.abs(means))).all()
+    assert (np.abs(found.products - expected) <= tolerance * np.outer(norms, norms)).all()
+    np.testing.assert_array_equal(found.products, found.products.T)
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (5, 3), (3001, 1), (700, 15), (4100, 28), (600, 203)])
+@pytest.mark.parametrize("kind", ["double", "single", "rough", "sparse", "scattered"])
+@pytest.mark.parametrize(("n_targets", "centred"), [(0, True), (1, False), (3, True)])
+def test_products(rng, shape, kind, n_targets, centred):
+    X = rng.normal(3, size=shape).astype("f" if kind in ("single", "rough") else "d")
+    X *= (rng.random(shape) < 0.05) | (kind != "scattered")
+    Y = rng.normal(100, size=(len(X), n_targets))
+    weights = rng.random(len(X)) if n_targets else None
+    given = sparse.csr_array(X) if kind in ("sparse", "scattered") else X
+    found = gram(given, weights, Y, centred=centred, rough=kind == "rough")
+    assert found.rough == (kind == "rough")
+    assert_matches(found, np.c_[X, Y], weights, 3e-6 if found.rough else 1e-12, centred)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_offsets_cancel_and_constants_vanish(rng, container):
+    X = np.zeros((3000, 40))
+    X[:, 0], X[:, 1], X[::7, 2] = 1.7e9 + rng.integers(4, size=3000), 0.1, 1
+    found = gram(container(X))
+    assert found.products[0, 0] == pytest.approx(3000 * (X[:, 0] - 1.7e9).var(), rel=1e-12)
+    assert not found.products[1].any()
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e25])
+def test_float32_is_not_used_beyond_its_range(rng, scale):
+    X = (rng.normal(size=(500, 3)) * [1, scale, 1]).astype(np.float32)
+    assert_matches(gram(X, rough=True), X, None, 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(40_000, 9), (900, 300)])
+@pytest.mark.parametrize("rough", [False, True])
+def test_same_bits_at_any_thread_count(rng, shape, rough):
+    X, found = rng.normal(size=shape).astype(np.float32), set()
+    for threads in (1, 2, 5):
+        with fastml.config_context(threads=threads):
+            found.add(gram(X, rough=rough).products.tobytes())
+    assert len(found) == 1
