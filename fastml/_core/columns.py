@@ -1,0 +1,53 @@
+"""The moments and range of each column, from one pass over a matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix, c_ordered
+from fastml._core.threads import threads_for
+from fastml._kernels.column_sums import column_summary
+
+
+class ColumnMoments(NamedTuple):
+    """One float64 value for each column, over its rows that have weight and are not NaN.
+
+    A constant column has its exact value as `mean`, and a `variance` of exactly 0. A column with
+    no such rows has a `weight` of 0, and NaN for the rest.
+    """
+
+    weight: Array
+    mean: Array
+    variance: Array  # the weighted mean of the squared distances from `mean`
+    low: Array
+    high: Array
+
+    @property
+    def scale(self) -> Array:
+        """The standard deviation, or 1 where that is 0."""
+        return np.sqrt(np.where(self.variance == 0, 1, self.variance))
+
+    def merge(self, other: "ColumnMoments") -> "ColumnMoments":
+        """The moments of the rows of both."""
+        weight = self.weight + other.weight
+        with np.errstate(invalid="ignore", over="ignore"):
+            ours, theirs, gap = self.weight / weight, other.weight / weight, other.mean - self.mean
+            # Stepping from the heavier mean keeps its digits.
+            mean = np.where(ours < theirs, other.mean - ours * gap, self.mean + theirs * gap)
+            variance = ours * self.variance + theirs * other.variance + ours * theirs * gap**2
+        for empty, full in ((self, other), (other, self)):
+            np.copyto(mean, full.mean, where=empty.weight == 0)
+            np.copyto(variance, full.variance, where=empty.weight == 0)
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return ColumnMoments(weight, mean, variance, low, high)
+
+
+def column_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
+    """Summarise a float32 or float64 matrix: CSR, or contiguous in either order.
+
+    The zeros that a sparse matrix does not store count as values. Nothing is validated: an
+    infinity shows in `low` or `high`. The bits do not depend on the thread count.
+    """
+    if weights is not None and isinstance(X, np.ndarray) and not X.flags.c_contiguous:
+        X = c_ordered(X)
+    return ColumnMoments(*column_summary(X, weights, threads_for(X.size // 2)))
