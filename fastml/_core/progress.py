@@ -73,6 +73,11 @@ class Iterations(Progress):
         if self._fit is not None and error[0] is None:
             self._fit.call_on_fit_task_end(**self._about, reconstruction_attributes={})
 
+    @property
+    def watched(self) -> bool:
+        """Whether a callback will read what `end` is given, which is otherwise not worth making."""
+        return self._fit is not None
+
     def begin(self) -> None:
         if self._fit is not None:
             self._task = self._fit.subcontext(task_name="iteration")
