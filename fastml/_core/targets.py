@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data
+from fastml._core.labels import code_labels, is_continuous
 
 
 def _require_length(values: Array, name: str, n_rows: int) -> None:
@@ -63,35 +64,14 @@ def as_values(y: Array) -> Array:
 
 def encode_labels(labels: Array, name: str = "y") -> tuple[Array, Array]:
     """The sorted distinct values of a vector, and each element's position among them."""
-    problem = f"Input {name} contains NaN, infinity or a missing label. Drop those rows."
-    if labels.dtype.kind == "O":
-        # Hashing Python objects is far quicker than sorting them all.
-        try:
-            distinct = sorted(set(items := labels.tolist()))
-        except TypeError as error:
-            raise ValueError(
-                f"{name} has missing labels, or labels of mixed types that cannot be sorted: "
-                f"{error}. Drop the missing ones, or convert all to one type."
-            ) from error
-        if any(label is None or (label == label) is not True for label in map(_plain, distinct)):
-            raise ValueError(problem)
-        position = {label: code for code, label in enumerate(distinct)}
-        codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
-        return np.fromiter(distinct, object, len(distinct)), codes
-    classes = np.unique(labels)
-    if classes.dtype.kind in "fmM" and not np.isfinite(classes).all():
-        raise ValueError(problem)
-    return classes, np.searchsorted(classes, labels)
-
-
-def _plain(label: object) -> object:
-    return label.item() if isinstance(label, np.generic) else label
+    coding = code_labels(labels, name)
+    return coding.classes, coding.codes()
 
 
 def encode_classes(y: Array) -> tuple[Array, Array]:
     """`encode_labels`, refusing what looks like a regression target."""
     classes, codes = encode_labels(y)
-    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and (classes % 1).any()):
+    if is_continuous(classes):
         raise ValueError(
             "Unknown label type: continuous. A classifier needs discrete classes: use a "
             "regressor, or give the labels as text."
