@@ -1,11 +1,15 @@
-"""The distance metrics."""
+"""The distances and the scores."""
+
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 
 from fastml import metrics
 
 from .. import inputs
+from ..jobs.metrics import decisions, predictions
 from .base import _Benchmark, generated, unit
 
 
@@ -36,3 +40,40 @@ class SilhouetteScore(_Benchmark):
     @unit("silhouette, which should never change")
     def track_score(self):
         return float(self.call())
+
+
+class LabelScores(_Benchmark):
+    params = (
+        [
+            "accuracy_score",
+            "confusion_matrix",
+            "precision_recall_fscore_support",
+            "information_gain",
+        ],
+        ["integers", "text"],
+    )
+    param_names = ("score", "labels")
+
+    def setup(self, score, labels):
+        data = generated(inputs.dense)
+        classes = np.array(["negative", "positive"] if labels == "text" else [0, 1])
+        self.call = partial(getattr(metrics, score), classes[data.y], classes[predictions(data)])
+
+
+class NumberScores(_Benchmark):
+    params = (
+        [
+            "roc_auc_score",
+            "precision_recall_curve",
+            "best_threshold",
+            "log_loss",
+            "mean_squared_error",
+            "mean_absolute_error",
+            "r2_score",
+        ],
+    )
+    param_names = ("score",)
+
+    def setup(self, score):
+        data = generated(inputs.dense)
+        self.call = partial(getattr(metrics, score), data.y, expit(decisions(data)))

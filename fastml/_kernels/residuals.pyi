@@ -1,0 +1,5 @@
+from fastml._core.arrays import Array
+
+def error_sums(
+    truth: Array, guess: Array, weights: Array | None, squared: bool, threads: int
+) -> Array: ...
