@@ -1,0 +1,18 @@
+from fastml._core.arrays import Array, Matrix
+
+def sweep_hessian(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float: ...
+
+class ColumnSweeps:
+    def __init__(
+        self,
+        XT: Matrix,
+        columns: Array,
+        classes: Array,
+        weighted: Array,
+        chances: Array,
+        gradient: Array,
+        theta: Array,
+        l1: Array,
+        l2: Array,
+    ) -> None: ...
+    def sweep(self, order: Array) -> float: ...

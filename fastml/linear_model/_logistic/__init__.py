@@ -1,0 +1,1 @@
+"""Logistic and softmax regression: the objective, its two solvers, and the estimators."""

@@ -1,0 +1,163 @@
+"""What LogisticRegression and LogisticRegressionCV share."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.class_weights import CLASS_WEIGHT, weight_of_rows
+from fastml._core.progress import Iterations
+from fastml._core.rules import (
+    BOOLEAN,
+    FINITE_NOT_NEGATIVE,
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    RANDOM_STATE,
+    Rule,
+    integer,
+    one_of,
+)
+from fastml._core.targets import as_weights
+from fastml._core.threads import serial_blas
+from fastml.linear_model._base import LinearClassifier, SparseCoefficients
+from fastml.linear_model._logistic.objective import Intercept, Objective
+from fastml.linear_model._logistic.proximal import proximal_newton
+from fastml.linear_model._logistic.smooth import quasi_newton
+
+PENALTY = one_of("l1", "l2", "elasticnet", "deprecated")
+RATIO = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
+RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
+
+
+class Training(NamedTuple):
+    X: Matrix
+    codes: Array
+    sample_weight: Array | None
+    weights: Array | None  # with the classes' weights
+    dtype: type[np.floating]
+
+
+class Solution(NamedTuple):
+    theta: Array
+    costs: list[float]
+    finished: bool  # by converging, or at a callback's request
+
+
+class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
+    _rules: ClassVar[dict[str, Rule]] = {
+        "dual": BOOLEAN,
+        "tol": FINITE_NOT_NEGATIVE,
+        "fit_intercept": BOOLEAN,
+        "intercept_scaling": POSITIVE,
+        "class_weight": CLASS_WEIGHT,
+        "random_state": RANDOM_STATE,
+        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "max_iter": integer(0),
+        "verbose": integer(0) | BOOLEAN,
+        "n_jobs": N_JOBS,
+    }
+
+    tol: float
+    fit_intercept: bool
+    intercept_scaling: float
+    class_weight: Any
+    solver: str
+    max_iter: int
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
+
+    def _read_training(self, X: Data, y: Data, sample_weight: Data) -> Training:
+        X = self._start_fit(X)
+        dtype, X = precision_of(X), as_floats(X, whole=True)
+        codes = self._read_classes(y, X.shape[0])
+        if self.solver == "liblinear" and len(self.classes_) > 2:
+            raise ValueError(
+                "Only binary classification is supported by solver='liblinear', which penalises "
+                "the intercept. For multiclass classification leave out `solver`, or wrap the "
+                "estimator in OneVsRestClassifier."
+            )
+        sample_weight = as_weights(sample_weight, X.shape[0])
+        weights = weight_of_rows(self.class_weight, self.classes_, codes, sample_weight)
+        return Training(X, codes, sample_weight, weights, dtype)
+
+    def _objective(self, data: Training, weights: Array | None) -> Objective:
+        scaling = float(self.intercept_scaling) if self.solver == "liblinear" else np.inf
+        intercept = Intercept(bool(self.fit_intercept), scaling)
+        return Objective(data.X, data.codes, len(self.classes_), weights, intercept, self.n_jobs)
+
+    @contextmanager
+    def _solving(self, data: Training, y: Data, runs: int = 1) -> Iterator[Iterations]:
+        # A step that overflows is refused by the line search, so it needs no warning.
+        hook = Iterations(self, data.X, y, data.sample_weight, self.max_iter, runs)
+        with hook, np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            yield hook
+
+    def _minimise(self, objective: Objective, theta: Array | None, hook: Iterations) -> Solution:
+        solver = quasi_newton if objective.smooth else proximal_newton
+        with serial_blas():
+            point, finished = objective.start(theta), False
+        iterations = solver(objective, point, float(self.tol))
+        for _ in range(hook.limit):
+            hook.begin()
+            with serial_blas():
+                point, finished = next(iterations)
+                coef, intercept = objective.to_model(point.theta)
+            finished |= hook.end(
+                point.value / objective.total_weight, coef_=coef, intercept_=intercept
+            )
+            if finished:
+                break
+        return Solution(point.theta, hook.finish_run(), finished)
+
+    def _keep(self, objective: Objective, theta: Array, dtype: type[np.floating]) -> None:
+        with serial_blas():
+            coef, _ = objective.to_model(theta)
+            # Rounding a weight would shift every score of a column with an offset, so the
+            # intercept is worked out from the rounded weights.
+            self.coef_ = np.array(coef, dtype, order="C")
+            rounded = np.vstack([self.coef_.T, theta[objective.width :]])
+            self.intercept_ = objective.to_model(rounded)[1].astype(dtype)
+
+    def _warn_unconverged(self) -> None:
+        warnings.warn(
+            f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. Raise "
+            "max_iter or tol, or lower C.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+
+    def predict_proba(self, X: Data) -> Array:
+        """Each class's probability: the sigmoid of the score, or the softmax of the scores.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (m, n_features_in_)
+
+        Returns
+        -------
+        ndarray of shape (m, n_classes)
+        """
+        return self._probabilities(X)
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithms of `predict_proba`, which stay finite where it rounds to zero.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (m, n_features_in_)
+
+        Returns
+        -------
+        ndarray of shape (m, n_classes)
+        """
+        return self._probabilities(X, log=True)

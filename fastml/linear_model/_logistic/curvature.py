@@ -1,0 +1,149 @@
+"""Three models of the Hessian, from cheap to exact, and what each costs to make.
+
+All are unchanged by the columns' scales and offsets, which is why X needs no standardising.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastml._core.arrays import Array
+from fastml._core.columns import column_moments
+from fastml.linear_model._logistic.objective import Objective
+
+# The largest matrix to factorise. It takes under a second, so Ctrl-C is not kept waiting.
+_LARGEST_CHOLESKY, _LARGEST_EIGEN = 3500, 1600
+# Added to a unit diagonal, so that rounding cannot drive a step along collinear columns.
+_JITTER = 1e-11
+
+
+class Costs(NamedTuple):
+    """Rough nanoseconds, from the shape alone, so that timing never changes a result."""
+
+    step: float
+    diagonal: float
+    kronecker: float
+    exact: float
+
+
+def costs_of(objective: Objective) -> Costs:
+    (n, d), stored, outputs = objective.X.shape, objective.X.size, objective.outputs
+    unknowns, padded = objective.shape[0] * outputs, -(-outputs // 8) * 8
+    per_value = (0.15 if objective.dense else 0.8) * (1 if outputs == 1 else 0.5 + padded / 6)
+    step = 4e4 + stored * per_value + n * (1 + outputs) + 15 * unknowns
+    products = n * (d + 8) ** 2 * 0.007
+    if not objective.dense:
+        products = min(products, stored * (stored / n + 8) * 0.3)
+    products += 8e4 + 4 * n + 10 * d**2
+    kronecker = products + 0.15 * d**3 + 0.05 * n * outputs**2 + 2e5
+    exact = max(1, outputs * (outputs - 1) // 2) * products + unknowns**2 * (10 + unknowns / 150)
+    return Costs(
+        step,
+        2 * step,
+        kronecker if outputs > 1 and d <= _LARGEST_EIGEN else np.inf,
+        exact if unknowns <= _LARGEST_CHOLESKY else np.inf,
+    )
+
+
+def _reciprocal(values: Array) -> Array:
+    """Zero where there is no curvature, so that the weight of a constant column stays put."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-305)
+
+
+class Cholesky:
+    """The inverse of a positive semi-definite matrix, whatever the scales of its rows."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._scales = np.sqrt(_reciprocal(matrix.diagonal()))
+        unit, jitter, failed = matrix * self._scales * self._scales[:, None], _JITTER, True
+        while failed:
+            unit.flat[:: len(unit) + 1] = 1 + jitter
+            self._factor, failed = lapack.dpotrf(unit.T, lower=True, clean=False)
+            jitter *= 100
+
+    @property
+    def smallest_pivot(self) -> float:
+        return float(self._factor.diagonal().min() ** 2)
+
+    def solve(self, vector: Array) -> Array:
+        return self._scales * lapack.dpotrs(self._factor, self._scales * vector, lower=True)[0]
+
+
+class Exact:
+    """The Hessian itself. float32 products serve until they prove too coarse."""
+
+    def __init__(self, objective: Objective, previous: object) -> None:
+        self.rough = objective.dense and objective.X.itemsize == 4 and objective.outputs == 1
+        self.rough &= previous.rough if isinstance(previous, Exact) else True
+        self._inverse = Cholesky(objective.hessian(self.rough))
+        if self.rough and self._inverse.smallest_pivot < 1e-3:
+            self.rough, self._inverse = False, Cholesky(objective.hessian())
+
+    def solve(self, gradient: Array) -> Array:
+        step = self._inverse.solve(gradient.ravel()).reshape(gradient.shape)
+        # Adding one vector to every class's weights changes no probability.
+        return step if step.shape[1] == 1 else step - step.mean(axis=1, keepdims=True)
+
+
+def _factor_classes(objective: Objective) -> tuple[Array, Array, Array]:
+    """Write the rows' Hessians in their scores as a weight each, times one matrix.
+
+    Returns the weights, and the matrix's eigenvalues and eigenvectors but the constant one.
+    """
+    chances, weights = objective.curvatures, objective.weights
+    if objective.outputs == 1:
+        return chances[:, 0], np.ones(1), np.ones((1, 1))
+    spreads = np.maximum(1 - np.einsum("ij,ij->i", chances, chances), 1e-14)
+    if weights is not None:
+        spreads *= weights
+    pairs = chances.T @ (chances if weights is None else chances * weights[:, None])
+    np.fill_diagonal(pairs, 0)
+    laplacian = (np.diag(pairs.sum(axis=1)) - pairs) / spreads.sum()
+    # The shift sets the constant vector apart from the others, however small their values.
+    values, vectors = np.linalg.eigh(laplacian - 1 / objective.outputs)
+    return spreads, np.maximum(values[1:], 1e-12), vectors[:, 1:].copy()
+
+
+class Kronecker:
+    """The Hessian if the rows' Hessians in their scores were all multiples of one matrix."""
+
+    def __init__(self, objective: Objective, _previous: object) -> None:
+        weights, strengths, self._classes = _factor_classes(objective)
+        moments = objective.second_moments(weights)
+        # Find a basis in which both the moments and the penalty are diagonal.
+        both = moments * strengths.mean() + np.diagflat(objective.l2)
+        scales = np.sqrt(_reciprocal(both.diagonal()))[:, None]
+        unit = both * scales * scales.T
+        np.fill_diagonal(unit, 1 + 100 * _JITTER)
+        factor = lapack.dtrtri(np.linalg.cholesky(unit), lower=True)[0] * scales.T
+        shares, rotation = np.linalg.eigh(factor * objective.l2.T @ factor.T)
+        shares = shares.clip(0, 1)[:, None]
+        self._columns = rotation.T @ factor
+        self._inverse = 1 / ((1 - shares) * strengths / strengths.mean() + shares)
+
+    def solve(self, gradient: Array) -> Array:
+        rotated = self._columns @ gradient @ self._classes
+        return self._columns.T @ (rotated * self._inverse) @ self._classes.T
+
+
+class Diagonal:
+    """`Kronecker`, if also the columns were uncorrelated."""
+
+    def __init__(self, objective: Objective, _previous: object) -> None:
+        weights, strengths, self._classes = _factor_classes(objective)
+        moments, self._means = column_moments(objective.X, weights), None
+        squares = moments.variance + moments.mean**2
+        if objective.intercept.fitted:
+            self._means = moments.mean - objective.shift
+            squares = np.append(moments.variance, 1.0)
+        self._inverse = _reciprocal(np.outer(squares, weights.sum() * strengths) + objective.l2)
+
+    def solve(self, gradient: Array) -> Array:
+        step = gradient @ self._classes
+        if self._means is not None:
+            step[:-1] -= self._means[:, None] * step[-1]
+        step *= self._inverse
+        if self._means is not None:
+            step[-1] -= self._means @ step[:-1]
+        return step @ self._classes.T

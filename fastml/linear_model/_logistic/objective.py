@@ -1,0 +1,199 @@
+"""What logistic regression minimises.
+
+With scores z = (x - centre) W + b, it is the weighted sum of the rows' log losses plus
+``l2 |W|^2 / 2 + l1 |W|_1``. The unknowns `theta` have a row for each column of X, then one for the
+intercept if there is one; and a column for each class, or one column for two classes.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.gram import gram
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.likelihood import Likelihood
+
+_CENTRE_ROWS = 15
+_MOST_SEGMENTS = 64
+# Arrays of theta's size that a fit holds at once: the solver's, and the kernel's padded ones.
+_COPIES = 32
+# The share of the objective that rounding may add to it.
+ROUNDING = 1e-14
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float
+    gradient: Array  # of all but the L1 penalty
+
+
+@dataclass(frozen=True)
+class Intercept:
+    fitted: bool
+    # The intercept is penalised as the weight of a constant column of this value would be.
+    scaling: float = np.inf
+
+    @property
+    def free(self) -> bool:
+        return self.fitted and self.scaling == np.inf
+
+
+class Objective:
+    """Call `penalise` before `at`. `curvatures` belong to the point that was evaluated last."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        codes: Array,
+        n_classes: int,
+        weights: Array | None,
+        intercept: Intercept,
+        n_jobs: int | None = None,
+    ) -> None:
+        n, self.width = X.shape
+        self.outputs = 1 if n_classes == 2 else n_classes
+        self.shape = (self.width + intercept.fitted, self.outputs)
+        self.weights, self.intercept = weights, intercept
+        self.dense = isinstance(X, np.ndarray)
+        segments = _count_segments(X, self.outputs)
+        require_memory(
+            8 * self.outputs * (2 * n + (_COPIES + segments) * self.width),
+            f"A fit of {n_classes:,} classes to {n:,} rows and {self.width:,} columns",
+            "Use fewer classes, rows or columns, or SGDClassifier.",
+        )
+        self._class_totals = np.bincount(codes, weights, n_classes)
+        self.total_weight = float(self._class_totals.sum())
+        if not 1e-100 < self.total_weight < 1e100:
+            raise ValueError(f"The rows' weights sum to {self.total_weight:g}. Rescale them.")
+        # `centre` is what the model subtracts, and `shift` is what remains to take from `X`.
+        self.centre = self.shift = np.zeros(self.width)
+        if intercept.free and self.dense:
+            self.centre = self.shift = _typical_row(X, weights)
+        elif intercept.free:
+            X, self.centre = _centre_full_columns(X, weights)
+        self.X, self.curvatures = X, np.empty((n, self.outputs))
+        threads = threads_for((X.size + 8 * n) * (self.outputs + 3) // 8, n_jobs)
+        self._kernel = Likelihood(X, codes, weights, self.shift, self.curvatures, segments, threads)
+
+    def penalise(self, C: float, l1_ratio: float) -> None:
+        """Set `l1` and `l2`, which hold a strength for each row of theta."""
+        reach = np.ones((self.shape[0], 1))
+        reach[self.width :] = 1 / self.intercept.scaling
+        strength = 1 / max(float(C), 1e-200)
+        self.l1 = strength * float(l1_ratio) * reach
+        self.l2 = strength * (1 - float(l1_ratio)) * reach**2
+        self.smooth = not self.l1.any()
+
+    def at(self, theta: Array) -> Point:
+        gradient = np.empty(self.shape)
+        value = self._kernel.evaluate(theta, gradient)
+        pull = self.l2 * theta
+        gradient += pull
+        return Point(theta, value + np.vdot(pull, theta) / 2 + self.l1_penalty(theta), gradient)
+
+    def l1_penalty(self, theta: Array) -> float:
+        return 0.0 if self.smooth else float((self.l1.T @ np.abs(theta)).sum())
+
+    def start(self, theta: Array | None = None) -> Point:
+        """The given point, unless the best model that ignores X is better."""
+        null = np.zeros(self.shape)
+        logs = np.full(len(self._class_totals), -np.log(len(self._class_totals)))
+        if self.intercept.free:
+            logs = np.log(np.maximum(self._class_totals / self.total_weight, 1e-10))
+            null[-1] = logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
+        if theta is not None:
+            if self.outputs > 1 and self.smooth:
+                theta = theta - theta.mean(axis=1, keepdims=True)
+            if (point := self.at(theta)).value <= -self._class_totals @ logs:
+                return point
+        return self.at(null)
+
+    def descend(self, point: Point, step: Array, slope: float) -> Point | None:
+        """The first point along `step` that delivers on its `slope`, or None if rounding wins."""
+        length = 1.0
+        while length * -slope > ROUNDING * point.value or length == 1:
+            found = self.at(point.theta + (step if length == 1 else length * step))
+            rise = found.value - point.value
+            if rise <= 1e-4 * length * slope + ROUNDING * point.value:
+                return found
+            # Go to the lowest point of the parabola through what is known.
+            length *= min(0.5, max(0.05, -length * slope / (2 * (rise - length * slope))))
+        self.at(point.theta)
+        return None
+
+    def negligible(self, point: Point, tol: float) -> float:
+        """The fall in the objective that counts as none. The objective itself may tend to 0."""
+        return max(10 * tol**2, 1e-24) * max(point.value, 0.01 * self.total_weight)
+
+    def second_moments(self, weights: Array, rough: bool = False) -> Array:
+        """The weighted products of the columns that theta's rows multiply."""
+        total, means, products, _ = gram(self.X, weights, rough=rough)
+        means = np.append(means - self.shift, 1.0)[: self.shape[0]]
+        moments = np.multiply.outer(total * means, means)
+        moments[: self.width, : self.width] += products
+        return moments
+
+    def hessian(self, rough: bool = False) -> Array:
+        """The Hessian of all but the L1 penalty, for theta flattened."""
+        if self.outputs == 1:
+            hessian = self.second_moments(self.curvatures[:, 0], rough)
+        else:
+            # diag(p) - p p' is a sum over pairs of classes, in which nothing cancels.
+            blocks, chances = np.zeros(self.shape * 2), self.curvatures.T.copy()
+            for a, chance in enumerate(chances):
+                weighted = chance if self.weights is None else chance * self.weights
+                for b in range(a):
+                    moments = self.second_moments(weighted * chances[b], rough)
+                    blocks[:, a, :, b] = blocks[:, b, :, a] = -moments
+            for a in range(self.outputs):
+                blocks[:, a, :, a] = -blocks[:, a].sum(axis=2)
+            hessian = blocks.reshape(self.shape[0] * self.outputs, -1)
+        hessian.flat[:: len(hessian) + 1] += np.repeat(self.l2, self.outputs)
+        return hessian
+
+    def to_model(self, theta: Array) -> tuple[Array, Array]:
+        """``coef_``, which is a view of theta, and ``intercept_``."""
+        coef = theta[: self.width].T
+        if not self.intercept.fitted:
+            return coef, np.zeros(self.outputs)
+        intercept = theta[-1] - coef @ self.centre
+        if self.outputs > 1:
+            intercept -= intercept.mean()
+        return coef, intercept
+
+    def from_model(self, coef: Array, intercept: Array) -> Array:
+        return np.vstack([coef.T, intercept + coef @ self.centre])[: self.shape[0]].copy()
+
+
+def _count_segments(X: Matrix, outputs: int) -> int:
+    """A power of two, such that the segments' gradients stay small beside the work on X."""
+    n, d = X.shape
+    work = (X.size + 8 * n) * (outputs + 3) >> 17
+    room = max(2, X.size // (16 * d * (outputs if isinstance(X, np.ndarray) else 1)))
+    return 1 << max(1, min(_MOST_SEGMENTS, work, room)).bit_length() - 1
+
+
+def _typical_row(X: Array, weights: Array | None) -> Array:
+    """The medians of a few rows: near enough to remove an offset, and exact for a constant."""
+    if weights is None:
+        sample = X[:: len(X) // _CENTRE_ROWS + 1]
+    else:
+        rows = np.flatnonzero(weights >= 1e-3 * weights.max())
+        sample = X[rows[:: len(rows) // _CENTRE_ROWS + 1]]
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+
+
+def _centre_full_columns(X: Matrix, weights: Array | None) -> tuple[Matrix, Array]:
+    """Only a column that is stored in every row can have an offset far beyond its spread."""
+    centre = np.zeros(X.shape[1])
+    if np.diff(X.indptr).min() == 0:
+        return X, centre
+    full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
+    if not full.size:
+        return X, centre
+    row = 0 if weights is None else weights.argmax()
+    centre[full] = X[[row]][:, full].toarray()[0]
+    return type(X)((X.data - centre[X.indices], X.indices, X.indptr), X.shape), centre

@@ -1,0 +1,129 @@
+"""The solver for a penalty with an L1 part: proximal Newton.
+
+Each iteration minimises the loss's quadratic model plus the penalty by coordinate descent, which
+gives exact zeros. The model is an explicit Hessian where that is small, and otherwise is applied
+through the columns of X whose weights are not zero or want to leave zero.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.memory import require_memory
+from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
+from fastml.linear_model._logistic.curvature import Cholesky, costs_of
+from fastml.linear_model._logistic.objective import ROUNDING, Objective, Point
+
+# The model is solved until a round gains less than this share of what all its rounds have.
+_LOOSENESS = 1e-4
+_MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
+_FEWEST_ENTRANTS = 500
+
+
+def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+    """Yield the point after each iteration, and whether it is the optimum."""
+    through_columns = 1e6 + 60 * objective.X.size * objective.outputs
+    solve = _by_hessian if costs_of(objective).exact < through_columns else _by_columns
+    least = np.inf
+    while True:
+        target = solve(objective, point)
+        step = target - point.theta
+        slope = np.vdot(step, point.gradient)
+        slope += (objective.l1.T @ (np.abs(target) - np.abs(point.theta))).sum()
+        found = objective.descend(point, step, slope) if slope < 0 else None
+        gain = -slope / 2
+        stalled = found is None or least <= gain <= ROUNDING * point.value
+        point, least = found or point, min(least, gain)
+        yield point, stalled or gain <= objective.negligible(point, tol)
+
+
+def _by_hessian(objective: Objective, point: Point) -> Array:
+    hessian, l1 = objective.hessian(), np.repeat(objective.l1, objective.outputs)
+    theta, slopes, total = point.theta.flatten(), point.gradient.flatten(), 0.0
+    for _ in range(_MOST_ROUNDS):
+        gain = sum(sweep_hessian(hessian, slopes, theta, l1) for _ in range(_SWEEPS_IN_ROUND))
+        gain += _jump(hessian, slopes, theta, l1)
+        total += gain
+        if gain <= _LOOSENESS * total:
+            break
+    return theta.reshape(objective.shape)
+
+
+def _jump(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float:
+    """Move towards the model's minimum for the present signs, and return the gain.
+
+    Coordinate descent crawls along correlated columns, and this crosses them in one move.
+    """
+    if not (free := np.flatnonzero((theta != 0) | (l1 == 0))).size:
+        return 0.0
+    now, block = theta[free], hessian[np.ix_(free, free)]
+    signs = np.sign(now) * (l1[free] > 0)
+    residual = slopes[free] + l1[free] * signs
+    step = -Cholesky(block).solve(residual)
+    reach = np.divide(-now, step, out=np.full(len(free), np.inf), where=signs * step < 0)
+    # Try several lengths, with each weight stopping at zero. The shortest always gains.
+    lengths = np.geomspace(np.clip(reach.min(), 1e-30, 1), 1, 8)[:, None]
+    moves = np.where(lengths >= reach, -now, lengths * step)
+    gains = -((residual + moves @ block / 2) * moves).sum(axis=1)
+    if not gains.max() > 0:
+        return 0.0
+    theta[free] += moves[gains.argmax()]
+    slopes += moves[gains.argmax()] @ hessian[free]
+    return gains.max()
+
+
+def _working_set(objective: Objective, point: Point) -> Array:
+    """The flat positions of the weights that are in use, and of the keenest of the others."""
+    theta = point.theta.ravel()
+    excess = (np.abs(point.gradient) - objective.l1).ravel()
+    used = (theta != 0) | np.repeat(objective.l1 == 0, objective.outputs)
+    entrants = np.flatnonzero((excess > 0) & ~used)
+    room = max(_FEWEST_ENTRANTS, int(np.count_nonzero(used)))
+    used[entrants[np.argsort(-excess[entrants], kind="stable")[:room]]] = True
+    return np.flatnonzero(used)
+
+
+def _transposed(objective: Objective, rows: Array) -> Matrix:
+    """A row for each column that the given rows of theta multiply, the intercept's included."""
+    X, columns = objective.X, rows[rows < objective.width]
+    ones = np.ones((len(rows) - len(columns), X.shape[0]))
+    if not objective.dense:
+        return sparse.vstack([X[:, columns].T.tocsr(), sparse.csr_array(ones)], format="csr")
+    require_memory(12 * len(rows) * len(X), "The columns in use", "Use a smaller C, or fewer rows.")
+    out = np.empty((len(rows), len(X)))
+    out[: len(columns)], out[len(columns) :] = X.take(columns, axis=1).T, ones
+    if objective.intercept.free:
+        out[: len(columns)] -= objective.shift[columns, None]
+    return out
+
+
+def _by_columns(objective: Objective, point: Point) -> Array:
+    target = point.theta.copy()
+    if not (positions := _working_set(objective, point)).size:
+        return target
+    rows, classes = np.divmod(positions, objective.outputs)
+    distinct, columns = np.unique(rows, return_inverse=True)
+    chances = weighted = objective.curvatures.T.copy()
+    if objective.outputs == 1:
+        chances = np.zeros_like(weighted)
+    elif objective.weights is not None:
+        weighted = chances * objective.weights
+    theta, total = target.take(positions), 0.0
+    sweeps = ColumnSweeps(
+        _transposed(objective, distinct), columns, classes, weighted, chances,
+        point.gradient.take(positions), theta, objective.l1.take(rows), objective.l2.take(rows),
+    )  # fmt: skip
+    # The same order in every sweep can be far slower than a shuffled one.
+    rng = np.random.default_rng(0)
+    for _ in range(_MOST_ROUNDS):
+        total += (gain := sweeps.sweep(rng.permutation(len(theta))))
+        if gain <= _LOOSENESS * total:
+            break
+        for _ in range(_SWEEPS_IN_ROUND):
+            total += (gain := sweeps.sweep(rng.permutation(np.flatnonzero(theta))))
+            if gain <= _LOOSENESS * total:
+                break
+    target.put(positions, theta)
+    return target

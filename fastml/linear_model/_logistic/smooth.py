@@ -1,0 +1,110 @@
+"""The solver for an L2 penalty or none: L-BFGS on top of a model of the Hessian.
+
+An iteration may make a new model, and then takes up to `_MOST_STEPS` steps. It takes the best
+model that costs no more than the work done so far, so an easy problem never pays for a Hessian and
+a hard one soon gets it. Where a Hessian costs about as much as a step, this is Newton's method.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array
+from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, costs_of
+from fastml.linear_model._logistic.objective import ROUNDING, Objective, Point
+
+_MOST_STEPS = 10
+# The first model may cost as much as this many steps.
+_FIRST_OUTLAY = 15
+# While each step gains less than this share of the one before, a new model is not worth making.
+_FAST = 0.05
+# A rough model may overlook a flat direction, so more of its steps in a row must gain nothing.
+_ROUGH_PATIENCE = 3
+
+
+class Secants:
+    """The last few steps S and changes of gradient Y, in a ring, for L-BFGS in matrix form.
+
+    With R the upper triangle of S Y' in order of age, D its diagonal and M the model,
+    a = R^-1 S g, r = M^-1 (g - Y'a), and the corrected M^-1 g is r + S' R^-T (D a - Y r).
+    """
+
+    def __init__(self, size: int) -> None:
+        slots = 20 if size < 20_000 else 10 if size < 200_000 else 5
+        self._steps, self._changes = np.empty((2, slots, size))
+        self._inverse, (self._diagonal, self._along) = np.zeros((slots, slots)), np.zeros((2, slots))
+        self._count, self._scale = 0, 1.0
+
+    def clear(self) -> None:
+        self._count, self._scale = 0, 1.0
+        self._inverse[:] = 0
+
+    def add(self, old: Point, new: Point, model: Any) -> None:
+        slot = self._count % len(self._steps)
+        step = np.subtract(new.theta.ravel(), old.theta.ravel(), out=self._steps[slot])
+        change = np.subtract(new.gradient.ravel(), old.gradient.ravel(), out=self._changes[slot])
+        bend, modelled = step @ change, np.vdot(change, model.solve(change.reshape(old.theta.shape)))
+        if not (bend > 1e-300 and modelled > 1e-300):
+            self.clear()
+            return
+        self._count, self._scale = self._count + 1, bend / modelled
+        used = min(self._count, len(self._steps))
+        before, self._along = self._along, np.zeros(len(self._steps))
+        self._along[:used] = self._steps[:used] @ new.gradient.ravel()
+        self._inverse[slot] = self._inverse[:, slot] = 0
+        self._inverse[:, slot] = self._inverse @ (before - self._along) / bend
+        self._inverse[slot, slot], self._diagonal[slot] = 1 / bend, bend
+
+    def step(self, gradient: Array, model: Any) -> Array:
+        """The quasi-Newton step from the point that was added last."""
+        if not (used := min(self._count, len(self._steps))):
+            return -model.solve(gradient)
+        inverse, changes = self._inverse[:used, :used], self._changes[:used]
+        shares = inverse @ self._along[:used]
+        rest = (self._scale * shares) @ changes
+        rest -= self._scale * gradient.ravel()
+        step = model.solve(rest.reshape(gradient.shape))
+        shares = (self._diagonal[:used] * shares + changes @ step.ravel()) @ inverse
+        step -= (shares @ self._steps[:used]).reshape(step.shape)
+        return step
+
+
+def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+    """Yield the point after each iteration, and whether it is the optimum."""
+    costs, secants = costs_of(objective), Secants(point.theta.size)
+    choices = ((Exact, costs.exact), (Kronecker, costs.kronecker), (Diagonal, costs.diagonal))
+    model: Any = None
+    steps = age = quiet = 0
+    gain = least = np.inf
+    while True:
+        budget = (_FIRST_OUTLAY + steps) * costs.step
+        kind, cost = next(choice for choice in choices if choice[1] <= budget)
+        lifetime = max(1, round(cost / costs.step / 2)) if kind is Exact else _MOST_STEPS
+        if not isinstance(model, kind) or age >= lifetime:
+            model, age = kind(objective, model), 0
+            if kind is Exact:
+                secants.clear()
+        for _ in range(_MOST_STEPS):
+            step = secants.step(point.gradient, model)
+            slope = float(np.vdot(step, point.gradient))
+            found = objective.descend(point, step, slope) if slope < 0 else None
+            if found is None:
+                if not age:
+                    yield point, True
+                    return
+                model = None
+                secants.clear()
+                break
+            steps, age, before, gain = steps + 1, age + 1, gain, -slope / 2
+            stalled = least <= gain <= ROUNDING * point.value
+            least = min(least, gain)
+            quiet = quiet + 1 if gain <= objective.negligible(point, tol) or stalled else 0
+            if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE):
+                yield found, True
+                return
+            secants.add(point, found, model)
+            point = found
+            if age >= lifetime and (gain > _FAST * before or lifetime == 1):
+                break
+        yield point, False
