@@ -171,7 +171,9 @@ random_state
         splitter = check_cv(self.cv, data.codes, classifier=True)
         if not (folds := list(splitter.split(data.X, labels, **for_splitter))):
             raise ValueError("cv gave no folds. A generator of folds can be used only once.")
-        self.Cs_ = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.array(self.Cs)
+        self.Cs_ = (
+            np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.array(self.Cs)
+        )
         whole = self._objective(data, data.weights)
         grid = (len(folds), len(ratios), len(self.Cs_))
         require_memory(16 * np.prod(grid + whole.shape), "coefs_paths_", "Try fewer settings.")
@@ -236,7 +238,9 @@ random_state
 
         labels = self.classes_[-len(self.coef_) :]
         self.C_ = np.full(len(labels), C)
-        self.l1_ratio_ = np.full(len(labels), ratio if self._has_ratios() or not self.refit else None)
+        self.l1_ratio_ = np.full(
+            len(labels), ratio if self._has_ratios() or not self.refit else None
+        )
         self.scores_ = {label: by_C(paths.scores).copy() for label in labels}
         self.coefs_paths_ = dict(zip(labels, np.moveaxis(by_C(paths.weights), -2, 0), strict=True))
         self.n_iter_ = by_C(paths.iterations)[None]

@@ -33,7 +33,10 @@ class Secants:
     def __init__(self, size: int) -> None:
         slots = 20 if size < 20_000 else 10 if size < 200_000 else 5
         self._steps, self._changes = np.empty((2, slots, size))
-        self._inverse, (self._diagonal, self._along) = np.zeros((slots, slots)), np.zeros((2, slots))
+        self._inverse, (self._diagonal, self._along) = (
+            np.zeros((slots, slots)),
+            np.zeros((2, slots)),
+        )
         self._count, self._scale = 0, 1.0
 
     def clear(self) -> None:
@@ -44,7 +47,10 @@ class Secants:
         slot = self._count % len(self._steps)
         step = np.subtract(new.theta.ravel(), old.theta.ravel(), out=self._steps[slot])
         change = np.subtract(new.gradient.ravel(), old.gradient.ravel(), out=self._changes[slot])
-        bend, modelled = step @ change, np.vdot(change, model.solve(change.reshape(old.theta.shape)))
+        bend, modelled = (
+            step @ change,
+            np.vdot(change, model.solve(change.reshape(old.theta.shape))),
+        )
         if not (bend > 1e-300 and modelled > 1e-300):
             self.clear()
             return
