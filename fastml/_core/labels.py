@@ -16,6 +16,7 @@ _SLOTS = 1 << 12
 # Up to this many rows, sorting them costs less than setting up a table.
 _FEW_ROWS = 256
 _MOST_KINDS = 1 << 22
+_CODED_TYPES = ("str", "large_string", "categor", "enum")
 
 
 class Coding(NamedTuple):
@@ -36,10 +37,9 @@ class Coding(NamedTuple):
 
 def code_labels(labels: Data, name: str = "y") -> Coding:
     """Read a vector, or a pandas or Polars series, of sortable labels with none missing."""
-    if not isinstance(labels, np.ndarray):
-        if grouped := _group_series(labels):
-            return _coding(*grouped, name)
-        labels = np.asarray(labels)
+    if is_coded_series(labels):
+        return _coding(*_group_series(labels), name)
+    labels = np.asarray(labels)
     if labels.dtype.kind == "T":
         labels = labels.astype(object)
     if len(labels) > _FEW_ROWS:
@@ -61,21 +61,26 @@ def code_labels(labels: Data, name: str = "y") -> Coding:
 
 def is_coded_series(labels: Data) -> bool:
     """Whether this is a series of text or categories, which is slow to turn into an array."""
-    return (hasattr(labels, "factorize") or hasattr(labels, "replace_strict")) and str(
-        labels.dtype
-    ).lower().startswith(("str", "large_string", "categor", "enum"))
+    is_series = hasattr(labels, "factorize") or hasattr(labels, "replace_strict")
+    return is_series and str(labels.dtype).lower().startswith(_CODED_TYPES) and len(labels) > 0
 
 
-def _group_series(series: Data) -> tuple[Array, Array] | None:
+def label_array(labels: Data) -> Array:
+    """``np.asarray(labels)``, without making a new string for each row of a series."""
+    if not is_coded_series(labels):
+        return np.asarray(labels)
+    examples, keys = _group_series(labels)
+    return examples.take(keys)
+
+
+def _group_series(series: Data) -> tuple[Array, Array]:
     """Examples of a series' labels and each row's position among them, found by its own library."""
-    if not is_coded_series(series):
-        return None
     if hasattr(series, "factorize"):
         keys, examples = series.factorize(use_na_sentinel=False)
         return np.asarray(examples), keys
     examples = series.unique()
     keys = series.replace_strict(examples, np.arange(len(examples), dtype=np.intc))
-    return np.array(examples.to_list(), object), keys.to_numpy()
+    return np.asarray(examples), keys.to_numpy()
 
 
 def _padded(codes: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data
-from fastml._core.labels import code_labels, is_continuous
+from fastml._core.labels import code_labels, is_continuous, label_array
 
 
 def _require_length(values: Array, name: str, n_rows: int) -> None:
@@ -50,7 +50,7 @@ def as_targets(y: Data, n_rows: int, name: str = "y") -> Array:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
     if sparse.issparse(y):
         raise TypeError(f"Sparse {name} is not supported. Pass {name}.toarray().")
-    y = np.asarray(y)
+    y = label_array(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"{name} must be a vector or a matrix. Got shape {y.shape}.")
     _require_length(y, name, n_rows)

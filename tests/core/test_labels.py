@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastml._core.targets import encode_classes, encode_labels
+from fastml._core.targets import as_targets, encode_classes, encode_labels
 
 WORDS = ["oak", "ash", "", "élm", "oak tree", "a" * 21]
 KINDS = {
@@ -71,6 +71,8 @@ def test_a_series_is_read_by_its_values(kind):
     classes, codes = encode_labels(SERIES[kind](WORDS * 3))
     assert classes.tolist() == sorted(WORDS)
     assert classes[codes].tolist() == WORDS * 3
+    series = SERIES[kind](WORDS * 3)
+    assert_array_equal(as_targets(series, len(series)), np.asarray(series), strict=True)
     with pytest.raises(ValueError, match="missing"):
         encode_labels(SERIES[kind]([*WORDS, None]))
 
