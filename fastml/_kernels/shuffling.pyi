@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def shuffle(order: Array, seed: int, round: int) -> None: ...

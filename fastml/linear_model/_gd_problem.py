@@ -1,0 +1,140 @@
+"""The cost that gradient descent minimises, and the passes over the rows that serve it.
+
+With m the rows' total weight, the cost is (sum of weighted losses + alpha |w|^2 / 2) / m. `theta`
+has a row for each column of X and then one of intercepts, and a column for each output.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._core.arrays import Array, row_range
+from fastml._core.columns import column_moments
+from fastml._core.losses import Loss
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.descent import Batches, Totals
+from fastml._kernels.shuffling import shuffle
+from fastml.linear_model._descent_inputs import Rows, drawn_rows
+
+# The kernels' sums and the line search's points.
+_COPIES_OF_THETA = 16
+_BLOCK_VALUES = 1 << 18
+
+
+def inner(a: Array, b: Array) -> float:
+    """Not by BLAS, whose sums depend on its thread count."""
+    return float(np.einsum("ij,ij->", a, b))
+
+
+class Point(NamedTuple):
+    theta: Array
+    cost: float
+    gradient: Array
+
+
+class Scaling(NamedTuple):
+    """Steps are taken as if `centre` were subtracted from X, and each row of theta has its rate."""
+
+    centre: Array
+    rates: Array
+
+    def step(self, gradient: Array) -> Array:
+        step = gradient.copy()
+        step[:-1] -= self.centre[:, None] * gradient[-1]
+        step *= self.rates[:, None]
+        step[-1] -= np.einsum("j,jk->k", self.centre, step[:-1])
+        return step
+
+
+class Problem:
+    """`batch_size` becomes None if one batch would hold every row."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        loss: Loss,
+        outputs: int,
+        alpha: float,
+        fit_intercept: bool,
+        batch_size: int | None,
+    ) -> None:
+        X, self._rows, self._loss, self._outputs = rows.X, rows, loss, outputs
+        self._fit_intercept = fit_intercept
+        self.n_rows = len(rows.y) if rows.weights is None else np.count_nonzero(rows.weights)
+        self.batch_size = int(batch_size) if batch_size and batch_size < self.n_rows else None
+        self._total = len(rows.y) if rows.weights is None else float(rows.weights.sum())
+        self._penalty = alpha / self._total
+        # A softmax's Hessian is at most 1/2. The user's loss is taken to be like the square.
+        self._curvature = 0.5 if outputs > 1 else loss.curvature or 1.0
+        # Whether a batch stores so few of the columns that its step should skip the rest.
+        self._lazy = bool(self.batch_size and 8 * self.batch_size * X.size < np.prod(X.shape))
+        require_memory(
+            8 * _COPIES_OF_THETA * X.shape[1] * outputs, "The weights", "Use fewer columns."
+        )
+        threads = 1 if loss.in_python else threads_for((X.size + 8 * len(rows.y)) * outputs)
+        self._totals = Totals(*rows, loss, outputs, threads)
+
+    def at(self, theta: Array) -> Point:
+        total, gradient = self._totals.evaluate(theta)
+        self._loss.check()
+        gradient /= self._total
+        cost = total / self._total
+        if self._penalty:
+            cost += self._penalty / 2 * inner(theta[:-1], theta[:-1])
+            gradient[:-1] += self._penalty * theta[:-1]
+        if not self._fit_intercept:
+            gradient[-1] = 0
+        return Point(theta, cost, gradient)
+
+    def no_scaling(self) -> Scaling:
+        width = self._rows.X.shape[1]
+        return Scaling(np.zeros(width), np.append(np.ones(width), self._fit_intercept))
+
+    def standard_scaling(self) -> Scaling:
+        """Centre the columns where that is free, and give each a curvature of at most 1."""
+        moments = column_moments(self._rows.X, self._rows.weights)
+        centre = moments.mean * (self._fit_intercept and not self._lazy)
+        spread = self._curvature * (moments.variance + (moments.mean - centre) ** 2)
+        rates = np.zeros(len(centre) + 1)
+        np.divide(1, spread + self._penalty, out=rates[:-1], where=spread > np.finfo(float).tiny)
+        rates[-1] = self._fit_intercept / self._curvature
+        return Scaling(centre, rates)
+
+    def safe_rate(self) -> float:
+        """One over a bound on the curvature of any step's cost, without scaling."""
+        X, _, weights = self._rows
+        blocks = range(0, X.shape[0], step := 1 + _BLOCK_VALUES * X.shape[0] // max(X.size, 1))
+        floats = (row_range(X, start, start + step).astype(np.float64) for start in blocks)
+        norms = np.concatenate([(block * block).sum(axis=1) for block in floats])
+        norms += self._fit_intercept
+        norms *= (1 if weights is None else weights) * self.n_rows / self._total
+        bound = norms.sum() / self.n_rows + (
+            norms.max() / self.batch_size if self.batch_size else 0
+        )
+        return float(1 / (self._curvature * bound + self._penalty))
+
+    def epochs(self, scaling: Scaling, seed: int) -> Callable[[Array, float], Array]:
+        """``epoch(theta, rate)``: where a step on each batch leads, in a new order at each call."""
+        assert self.batch_size
+        # A short last batch is divided by the full size too, so that its rows count no more.
+        share = self.batch_size * self._total / self.n_rows
+        penalty = self._penalty * share
+        batches = Batches(
+            *self._rows,
+            self._loss,
+            self._outputs,
+            self.batch_size,
+            penalty,
+            scaling.centre,
+            self._lazy,
+        )
+        order, rounds = drawn_rows(len(self._rows.y), self._rows.weights), itertools.count()
+
+        def epoch(theta: Array, rate: float) -> Array:
+            shuffle(order, seed, next(rounds))
+            return batches.run_epoch(theta, order, scaling.rates * (rate / share))
+
+        return epoch
