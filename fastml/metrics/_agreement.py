@@ -120,7 +120,7 @@ def confusion_matrix(
         warnings.warn(message, UserWarning, stacklevel=2)
     whole = normalize is None and (weights is None or np.asarray(sample_weight).dtype.kind in "iub")
     require_memory(8 * size**2, f"A confusion matrix of {size:,} classes", "Choose some labels.")
-    matrix = np.zeros((size, size), np.int64 if whole else np.float64)
+    matrix: Array = np.zeros((size, size), np.int64 if whole else np.float64)
     np.add.at(matrix.ravel(), cells.left * size + cells.right, cells.weight.astype(matrix.dtype))
     if normalize is not None:
         sums = matrix.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
