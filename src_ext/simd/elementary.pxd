@@ -12,11 +12,11 @@ cdef inline vd _cubic(vd x, vd square, double a, double b, double c, double d) n
     return d_madd(d_madd(d_splat(d), x, d_splat(c)), square, d_madd(d_splat(b), x, d_splat(a)))
 
 
-cdef inline vd d_exp(vd x) noexcept nogil:
-    """Zero below -707, so that no result is denormal. Infinity and NaN are passed on."""
-    # x = n log(2) + r, with |r| <= log(2) / 2. The first part of log(2) has 32 bits.
+cdef inline vd _exp_series(vd x, vd* whole, vd* rest) noexcept nogil:
+    """Split x into n log(2) + r, with |r| <= log(2) / 2, and return (exp(r) - 1) / r."""
     cdef vd rounder = d_splat(6755399441055744.0), bounded = d_min(d_splat(710), x)
     cdef vd n = d_madd(bounded, d_splat(M_LOG2E), rounder) - rounder
+    # The first part of log(2) has 32 bits.
     cdef vd r = d_madd(n, d_splat(-0.6931471803691238), bounded)
     r = d_madd(n, d_splat(-1.9082149292705877e-10), r)
     cdef vd r2 = r * r
@@ -24,8 +24,24 @@ cdef inline vd d_exp(vd x) noexcept nogil:
     cdef vd low = _cubic(r, r2, 1, 1. / 2, 1. / 6, 1. / 24)
     cdef vd middle = _cubic(r, r2, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320)
     cdef vd high = _cubic(r, r2, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600)
-    cdef vd twice = d_madd(d_madd(high, r4 * r4, d_madd(middle, r4, low)), r + r, d_splat(2))
+    whole[0], rest[0] = n, r
+    return d_madd(high, r4 * r4, d_madd(middle, r4, low))
+
+
+cdef inline vd d_exp(vd x) noexcept nogil:
+    """Zero below -707, so that no result is denormal. Infinity and NaN are passed on."""
+    cdef vd n, r
+    cdef vd series = _exp_series(x, &n, &r)
+    cdef vd twice = d_madd(series, r + r, d_splat(2))
     return d_if_less(x, d_splat(-707), d_splat(0), twice * d_power_of_two(n - d_splat(1)))
+
+
+cdef inline vd d_expm1(vd x) noexcept nogil:
+    """exp(x) - 1, within eight units in the last place."""
+    cdef vd n, r
+    cdef vd series = _exp_series(d_if_less(x, d_splat(-40), d_splat(-40), x), &n, &r)
+    cdef vd half = d_power_of_two(n - d_splat(1))
+    return d_splat(2) * d_madd(series * r, half, half - d_splat(0.5))
 
 
 cdef inline vd _log_of_parts(vd exponent, vd excess) noexcept nogil:
