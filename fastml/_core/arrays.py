@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array
 
 from fastml._core.memory import require_memory
@@ -69,6 +70,11 @@ def _canonical(X: Matrix, name: str) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def csr_class() -> Any:
+    """The class of sparse results, which scikit-learn's configuration chooses."""
+    return sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
 
 
 def precision_of(*matrices: Matrix) -> type[np.floating]:

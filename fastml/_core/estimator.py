@@ -57,10 +57,13 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
-    def _start_fit(self, X: Data) -> Matrix:
-        """Forget any earlier fit, and record the width and column names of X."""
+    def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
             delattr(self, name)
+
+    def _start_fit(self, X: Data) -> Matrix:
+        """Forget any earlier fit, and record the width and column names of X."""
+        self._forget_fit()
         matrix = as_matrix(X)
         if matrix is not X:
             validate_data(self, X, skip_check_array=True, ensure_2d=False)
@@ -73,12 +76,15 @@ class Estimator(BaseEstimator):
         if not is_plain(X) or "feature_names_in_" in self.__dict__:
             self._check_names(X)
             X = as_matrix(X)
-        if X.shape[1] != self.n_features_in_:
+        self._check_width(X.shape[1])
+        return X
+
+    def _check_width(self, width: int) -> None:
+        if width != self.n_features_in_:
             raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return X
 
     def _check_names(self, X: Data) -> None:
         fitted = getattr(self, "feature_names_in_", None)

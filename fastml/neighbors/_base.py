@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, row_range
+from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, row_range
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
@@ -24,9 +22,8 @@ _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
 def as_graph(offsets: Array, indices: Array, distances: Array, mode: str, n_rows: int) -> Matrix:
-    kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
     values = distances if mode == "distance" else np.ones(len(indices))
-    return kind((values, indices, offsets), shape=(len(offsets) - 1, n_rows))
+    return csr_class()((values, indices, offsets), shape=(len(offsets) - 1, n_rows))
 
 
 class NeighborsModel(Estimator):
