@@ -1,16 +1,19 @@
 """Classical machine learning with scikit-learn's interface, on vectorised, threaded kernels."""
 
 import importlib
+import sys
 from typing import Any
 
 from fastml._core.config import config_context, set_config
-from fastml._core.namespaces import refuse_missing
+from fastml._core.namespaces import MissingFamilies, refuse_missing
 from fastml._core.report import show_config
 
 __version__ = "0.1.0"
 __all__ = ["__version__", "config_context", "set_config", "show_config"]
 
 _FAMILIES = ("cluster", "linear_model", "metrics", "model_selection", "neighbors", "preprocessing")
+
+sys.meta_path.append(MissingFamilies())
 
 
 def __getattr__(name: str) -> Any:

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 _KEPT = 64
+# Numba reads a larger array, or a strided one, where it lies, and so sees changes to it.
+_MOST_FROZEN_BYTES = 10**6
 
 
 class CompilationError(Exception):
@@ -45,6 +47,10 @@ class _Identity:
 
 def _snapshot(value: Any, function: FunctionType, path: tuple[int, ...] = ()) -> Any:
     """A key that changes when anything that Numba would freeze of `value` does."""
+    if isinstance(value, np.ndarray) and (
+        value.nbytes > _MOST_FROZEN_BYTES or not value.flags.forc
+    ):
+        return _Identity(value), value.ctypes.data, value.dtype, value.shape, value.strides
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, (int, float, complex, str, bytes)):
@@ -107,8 +113,7 @@ def _compile(request: _Request) -> Any:
     """The compiled function, or the reason why there is none."""
     import numba
 
-    # Large arrays are compiled in by address, so they must be copies that stay alive.
-    extra = tuple(each.copy() if isinstance(each, np.ndarray) else each for each in request.extra)
+    extra = request.extra
     try:
         with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
             jitted = _jit(request.function)

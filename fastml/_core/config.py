@@ -26,7 +26,10 @@ def setting(name: str) -> Any:
 
 
 def set_config(
-    *, threads: int | Literal["auto"] | None = None, progress: bool | Literal["auto"] | None = None
+    *,
+    threads: int | Literal["auto"] | None = None,
+    progress: bool | Literal["auto"] | None = None,
+    **scikit_learn: Any,
 ) -> None:
     """Change settings for the whole process, or for the enclosing `config_context`.
 
@@ -38,6 +41,8 @@ def set_config(
     progress : bool or "auto", optional
         Whether a call that lasts over two seconds shows a bar. "auto", the default, shows one on
         a terminal or in a notebook. None changes nothing.
+    **scikit_learn
+        Passed to ``sklearn.set_config``: ``transform_output``, for one.
 
     Examples
     --------
@@ -49,18 +54,25 @@ def set_config(
     changes = {name: value for name, value in given.items() if value is not None}
     for name, value in changes.items():
         _RULES[name].check(value, name, "set_config")
+    if scikit_learn:
+        import sklearn
+
+        sklearn.set_config(**scikit_learn)
     _settings.get().update(changes)
 
 
 @contextmanager
 def config_context(
-    *, threads: int | Literal["auto"] | None = None, progress: bool | Literal["auto"] | None = None
+    *,
+    threads: int | Literal["auto"] | None = None,
+    progress: bool | Literal["auto"] | None = None,
+    **scikit_learn: Any,
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for the calling thread alone.
 
     Parameters
     ----------
-    threads, progress
+    threads, progress, **scikit_learn
         As for `set_config`.
 
     Examples
@@ -69,9 +81,12 @@ def config_context(
     >>> with fastml.config_context(threads=1, progress=False):
     ...     model = fastml.cluster.KMeans(2).fit([[0], [1], [9]])
     """
+    import sklearn
+
     token = _settings.set(dict(_settings.get()))
     try:
         set_config(threads=threads, progress=progress)
-        yield
+        with sklearn.config_context(**scikit_learn):
+            yield
     finally:
         _settings.reset(token)

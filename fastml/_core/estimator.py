@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastml._core.arrays import Data, Matrix, as_matrix, is_plain
-from fastml._core.rules import Rule, check_parameters
+from fastml._core.rules import Rule
 
 STATE_VERSION = 1
 
@@ -21,22 +21,28 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def fitting(method: _Method) -> _Method:
-    """Check the parameters before ``fit`` or ``partial_fit``, and undo it unless it succeeds.
+    """Check the parameters, and run ``fit`` or ``partial_fit`` on a draft of the estimator.
 
-    The method must replace fitted arrays, never write into them.
+    The estimator takes the draft's state only on success. So the method must replace fitted
+    arrays, never write into them.
     """
     managed = with_callbacks(method)
 
     @functools.wraps(method)
     def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        before = self.__dict__
-        check_parameters(type(self).__name__, before, self._rules)
-        try:
-            self.__dict__ = dict(before)
-            return managed(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        for name, rule in self._rules.items():
+            rule.check(getattr(self, name), name, type(self).__name__)
+        before, draft = self.__dict__, object.__new__(type(self))
+        draft.__dict__ = dict(before)
+        result = managed(draft, *args, **kwargs)
+        draft._learned = tuple(
+            name
+            for name, value in vars(draft).items()
+            if name.endswith("_")
+            and (name in self._learned or name not in before or before[name] is not value)
+        )
+        self.__dict__ = draft.__dict__
+        return self if result is draft else result
 
     return cast(_Method, all_or_nothing)
 
@@ -45,6 +51,8 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     # Attributes that are left out of the saved state, because they can be made again from it.
     _caches: ClassVar[tuple[str, ...]] = ()
+    # What our own fits have set, unlike the attributes that a user's subclass adds.
+    _learned: tuple[str, ...] = ()
 
     n_features_in_: int
 
@@ -58,8 +66,8 @@ class Estimator(BaseEstimator):
             )
 
     def _forget_fit(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") or name in self._caches]:
-            delattr(self, name)
+        for name in (*self._learned, *self._caches):
+            self.__dict__.pop(name, None)
 
     def _start_fit(self, X: Data) -> Matrix:
         """Forget any earlier fit, and record the width and column names of X."""
@@ -108,7 +116,7 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if (version := state.pop("_state_version")) > STATE_VERSION:
+        if (version := state.pop("_state_version", STATE_VERSION)) > STATE_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {version} by a newer fastml, and "
                 f"this one reads formats up to {STATE_VERSION}. Upgrade fastml."

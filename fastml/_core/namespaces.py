@@ -2,6 +2,8 @@
 
 import importlib
 from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -19,8 +21,9 @@ def pass_through(module: str, own: list[str]) -> tuple[Callable[[str], Any], lis
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return getattr(theirs, name)
 
+    public = {name for name in vars(theirs) if not name.startswith("_")}
     # scikit-learn lists its experimental names before they are enabled.
-    return find, sorted({*own, *set(getattr(theirs, "__all__", ())).intersection(vars(theirs))})
+    return find, sorted({*own, *public.intersection(getattr(theirs, "__all__", public))})
 
 
 def refuse_missing(module: str, name: str) -> NoReturn:
@@ -30,3 +33,20 @@ def refuse_missing(module: str, name: str) -> NoReturn:
             f"fastml has no {name}. Use scikit-learn's: from {theirs.__name__} import {name}"
         )
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+class MissingFamilies(MetaPathFinder, Loader):
+    """The last import finder asked. It turns ``import fastml.svm`` into a helpful error."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        package, _, family = name.partition(".")
+        if package == "fastml" and family in _counterpart(package).__all__:
+            return ModuleSpec(name, self)
+        return None
+
+    def exec_module(self, module: ModuleType) -> NoReturn:
+        name = module.__name__
+        theirs = name.replace("fastml", "sklearn", 1)
+        raise ModuleNotFoundError(
+            f"There is no {name}. Use scikit-learn's: from {theirs} import ...", name=name
+        )

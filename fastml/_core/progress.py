@@ -15,7 +15,9 @@ def _is_wanted() -> bool:
     if sys.stderr is None or (wanted := setting("progress")) != "auto":
         return sys.stderr is not None and bool(wanted)
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    return (in_notebook or sys.stderr.isatty()) and not in_worker()
+    # A redirection to a logger often has only write and flush.
+    on_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    return (in_notebook or on_terminal) and not in_worker()
 
 
 class Progress:

@@ -1,5 +1,6 @@
 """The metrics that the kernels compute: a sum, or a maximum, of one term for each column."""
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
@@ -7,12 +8,14 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered, row_range
+from fastml._core.arrays import Array, Matrix, c_ordered, row_range
 from fastml._distance.space import Space, require_dense
 from fastml._kernels import dense, sparse
+from fastml._kernels.magnitude import largest_magnitude
 
 # Packing the rows for `dense.fill_tiles` is repaid from this many queries.
 _FEW_QUERIES = 6
+_CHUNK_SIZE = 1 << 16
 
 
 class Term(IntEnum):
@@ -25,6 +28,10 @@ class Term(IntEnum):
     UNEQUAL = 4
     PRODUCT = 5
     PRESENT_SQUARE = 6
+
+
+# The exponent of `Term.POWER`, then each column's weight. Other terms read neither.
+NO_POWER = np.zeros(1)
 
 
 def square_root(reduced: Array) -> Array:
@@ -40,7 +47,7 @@ class CompiledSpace(Space):
         term: Term,
         finish: Callable[[Array], Array] | None = None,
         *,
-        power: float = 0.0,
+        power: Array = NO_POWER,
         coordinates: Callable[[Array], Array] | None = None,
     ) -> None:
         self.term, self.power, self._finish, self._coordinates = term, power, finish, coordinates
@@ -49,7 +56,11 @@ class CompiledSpace(Space):
     def convert(self, Q: Matrix) -> Matrix:
         if self._coordinates is None:
             return Q
-        return np.ascontiguousarray(self._coordinates(require_dense(Q)))
+        step = 1 + _CHUNK_SIZE // require_dense(Q).shape[1]
+        converted = np.empty((len(Q), self._coordinates(Q[:1]).shape[1]))
+        for start in range(0, len(Q), step):
+            converted[start : start + step] = self._coordinates(Q[start : start + step])
+        return converted
 
     def finish(self, reduced: Array) -> Array:
         return reduced if self._finish is None else self._finish(reduced)
@@ -57,28 +68,28 @@ class CompiledSpace(Space):
     @cached_property
     def _norms(self) -> Array:
         norms = np.empty(self.count)
-        sparse.fill_norms(self.rows, self.term, self.power, norms)
+        sparse.fill_norms(self.rows, self.term, self.power[0], norms)
         return norms
 
     @cached_property
     def _by_column(self) -> Matrix:
         if isinstance(self.rows, np.ndarray):
-            return as_doubles(c_ordered(self.rows.T))
+            return c_ordered(self.rows.T, np.float64)
         by_column = self.rows.T.tocsr()
         by_column.indptr = by_column.indptr.astype(np.intp)
         return by_column
 
     def _run(self, Q: Matrix, start: int, out: Array, root: bool, threads: int) -> None:
-        metric = self.term, self.power, root
         if self.needs_whole_rows(Q):
             Q = csr_array(Q) if isinstance(Q, np.ndarray) else Q
             # Dense rows are worth transposing only if the queries read most of them.
             in_place = isinstance(self.rows, np.ndarray) and Q.size < Q.shape[1]
             by_column = None if in_place else self._by_column
+            metric = self.term, self.power[0], root
             sparse.fill_block(Q, self.rows, by_column, self._norms, out, *metric, threads)
         else:
             rows = row_range(self.rows, start, start + out.shape[1])
-            dense.fill_tiles(Q, rows, out, *metric, threads)
+            dense.fill_tiles(Q, rows, out, self.term, self.power, root, threads)
 
     def _has_pair_kernel(self, Q: Matrix) -> bool:
         return self.term in (Term.SQUARE, Term.PRODUCT) and not self.needs_whole_rows(Q)
@@ -109,3 +120,26 @@ class CompiledSpace(Space):
         out = np.empty((Q.shape[0], self.count), dtype)
         self.fill_distances(Q, 0, out, threads)
         return out
+
+
+class PowerSpace(CompiledSpace):
+    """A Minkowski metric with any power, and with or without a weight for each column."""
+
+    def __init__(self, X: Matrix, p: float, weights: Array | None) -> None:
+        self._weighted = weights is not None
+        power = np.append(p, np.ones(X.shape[1]) if weights is None else weights)
+        # The magnitude of a value, in bits, past which the sum of powers could overflow.
+        self._most_bits = (980 - math.log2(max(power[1:].max(), 1))) / p - 1
+        super().__init__(X, Term.POWER, power=power, finish=self._root)
+
+    def _root(self, reduced: Array) -> Array:
+        p = self.power[0]
+        return square_root(reduced) if p == 2 else np.power(reduced, 1 / p, out=reduced)
+
+    def convert(self, Q: Matrix) -> Matrix:
+        if math.frexp(largest := largest_magnitude(Q, 1))[1] > self._most_bits:
+            raise ValueError(
+                f"A value of {largest:.3g} overflows when it is raised to the power "
+                f"p={self.power[0]:g} and weighted. Rescale the data, or lower p."
+            )
+        return require_dense(Q) if self._weighted else Q

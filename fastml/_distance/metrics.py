@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.rules import FUNCTION, POSITIVE, ParameterError, one_of
 from fastml._core.threads import serial_blas
-from fastml._distance.compiled import CompiledSpace, Term, square_root
+from fastml._distance.compiled import CompiledSpace, PowerSpace, Term, square_root
 from fastml._distance.function import FunctionSpace
 from fastml._distance.space import Space, require_dense
 from fastml._distance.special import (
@@ -32,45 +32,27 @@ def _per_column(values: Data, name: str, shape: tuple[int, ...]) -> Array:
     return values
 
 
-def _mapped(X: Matrix, factors: Array) -> Callable[[Array], Array]:
-    """Scale or mix the columns. Subtracting a row first keeps the precision of large offsets."""
-    origin = as_doubles(X[:1])
-
-    def coordinates(Q: Array) -> Array:
-        if factors.ndim == 1:
-            offsets = Q - origin
-            return np.multiply(offsets, factors, out=offsets)
-        with serial_blas():
-            return (Q - origin) @ factors
-
-    return coordinates
-
-
-def _euclidean(X: Matrix, squared: bool = False) -> Space:
+def _euclidean(
+    X: Matrix, squared: bool = False, X_norm_squared: Data = None, Y_norm_squared: Data = None
+) -> Space:
+    """The norms only save scikit-learn some work."""
     return CompiledSpace(X, Term.SQUARE, None if squared else square_root)
 
 
 def _minkowski(X: Matrix, p: float = 2, w: Data = None) -> Space:
     POSITIVE.check(p, "p", "the Minkowski metric")
-    scales, coordinates = np.ones(1), None
-    if w is not None:
-        if (w := _per_column(w, "w", X.shape[1:])).min() < 0:
-            raise ValueError("The metric's weights 'w' must not be negative.")
-        scales = np.where(w > 0, w ** (1 / p), 0.0)
-        coordinates = _mapped(X, scales)
-    if p in (1, 2, math.inf):
-        term = {1: Term.ABSOLUTE, 2: Term.SQUARE, math.inf: Term.MAXIMUM}[p]
-        return CompiledSpace(X, term, square_root if p == 2 else None, coordinates=coordinates)
+    if w is not None and (w := _per_column(w, "w", X.shape[1:])).min() < 0:
+        raise ValueError("The metric's weights 'w' must not be negative.")
+    if p == math.inf:
+        return CompiledSpace(
+            X, Term.MAXIMUM, coordinates=None if w is None else lambda Q: Q * (w > 0)
+        )
+    if w is None and p in (1, 2):
+        return CompiledSpace(X, Term.ABSOLUTE) if p == 1 else _euclidean(X)
     # Gaps from 2^-60 to 2^60 times the data's magnitude must survive being raised to the power.
-    if p * (abs(math.frexp(largest_magnitude(X, 1))[1]) + 60) > 1000:
-        return SteepMinkowskiSpace(X, p, scales)
-    return CompiledSpace(
-        X,
-        Term.POWER,
-        lambda reduced: np.power(reduced, 1 / p, out=reduced),
-        power=p,
-        coordinates=coordinates,
-    )
+    if p > 2 and p * (abs(math.frexp(largest_magnitude(X, 1))[1]) + 60) > 960:
+        return SteepMinkowskiSpace(X, p, np.ones(1) if w is None else w ** (1 / p))
+    return PowerSpace(X, p, w)
 
 
 def _fixed_power(p: float, X: Matrix, w: Data = None) -> Space:
@@ -86,30 +68,45 @@ def _standardised(X: Matrix, V: Data = None) -> Space:
         V = require_dense(X).var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
     if (V := _per_column(V, "V", X.shape[1:])).min() <= 0:
         raise ValueError("seuclidean needs variances 'V' above 0. Drop the constant columns.")
-    return CompiledSpace(X, Term.SQUARE, square_root, coordinates=_mapped(X, V**-0.5))
+    return PowerSpace(X, 2, 1 / V)
+
+
+_INDEFINITE = "mahalanobis needs a positive definite covariance. Drop dependent columns."
+
+
+def _square_root_of(VI: Array) -> Array:
+    """A matrix F with F F' = VI."""
+    diagonal = np.abs(VI.diagonal())
+    # A unit diagonal keeps the precision of columns of very different scales. It also magnifies
+    # the noise that a pseudo-inverse has for a constant column, which shows as a negative value.
+    for scales, noise in (np.sqrt(diagonal) + (diagonal == 0), 1e-10), (np.ones(len(VI)), 1e-6):
+        values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
+        if values[0] >= -noise * values[-1]:
+            return scales[:, None] * vectors * np.sqrt(values.clip(0))
+    raise ValueError(_INDEFINITE)
 
 
 def _mahalanobis(X: Matrix, VI: Data = None, V: Data = None) -> Space:
-    shape = X.shape[1:] * 2
-    problem = "mahalanobis needs a positive definite covariance. Drop dependent columns."
+    shape, X = X.shape[1:] * 2, require_dense(X)
+    if VI is None and V is None and X.shape[0] <= X.shape[1]:
+        raise ValueError(_INDEFINITE)
     with serial_blas():
-        if VI is None:
-            if V is None and X.shape[0] <= X.shape[1]:
-                raise ValueError(problem)
-            V = np.atleast_2d(np.cov(require_dense(X).T)) if V is None else V
-            try:
-                factors = np.linalg.inv(np.linalg.cholesky(_per_column(V, "V", shape))).T
-            except np.linalg.LinAlgError as error:
-                raise ValueError(problem) from error
+        if VI is not None:
+            factors = _square_root_of(_per_column(VI, "VI", shape))
         else:
-            VI = _per_column(VI, "VI", shape)
-            # With a unit diagonal, columns of very different scales keep their precision.
-            scales = np.sqrt(np.abs(VI.diagonal())) + (VI.diagonal() == 0)
-            values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
-            if values[0] < -1e-6 * values[-1]:
-                raise ValueError(problem)
-            factors = scales[:, None] * vectors * np.sqrt(values.clip(0))
-    return CompiledSpace(X, Term.SQUARE, square_root, coordinates=_mapped(X, factors))
+            V = _per_column(np.atleast_2d(np.cov(X.T)) if V is None else V, "V", shape)
+            try:
+                factors = np.linalg.inv(np.linalg.cholesky(V)).T
+            except np.linalg.LinAlgError as error:
+                raise ValueError(_INDEFINITE) from error
+    # Subtracting a typical row first keeps the precision of large offsets.
+    origin = np.quantile(X[:: 1 + len(X) // 256], 0.5, axis=0, method="lower").astype(np.float64)
+
+    def whitened(Q: Array) -> Array:
+        with serial_blas():
+            return (Q - origin) @ factors
+
+    return CompiledSpace(X, Term.SQUARE, square_root, coordinates=whitened)
 
 
 def _centred(Q: Array) -> Array:

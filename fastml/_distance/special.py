@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.threads import serial_blas
-from fastml._distance.compiled import Term, square_root
+from fastml._distance.compiled import NO_POWER, Term, square_root
 from fastml._distance.space import Space, require_dense
 from fastml._kernels import dense
 
@@ -51,7 +51,7 @@ class BooleanSpace(_DenseSpace):
         return (super().convert(Q) != 0).astype(np.float32)
 
     def _measure(self, Q: Array, rows: Array, out: Array, threads: int) -> None:
-        dense.fill_tiles(Q, rows, out, Term.ABSOLUTE, 0, False, threads)
+        dense.fill_tiles(Q, rows, out, Term.ABSOLUTE, NO_POWER, False, threads)
         sizes = rows.sum(axis=1, dtype=np.float64)
         step = 1 + (1 << 13) // len(rows)  # so that the temporaries stay in cache
         for first in range(0, len(Q), step):
@@ -111,7 +111,7 @@ class NanEuclideanSpace(_DenseSpace):
         return Q if np.isnan(self._missing) else np.where(self._missing == Q, np.nan, Q)
 
     def _measure(self, Q: Array, rows: Array, out: Array, threads: int) -> None:
-        dense.fill_tiles(Q, rows, out, Term.PRESENT_SQUARE, 0, False, threads)
+        dense.fill_tiles(Q, rows, out, Term.PRESENT_SQUARE, NO_POWER, False, threads)
         with serial_blas(), np.errstate(invalid="ignore"):
             shared = np.isfinite(Q).astype(np.float32) @ np.isfinite(rows).astype(np.float32).T
             out *= Q.shape[1]

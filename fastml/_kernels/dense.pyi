@@ -3,6 +3,6 @@ from fastml._core.arrays import Array
 NARROW_WIDTH: int
 
 def fill_tiles(
-    Q: Array, X: Array, out: Array, term: int, power: float, root: bool, threads: int
+    Q: Array, X: Array, out: Array, term: int, power: Array, root: bool, threads: int
 ) -> None: ...
 def fill_pairs(Q: Array, X: Array, out: Array, cosine: bool, threads: int) -> None: ...

@@ -6,7 +6,7 @@ def search(
     Q: Array,
     order: Array,
     term: int,
-    power: float,
+    power: Array,
     matches: Matches,
     threads: int,
 ) -> int: ...

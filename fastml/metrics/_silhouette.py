@@ -93,6 +93,7 @@ def silhouette_samples(
     """
     X, labels = _read(X, labels, metric)
     N_JOBS.check(n_jobs := kwds.pop("n_jobs", None), "n_jobs", "the silhouette")
+    kwds.pop("working_memory", None)  # scikit-learn's block size, which changes no result
     n, codes = len(labels), encode_labels(labels, "labels")[1]
     sizes = np.bincount(codes)
     if not 1 < len(sizes) < n:

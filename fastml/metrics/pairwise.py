@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastml._core.arrays import Array, Data, as_floats, as_matrix, precision_of
 from fastml._core.memory import require_memory
@@ -14,7 +15,7 @@ from fastml._distance.function import FunctionSpace
 from fastml._distance.metrics import METRIC, make_space
 from fastml._distance.special import require_distances
 
-__getattr__, _ = pass_through(__name__, [])
+__getattr__, __all__ = pass_through(__name__, [])
 
 _RULES = {"metric": METRIC, "n_jobs": N_JOBS, "ensure_all_finite": BOOLEAN | one_of("allow-nan")}
 
@@ -61,8 +62,8 @@ def pairwise_distances(
     check_parameters("pairwise_distances", locals(), _RULES)
     alone = Y is None or Y is X
     if callable(metric) and _holds_objects(X):
-        others = X if alone else Y
-        return np.array([[metric(a, b, **kwds) for b in others] for a in X], np.float64)
+        rows, others = (_as_sequence(each) for each in (X, X if alone else Y))
+        return np.array([[metric(a, b, **kwds) for b in others] for a in rows], np.float64)
     X = as_matrix(X)
     Y = X if alone else as_matrix(Y, "Y")
     dtype = precision_of(X, Y)
@@ -95,10 +96,12 @@ def pairwise_distances(
     return distances
 
 
+def _as_sequence(X: Data) -> Any:
+    return X if isinstance(X, (list, tuple)) else np.asarray(X)
+
+
 def _holds_objects(X: Data) -> bool:
-    """Whether X is a sequence of things, such as words, that only a function can compare."""
-    return (
-        isinstance(X, (list, tuple, np.ndarray))
-        and len(X) > 0
-        and (np.ndim(X[0]) == 0 or np.asarray(X[0]).dtype.kind in "US")
-    )
+    """Whether X holds things that only a function can compare: words, or records with text."""
+    if sparse.issparse(X) or np.isscalar(X) or not len(head := _as_sequence(X[:1])):
+        return False
+    return np.ndim(head[0]) == 0 or any(isinstance(value, (str, bytes)) for value in head[0])

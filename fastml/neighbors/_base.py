@@ -45,10 +45,6 @@ class NeighborsModel(Estimator):
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
-    @property
-    def _name(self) -> str:
-        return type(self).__name__
-
     def _store_rows(self, X: Data) -> None:
         X = self._start_fit(X)
         metric, params = self.metric, dict(self.metric_params or {})
@@ -115,7 +111,7 @@ class NeighborsModel(Estimator):
         """Yield each batch of `height` queries with its distances and rows, kept in any `out`."""
         count = self._count(Q)
         self._index.expect(count, self.n_jobs)
-        with Progress(self._name, count, "row") as progress:
+        with Progress("neighbours", count, "row") as progress:
             for start in range(0, count, height):
                 part = slice(start, min(start + height, count))
                 shape = part.stop - start, k

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier
@@ -87,14 +87,18 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         return y
 
     def _classes(self) -> list[Array]:
+        self._require_fitted()
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _votes(self, Q: Matrix | None) -> Iterator[tuple[slice, int, Array]]:
-        """Yield the tallies of each batch of queries, for each output."""
+    def _votes(self, X: Data) -> tuple[int, Iterator[tuple[slice, int, Array]]]:
+        """The number of queries, and the tallies of each batch of them for each output."""
         sizes = [len(classes) for classes in self._classes()]
-        for part, indices, weights in self._weighted_neighbours(Q, max(sizes)):
-            for output, size in enumerate(sizes):
-                yield part, output, _tally(self._codes[output].take(indices), weights, size)
+        count, batches = self._weighted_neighbours(X, 1, max(sizes))
+        return count, (
+            (part, output, _tally(self._codes[output].take(indices), weights, size))
+            for part, indices, weights in batches
+            for output, size in enumerate(sizes)
+        )
 
     def predict(self, X: Data) -> Array:
         """The class with the largest vote among each row's neighbours.
@@ -108,10 +112,9 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         -------
         ndarray of shape (m,) or (m, n_outputs)
         """
-        Q = self._read_queries(X)
-        classes = self._classes()
-        labels = np.empty((self._count(Q), len(classes)), classes[0].dtype)
-        for part, output, votes in self._votes(Q):
+        classes, (count, tallies) = self._classes(), self._votes(X)
+        labels = np.empty((count, len(classes)), classes[0].dtype)
+        for part, output, votes in tallies:
             labels[part, output] = classes[output].take(votes.argmax(axis=1))
         return labels if self.outputs_2d_ else labels.ravel()
 
@@ -127,10 +130,9 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         -------
         ndarray of shape (m, n_classes), or a list with one for each output
         """
-        Q = self._read_queries(X)
-        count, sizes = self._count(Q), [len(classes) for classes in self._classes()]
+        sizes, (count, tallies) = list(map(len, self._classes())), self._votes(X)
         require_memory(8 * count * sum(sizes), "The probabilities", "Pass X in slices.")
         shares = [np.empty((count, size)) for size in sizes]
-        for part, output, votes in self._votes(Q):
+        for part, output, votes in tallies:
             np.divide(votes, np.einsum("qc->q", votes)[:, None], out=shares[output][part])
         return shares if self.outputs_2d_ else shares[0]

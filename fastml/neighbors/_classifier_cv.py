@@ -1,13 +1,14 @@
 """Choosing the number of neighbours by cross-validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing  # public, despite its name
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix, take_rows
+from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import ARRAY, FUNCTION, NONE, Rule, instance, integer
@@ -28,27 +29,15 @@ _COUNTS = Rule(
 class _FoldModel(KNeighborsClassifier):
     """Answers for the held-out rows, at any `n_neighbors`, from one search."""
 
-    _name = "KNeighborsClassifierCV"
+    def hold_out(self, X: Data, most: int) -> None:
+        self._held_out, self._found = X, super().kneighbors(X, most)
 
-    def hold_out(self, Q: Matrix, most: int) -> None:
-        self._found = self.kneighbors(Q, most)
-        self._held_out = Q
-
-    def _read_queries(self, X: Data) -> Matrix | None:
-        return X if X is getattr(self, "_held_out", None) else super()._read_queries(X)
-
-    def _weighted_neighbours(
-        self, Q: Matrix | None, results_per_query: int
-    ) -> Iterator[tuple[slice, Array, Array | None]]:
-        if Q is not self._held_out:
-            yield from super()._weighted_neighbours(Q, results_per_query)
-            return
-        distances, indices = (found[:, : self.n_neighbors] for found in self._found)
-        weights = self._weigh(distances.copy() if callable(self.weights) else distances)
-        height = self._batch_height(results_per_query)
-        for start in range(0, len(indices), height):
-            part = slice(start, start + height)
-            yield part, indices[part], None if weights is None else weights[part]
+    def kneighbors(
+        self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        if X is self._held_out and n_neighbors is None and return_distance:
+            return tuple(found[:, : self.n_neighbors].copy() for found in self._found)
+        return super().kneighbors(X, n_neighbors, return_distance)
 
 
 def _accuracy(model: KNeighborsClassifier, X: Matrix, y: Array) -> float:
@@ -148,11 +137,14 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         if not splits:
             raise ValueError("cv gave no splits. If it is a generator, pass a list instead.")
         candidates = self._candidates(min(len(train) for train, _ in splits))
+        # A scorer may read a frame's columns by name.
+        keep_frame = callable(self.scoring) and hasattr(self, "feature_names_in_")
+        source = X if keep_frame else self._fit_X
         scores = np.empty((len(splits), len(candidates)))
         with Progress(type(self).__name__, len(splits), "fold") as progress:
             for fold, (train, test) in enumerate(splits):
                 labels = codes if self.scoring is None else y
-                scores[fold] = self._score_fold(labels, train, test, candidates)
+                scores[fold] = self._score_fold(source, labels, train, test, candidates)
                 progress.advance(1)
         means = scores.mean(axis=0)
         if np.isnan(means).all():
@@ -176,10 +168,12 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             )
         return np.arange(1, int(given) + 1) if np.ndim(given) == 0 else np.array(given)
 
-    def _score_fold(self, y: Array, train: Array, test: Array, candidates: Array) -> list[float]:
-        known, held_out = take_rows(self._fit_X, train), take_rows(self._fit_X, test)
+    def _score_fold(
+        self, X: Data, y: Array, train: Array, test: Array, candidates: Array
+    ) -> list[float]:
+        known, held_out = _safe_indexing(X, train), _safe_indexing(X, test)
         if self.metric == "precomputed":
-            known, held_out = known[:, train], as_matrix(held_out[:, train])
+            known, held_out = (_safe_indexing(part, train, axis=1) for part in (known, held_out))
         model = _FoldModel(
             weights=self.weights,
             metric=self.effective_metric_,

@@ -4,6 +4,10 @@ All three measure a pair to the same bits and break ties by the same rule, so th
 only the time. An index is built once the queries so far would have paid for it.
 """
 
+import os
+import threading
+from typing import cast
+
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix, as_floats
@@ -29,6 +33,10 @@ _ALWAYS_TREE_WIDTH = 6
 _BUILD_SCANS, _BUILD_OVERHEAD = 8, 1 << 20
 # A call that reads every code for one query takes as long as if it had this many.
 _LEAST_BATCH = 16
+# In units of screening one column of one pair: finding the principal axes and turning a row to
+# them, for each product; sorting a row into its tile; and a pair's fixed cost.
+_AXES_COST, _TURN_COST, _SORT_COST, _PAIR_COST = 40_000, 5, 30_000, 16
+_FEWEST_TO_SORT = 2048
 _UNFILLED = np.iinfo(np.intp).max
 
 
@@ -38,6 +46,11 @@ class Index:
         self._searcher: Tree | Screen | None = None
         self._final = not (isinstance(space, CompiledSpace) and isinstance(space.rows, np.ndarray))
         self._queries = self._calls = 0
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Space]]:
+        """A copy starts without an index, whose layout belongs to this build."""
+        return Index, (self.space,)
 
     def threads(self, Q: Matrix, n_jobs: int | None) -> int:
         if isinstance(self._searcher, Tree):
@@ -48,23 +61,32 @@ class Index:
         """Build what these queries, and the earlier ones, justify."""
         if self._final:
             return
-        self._queries += n_queries
-        self._calls += 1
-        space = self.space
-        assert isinstance(space, CompiledSpace)
-        (n, width), size = space.rows.shape, space.rows.size
-        if (self._queries - _BUILD_SCANS) * (size + 4 * n) < _BUILD_OVERHEAD:
-            return
-        # In units of screening one column of one pair: finding the axes, turning, and sorting.
-        thorough_cost = (40_000 + 5 * n) * width * min(width, MOST_DIRECTIONS) + 30_000 * n
-        screening_cost = (self._queries + _LEAST_BATCH * self._calls) * n * (width + 16)
-        thorough = n > 2048 and screening_cost > thorough_cost
-        if self._searcher is not None and not thorough:
-            return
-        require_memory(
-            space.rows.nbytes + 16 * n, "The index of the training rows", "Fit on fewer rows."
-        )
-        threads = threads_for(16 * size, n_jobs)
+        # One lock for each process, because its holder does not exist after a fork.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            self._queries += n_queries
+            self._calls += 1
+            if self._final or not self._repays_an_index():
+                return
+            thorough = self._repays_a_thorough_screen()
+            if self._searcher is None or thorough:
+                self._build(thorough, n_jobs)
+
+    def _repays_an_index(self) -> bool:
+        scan_cost = self.space.rows.size + 4 * self.space.count
+        return (self._queries - _BUILD_SCANS) * scan_cost >= _BUILD_OVERHEAD
+
+    def _repays_a_thorough_screen(self) -> bool:
+        n, width = self.space.rows.shape
+        products = width * min(width, MOST_DIRECTIONS)
+        cost = products * (_AXES_COST + _TURN_COST * n) + _SORT_COST * n
+        screened = (self._queries + _LEAST_BATCH * self._calls) * n * (width + _PAIR_COST)
+        return n > _FEWEST_TO_SORT and screened > cost
+
+    def _build(self, thorough: bool, n_jobs: int | None) -> None:
+        space = cast(CompiledSpace, self.space)
+        n_bytes = space.rows.nbytes + 16 * space.count
+        require_memory(n_bytes, "The index of the training rows", "Fit on fewer rows.")
+        threads = threads_for(16 * space.rows.size, n_jobs)
         if self._searcher is None and (tree := self._useful_tree(space, threads)):
             self._searcher, self._final = tree, True
         elif space.term in (Term.SQUARE, Term.PRODUCT):
@@ -106,7 +128,8 @@ class Index:
         if indices[:, -1].max() == _UNFILLED:
             raise ValueError(
                 f"{indices.shape[1]} neighbors per sample are required, but some samples have a "
-                "distance to fewer rows. Lower n_neighbors, or supply the missing distances."
+                "distance to fewer rows: it is not stored, or no column is present in both. "
+                "Lower n_neighbors, supply the distances, or drop those samples."
             )
         self.space.finish(distances)
 

@@ -108,7 +108,7 @@ class NearestNeighbors(NeighborsModel):
         count, start, found = self._count(Q), 0, 0
         height, room, batches = _FIRST_BATCH, min(_FIRST_ROOM, self.n_samples_fit_), []
         self._index.expect(count, self.n_jobs)
-        with Progress(type(self).__name__, count, "row") as progress:
+        with Progress("neighbours", count, "row") as progress:
             while start < count:
                 queries, own_row = self._batch(Q, start, start + height)
                 batches.append(

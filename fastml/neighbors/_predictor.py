@@ -5,18 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Data
 from fastml._core.rules import FUNCTION, NONE, Rule, one_of
 from fastml.neighbors._base import NeighborsModel
 
-
-def _inverse(distances: Array) -> Array:
-    """1 / distance, except that the rows at distance 0 share all the weight if there are any."""
-    with np.errstate(divide="ignore", over="ignore"):
-        weights = 1 / distances
-    if (exact := np.isinf(weights[:, 0])).any():
-        weights[exact] = np.isinf(weights[exact])
-    return weights
+_Batches = Iterator[tuple[slice, Array, Array | None]]
 
 
 class NeighborsPredictor(NeighborsModel):
@@ -53,30 +46,46 @@ class NeighborsPredictor(NeighborsModel):
     def _weigh(self, distances: Array) -> Array | None:
         if self.weights is None or self.weights == "uniform":
             return None
-        if not callable(self.weights):
-            self._rules["weights"].check(self.weights, "weights", type(self).__name__)
-            weights = _inverse(distances)
-        elif (weights := np.asarray(self.weights(distances), np.float64)).shape != distances.shape:
+        with np.errstate(divide="ignore", over="ignore"):
+            if callable(self.weights):
+                weights = np.array(self.weights(distances), np.float64)
+            else:
+                self._rules["weights"].check(self.weights, "weights", type(self).__name__)
+                weights = 1 / distances
+        if weights.shape != distances.shape:
             raise ValueError(
                 f"The weights function must return an array of the distances' shape, "
                 f"{distances.shape}. It returned shape {weights.shape}."
             )
+        if weights.max() == np.inf:
+            # Neighbours of infinite weight, as at distance 0, share the whole vote.
+            infinite = weights == np.inf
+            weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
         totals = weights.sum(axis=1)
         if not (np.isfinite(totals).all() and totals.all()):
             raise ValueError(
-                "The weights of some sample's neighbors are all zero, or not finite. "
-                "Use weights that are finite and positive at every distance, 0 included."
+                "The weights of some sample's neighbors are all zero, or NaN. "
+                "Use weights that are positive at every distance."
             )
         return weights
 
     def _weighted_neighbours(
-        self, Q: Matrix | None, results_per_query: int
-    ) -> Iterator[tuple[slice, Array, Array | None]]:
-        """Yield each batch of queries with its neighbours and their weights, if not uniform."""
+        self, X: Data, per_neighbour: int, per_query: int
+    ) -> tuple[int, _Batches]:
+        """The number of queries, and each batch of them with its neighbours and their weights.
+
+        The caller will hold so many values for each neighbour, and for each query, of a batch.
+        """
+        # A user's subclass may search otherwise, and a user's function may look across queries.
+        if type(self).kneighbors is not NeighborsModel.kneighbors or callable(self.weights):
+            distances, indices = self.kneighbors(X)
+            weights = self._weigh(distances)
+            height = self._batch_height(indices.shape[1] * per_neighbour + per_query)
+            parts = (slice(start, start + height) for start in range(0, len(indices), height))
+            return len(indices), (
+                (part, indices[part], None if weights is None else weights[part]) for part in parts
+            )
+        Q = self._read_queries(X)
         k = self._checked_k(Q, None)
-        # A user's function may look across queries, so it is given them all at once.
-        height = (
-            self._count(Q) if callable(self.weights) else self._batch_height(k + results_per_query)
-        )
-        for part, distances, indices in self._search(Q, k, height):
-            yield part, indices, self._weigh(distances)
+        found = self._search(Q, k, self._batch_height(k * per_neighbour + per_query))
+        return self._count(Q), ((part, rows, self._weigh(gaps)) for part, gaps, rows in found)

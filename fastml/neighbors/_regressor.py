@@ -64,11 +64,11 @@ class KNeighborsRegressor(Regressor, NeighborsPredictor):
         -------
         ndarray of shape (m,) or (m, n_outputs)
         """
-        Q = self._read_queries(X)
+        self._require_fitted()
         y = self._y.reshape(len(self._y), -1)
-        means = np.empty((self._count(Q), y.shape[1]), y.dtype)
-        gathered = self._checked_k(Q, None) * (y.shape[1] - 1)
-        for part, indices, weights in self._weighted_neighbours(Q, gathered):
+        count, batches = self._weighted_neighbours(X, y.shape[1], 0)
+        means = np.empty((count, y.shape[1]), y.dtype)
+        for part, indices, weights in batches:
             targets = y.take(indices, axis=0)
             if weights is None:
                 means[part] = np.einsum("qko->qo", targets, dtype=np.float64) / indices.shape[1]

@@ -14,6 +14,7 @@ from fastml.neighbors._basis import choose_basis
 
 _SAMPLE_ROWS = 2048
 _SAMPLE_SIZE = 1 << 22
+_WIDENING, _FEWEST_TO_WIDEN = 4, 16
 
 
 def _spatial_order(keys: Array, group: int) -> Array:
@@ -47,9 +48,10 @@ class Screen:
         self._origin = np.sort(few, axis=0)[len(few) // 2]
         sample -= self._origin
         norms = np.sqrt(np.einsum("ij,ij->i", sample, sample))
-        ranked = np.sort(norms)
-        reach = min(1.25 * ranked[-1], 2 * ranked[len(ranked) * 49 // 50]) or ranked[-1] or 1.0
-        self._scale = codes.RADIUS / reach
+        ranked = np.sort(norms[norms > 0]) if norms.any() else np.ones(1)
+        most, many = ranked[len(ranked) * 49 // 50], ranked[len(ranked) * 3 // 4]
+        reach = min(1.25 * ranked[-1], 2 * most if most < 100 * many else 4 * many)
+        scale = codes.RADIUS / reach
         self._basis, self._thorough, order = None, thorough, np.arange(n)
         if thorough:
             sample = (sample / np.maximum(norms, reach)[:, None]).astype(np.float32)
@@ -57,16 +59,34 @@ class Screen:
                 self._basis = choose_basis(sample - sample.mean(axis=0))
             del sample
             axes = np.eye(width, codes.KEY_WIDTH, dtype="f") if self._basis is None else self._basis
-            keys = self._encoder(X, axes[:, : codes.KEY_WIDTH]).encode(threads)[0]
+            keys = self._encoder(X, scale, axes[:, : codes.KEY_WIDTH]).encode(threads)[0]
             order = _spatial_order(keys, codes.TILE_SIZE)
             del keys
-        self._tiles = self._encoder(X, self._basis).pack(order, threads)
+        self._pack(scale, order, threads)
+        self._least_scale = scale / _WIDENING**3
 
-    def _encoder(self, X: Array, basis: Array | None) -> codes.Encoder:
-        return codes.Encoder(X, self._origin, self._scale, basis, self._cosine)
+    def _encoder(self, X: Array, scale: float, basis: Array | None) -> codes.Encoder:
+        return codes.Encoder(X, self._origin, scale, basis, self._cosine)
+
+    def _pack(self, scale: float, order: Array, threads: int) -> None:
+        # One attribute, so that a search on another thread reads a scale with its own tiles.
+        self._coded = scale, self._encoder(self._X, scale, self._basis).pack(order, threads)
+
+    def _widen_for(self, Q: Array, threads: int) -> None:
+        """Coarsen the codes if most queries lie beyond their range, where bounds are loose."""
+        scale, (ids, *_) = self._coded
+        offsets = Q[:: len(Q) // _FEWEST_TO_WIDEN] - self._origin
+        typical, wider = np.sqrt(np.sort(np.einsum("ij,ij->i", offsets, offsets))[-4]), scale
+        while typical * wider > codes.RADIUS and wider > self._least_scale:
+            wider /= _WIDENING
+        if wider < scale and typical * wider <= codes.RADIUS:
+            self._pack(wider, ids[: len(self._X)], threads)
 
     def search(self, Q: Array, matches: Matches, threads: int) -> None:
-        encoder = self._encoder(Q, self._basis)
+        if len(Q) >= _FEWEST_TO_WIDEN and not self._cosine:
+            self._widen_for(Q, threads)
+        scale, tiles = self._coded
+        encoder = self._encoder(Q, scale, self._basis)
         query_codes, norms = encoder.encode(threads)
         if self._thorough and len(Q) > screen.BLOCK_SIZE:
             order = _spatial_order(query_codes[:, : codes.KEY_WIDTH], screen.BLOCK_SIZE)
@@ -74,12 +94,12 @@ class Screen:
             order = np.arange(len(Q))
         screen.search(
             self._X,
-            self._tiles,
+            tiles,
             Q,
             order,
             query_codes,
             norms,
-            self._scale,
+            scale,
             encoder.slack,
             self._cosine,
             matches,

@@ -18,7 +18,8 @@ from libc.string cimport memcpy
 
 from cluster.settle cimport settle
 from distance.centring cimport centre_into_lanes, centre_row
-from distance.terms cimport PRODUCT, SQUARE, pair_sum
+from distance.points cimport Norm, squared_norm
+from distance.terms cimport SQUARE, pair_sum
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, rows_for, value_at
 from simd.prefetching cimport prefetch_row
@@ -75,7 +76,7 @@ cdef class _Centres(Loop):
     cdef double scale, error
     cdef const double* incoming
     cdef double* exact
-    cdef double* squared_norms
+    cdef Norm* squared_norms
     cdef double* origin
     cdef float* rows    # -2 c
     cdef float* panels  # the same, transposed, if `packed`
@@ -86,7 +87,7 @@ cdef class _Centres(Loop):
         self.k, self.padded, self.width = k, round_up(k, F_LANES), width
         self.sparse, self.packed, self.error = sparse, sparse or width > LANE_WIDTH, error
         self.exact = <double*>self.allocate(8 * k * width)
-        self.squared_norms = <double*>self.allocate(8 * k)
+        self.squared_norms = <Norm*>self.allocate(sizeof(Norm) * k)
         self.origin = <double*>self.allocate(8 * width)
         self.rows = <float*>self.allocate(4 * round_up(k, TILE_ROWS) * width)
         self.panels = <float*>self.allocate(4 * self.padded * width * self.packed)
@@ -123,7 +124,7 @@ cdef class _Centres(Loop):
             self.drifts[c] = <float>(sqrt(pair_sum(SQUARE, old, centre, width)) * self.scale) * GROW
             memcpy(old, centre, 8 * width)
             if self.sparse:
-                self.squared_norms[c] = pair_sum(PRODUCT, centre, centre, width)
+                self.squared_norms[c] = squared_norm(centre, width)
             norm = centre_row(centre, self.origin, -2 * self.scale, width, self.rows + c * width)
             self.biases[c] = <float>(norm / 4 * (1 - self.error))
         if self.packed:

@@ -1,7 +1,7 @@
 """Exact distances from rows to centres, with nothing to set up."""
 
 from cluster.settle cimport settle
-from distance.terms cimport PRODUCT, pair_sum, squared_distance
+from distance.points cimport Norm, squared_distance, squared_norm
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, rows_for
 
@@ -10,16 +10,14 @@ cdef class _Pass(Loop):
     cdef Rows X
     cdef const double[:, ::1] centres
     cdef int[::1] labels
-    cdef double* squared_norms
+    cdef Norm* squared_norms
 
     def __init__(self, X, const double[:, ::1] centres, int[::1] labels):
         self.X, self.centres, self.labels = Rows(X), centres, labels
-        self.squared_norms = <double*>self.allocate(8 * centres.shape[0])
+        self.squared_norms = <Norm*>self.allocate(sizeof(Norm) * centres.shape[0])
         if self.X.sparse:
             for j in range(centres.shape[0]):
-                self.squared_norms[j] = pair_sum(
-                    PRODUCT, &centres[j, 0], &centres[j, 0], self.X.width
-                )
+                self.squared_norms[j] = squared_norm(&centres[j, 0], self.X.width)
 
 
 cdef class _Label(_Pass):

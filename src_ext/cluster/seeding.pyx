@@ -8,7 +8,8 @@ from cython cimport floating
 from libc.math cimport INFINITY
 
 from distance.boxes cimport column_range
-from distance.terms cimport PRODUCT, SQUARE, add_term, pair_sum, squared_distance
+from distance.points cimport Norm, squared_distance, squared_norm
+from distance.terms cimport SQUARE, add_term
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, read_row, rows_for
 from simd.vector cimport (
@@ -48,7 +49,7 @@ cdef class _Seeder(Loop):
     cdef double* potentials
     cdef double* gains
     cdef double* points
-    cdef double norms[MAX_TRIALS]
+    cdef Norm norms[MAX_TRIALS]
 
     def __init__(self, X, Py_ssize_t k, Py_ssize_t trials):
         self.X, self.trials, self.chosen = Rows(X), trials, np.empty(k, np.intp)
@@ -100,7 +101,7 @@ cdef class _Seeder(Loop):
     cdef void load(self, Py_ssize_t trial, Py_ssize_t row) noexcept nogil:
         cdef double* point = self.points + trial * self.X.width
         read_row(self.X, row, point)
-        self.norms[trial] = pair_sum(PRODUCT, point, point, self.X.width)
+        self.norms[trial] = squared_norm(point, self.X.width)
 
     def choose(self, Py_ssize_t first, const double[:, ::1] uniforms, int threads):
         """Return the rows chosen, from `first` and a row of uniform draws for each step."""
@@ -145,7 +146,7 @@ cdef inline void _measure_group(
     for j in range(width):
         for v in range(4):
             out[v] = add_term(
-                SQUARE, 0, out[v], d_splat(point[j]), d_widen(columns + j * stride + v * D_LANES)
+                SQUARE, out[v], d_splat(point[j]), d_widen(columns + j * stride + v * D_LANES)
             )
 
 
@@ -203,7 +204,7 @@ cdef class ColumnSeeder(_Seeder):
             for j in range(self.X.width):
                 at = d_load(self.lanes + j * MAX_TRIALS + t)
                 total = add_term(
-                    SQUARE, 0, total, at,
+                    SQUARE, total, at,
                     d_min(d_max(at, d_splat(box[2 * j])), d_splat(box[2 * j + 1])),
                 )
             d_store(reaches + t, total)

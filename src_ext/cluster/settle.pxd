@@ -1,11 +1,11 @@
 from libc.math cimport INFINITY
 
-from distance.terms cimport squared_distance
+from distance.points cimport Norm, squared_distance
 from fastml._kernels.rows cimport Rows
 
 
 cdef inline int settle(
-    Rows X, Py_ssize_t row, const double* centres, const double* squared_norms, Py_ssize_t k,
+    Rows X, Py_ssize_t row, const double* centres, const Norm* squared_norms, Py_ssize_t k,
     const float* scores, Py_ssize_t stride, float limit,
 ) noexcept nogil:
     """The exactly nearest centre, lowest among equals, of those not scored above `limit`."""

@@ -7,22 +7,22 @@ ctypedef void (*RowMetric)(
     const double* query, const double* rows, Py_ssize_t count, Py_ssize_t width, double* out
 ) noexcept nogil
 
-cdef enum:
-    STRIP = 512
-
 
 cdef class _Block(Loop):
     cdef RowMetric metric
     cdef const double[:, ::1] Q, X
     cdef double[:, ::1] out
+    cdef Py_ssize_t strip, strips
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t task, query, first
         for task in range(start, stop):
-            query, first = task % self.Q.shape[0], task // self.Q.shape[0] * STRIP
+            if self.interrupted(thread):
+                return
+            query, first = task // self.strips, task % self.strips * self.strip
             self.metric(
                 &self.Q[query, 0], &self.X[first, 0],
-                min(<Py_ssize_t>STRIP, self.X.shape[0] - first), self.X.shape[1],
+                min(self.strip, self.X.shape[0] - first), self.X.shape[1],
                 &self.out[query, first],
             )
 
@@ -33,4 +33,7 @@ def fill_block(
     """Write the distance from each query to each row, by the RowMetric at `address`."""
     cdef _Block loop = _Block()
     loop.metric, loop.Q, loop.X, loop.out = <RowMetric>address, Q, X, out
-    loop.execute(Q.shape[0] * ((X.shape[0] + STRIP - 1) // STRIP), 4, threads)
+    # A user's metric may take milliseconds, so Ctrl-C is looked for every few pairs.
+    loop.strip = min(1 + 1024 // X.shape[1], 64)
+    loop.strips = (X.shape[0] + loop.strip - 1) // loop.strip
+    loop.execute(Q.shape[0] * loop.strips, 8, threads)

@@ -13,7 +13,7 @@ from distance.terms cimport (
     SQUARE,
     UNEQUAL,
     Term,
-    add_term,
+    add_column,
     cosine_distance,
     inverse_norm,
     pair_sum,
@@ -43,8 +43,8 @@ cdef enum:
 
 
 cdef inline void _sum_tile(
-    Term term, double power, const double* queries, int height, const double* packed, int vectors,
-    Py_ssize_t width, double* out, Py_ssize_t out_stride,
+    Term term, const double* power, const double* queries, int height, const double* packed,
+    int vectors, Py_ssize_t width, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     cdef vd sums[TILE_ROWS][TILE_VECTORS]
     cdef vd query
@@ -57,8 +57,8 @@ cdef inline void _sum_tile(
         for r in range(height):
             query = d_splat(queries[r * width + j])
             for v in range(vectors):
-                sums[r][v] = add_term(
-                    term, power, sums[r][v], query, d_load(packed + (v * width + j) * D_LANES)
+                sums[r][v] = add_column(
+                    term, power, j, sums[r][v], query, d_load(packed + (v * width + j) * D_LANES)
                 )
     for r in range(height):
         for v in range(vectors):
@@ -66,7 +66,7 @@ cdef inline void _sum_tile(
 
 
 cdef inline void _sum_strip(
-    Term term, double power, const double* queries, int height, const double* packed,
+    Term term, const double* power, const double* queries, int height, const double* packed,
     Py_ssize_t count, Py_ssize_t width, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     cdef Py_ssize_t i = 0
@@ -82,7 +82,7 @@ cdef inline void _sum_strip(
 
 
 cdef inline void _sum_strips(
-    Term term, double power, const double* queries, Py_ssize_t height, const double* packed,
+    Term term, const double* power, const double* queries, Py_ssize_t height, const double* packed,
     Py_ssize_t count, Py_ssize_t width, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     cdef Py_ssize_t r
@@ -106,7 +106,7 @@ cdef class _Tiles(Loop):
 
     cdef Rows Q, X, out
     cdef Term term
-    cdef double power
+    cdef const double* power
     cdef bint root, cosine, expand, upper
     cdef Py_ssize_t tile, tiles, sweep
     cdef double* origin
@@ -127,19 +127,19 @@ cdef class _Tiles(Loop):
     ) noexcept nogil:
         cdef Py_ssize_t width = self.X.width, tile = self.tile
         if self.term == PRODUCT or self.expand:
-            _sum_strips(PRODUCT, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(PRODUCT, NULL, queries, height, packed, count, width, out, tile)
         elif self.term == SQUARE:
-            _sum_strips(SQUARE, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(SQUARE, NULL, queries, height, packed, count, width, out, tile)
         elif self.term == ABSOLUTE:
-            _sum_strips(ABSOLUTE, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(ABSOLUTE, NULL, queries, height, packed, count, width, out, tile)
         elif self.term == MAXIMUM:
-            _sum_strips(MAXIMUM, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(MAXIMUM, NULL, queries, height, packed, count, width, out, tile)
         elif self.term == UNEQUAL:
-            _sum_strips(UNEQUAL, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(UNEQUAL, NULL, queries, height, packed, count, width, out, tile)
         elif self.term == POWER:
             _sum_strips(POWER, self.power, queries, height, packed, count, width, out, tile)
         else:
-            _sum_strips(PRESENT_SQUARE, 0, queries, height, packed, count, width, out, tile)
+            _sum_strips(PRESENT_SQUARE, NULL, queries, height, packed, count, width, out, tile)
 
     cdef void finish(
         self, Py_ssize_t query, double norm, Py_ssize_t first, Py_ssize_t count,
@@ -229,16 +229,17 @@ cdef class _Mirror(Loop):
             _mirror(<double*>self.out.doubles, self.out.width, start, stop)
 
 
-def fill_tiles(Q, X, out, Term term, double power, bint root, int threads):
+def fill_tiles(Q, X, out, Term term, const double[::1] power, bint root, int threads):
     """Write the reduced distance from each query to each row, or its square root if `root`.
 
-    PRODUCT gives cosine distances. `out` is C-ordered, in either precision.
+    PRODUCT gives cosine distances, and `power` is as for `add_column`.
+    `out` is C-ordered, in either precision.
     """
     cdef _Tiles loop = _Tiles()
     cdef _Mirror mirror
     cdef Py_ssize_t width = X.shape[1], panel = TILE_VECTORS * D_LANES
     loop.Q, loop.X, loop.out = Rows(Q), Rows(X), Rows(out)
-    loop.term, loop.power, loop.root = term, power, root
+    loop.term, loop.power, loop.root = term, &power[0], root
     loop.cosine = term == PRODUCT
     loop.expand = term == SQUARE and width > NARROW and loop.X.count >= panel
     loop.upper = Q is X and (width > 2 * NARROW or term == POWER or loop.expand)

@@ -8,7 +8,7 @@ from cython cimport floating
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, pow, sqrt
 
-from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.rows cimport Rows
 from simd.vector cimport (
     D_LANES,
     d_abs,
@@ -26,7 +26,7 @@ from simd.vector cimport (
 )
 
 
-# fastml._distance.metrics.Term has the same values.
+# fastml._distance.compiled.Term has the same values.
 cdef enum Term:
     SQUARE = 0
     ABSOLUTE = 1
@@ -57,7 +57,7 @@ cdef inline vd _raised(vd base, double power) noexcept nogil:
     return d_load(lanes)
 
 
-cdef inline vd add_term(Term term, double power, vd total, vd a, vd b) noexcept nogil:
+cdef inline vd add_term(Term term, vd total, vd a, vd b) noexcept nogil:
     cdef vd gap = a - b
     if term == SQUARE:
         return d_madd(gap, gap, total)
@@ -65,13 +65,20 @@ cdef inline vd add_term(Term term, double power, vd total, vd a, vd b) noexcept 
         return total + d_abs(gap)
     if term == MAXIMUM:
         return d_max(total, d_abs(gap))
-    if term == POWER:
-        return total + _raised(d_abs(gap), power)
     if term == UNEQUAL:
         return d_if_less(d_splat(0), d_abs(gap), total + d_splat(1), total)
     if term == PRODUCT:
         return d_madd(a, b, total)
     return total + d_max(gap * gap, d_splat(0))
+
+
+cdef inline vd add_column(
+    Term term, const double* power, Py_ssize_t column, vd total, vd a, vd b
+) noexcept nogil:
+    """`add_term`, or for POWER a weighted power. `power` has the exponent, then the weights."""
+    if term == POWER:
+        return total + d_splat(power[1 + column]) * _raised(d_abs(a - b), power[0])
+    return add_term(term, total, a, b)
 
 
 cdef inline double scalar_term(Term term, double power, double gap) noexcept nogil:
@@ -97,10 +104,10 @@ cdef inline double pair_sum(
             sums[v] = d_splat(0)
         while j + 4 * D_LANES <= width:
             for v in range(4):
-                sums[v] = add_term(term, 0, sums[v], d_load(a + j), d_widen(b + j))
+                sums[v] = add_term(term, sums[v], d_load(a + j), d_widen(b + j))
                 j += D_LANES
         while j + D_LANES <= width:
-            sums[0] = add_term(term, 0, sums[0], d_load(a + j), d_widen(b + j))
+            sums[0] = add_term(term, sums[0], d_load(a + j), d_widen(b + j))
             j += D_LANES
         total = d_sum((sums[0] + sums[1]) + (sums[2] + sums[3]))
     while j < width:
@@ -117,27 +124,6 @@ cdef inline double row_sum(Term term, const double* point, Rows X, Py_ssize_t ro
     if X.single:
         return pair_sum(term, point, X.floats + row * X.width, X.width)
     return pair_sum(term, point, X.doubles + row * X.width, X.width)
-
-
-cdef inline double squared_distance(
-    const double* point, double squared_norm, Rows X, Py_ssize_t row
-) noexcept nogil:
-    """From a point to a row. Only sparse X needs the point's `squared_norm`."""
-    cdef double stored = 0, covered = 0, at, gap
-    cdef Py_ssize_t entry, j = 0
-    if not X.sparse:
-        return row_sum(SQUARE, point, X, row)
-    for entry in range(X.starts[row], X.starts[row + 1]):
-        at = point[X.columns[entry]]
-        gap = at - value_at(X, entry)
-        stored += gap * gap
-        covered += at * at
-    if (stored + (squared_norm - covered)) * CANCELLATION >= squared_norm:
-        return stored + (squared_norm - covered)
-    for entry in range(X.starts[row], X.starts[row + 1]):
-        stored += pair_sum(PRODUCT, point + j, point + j, X.columns[entry] - j)
-        j = X.columns[entry] + 1
-    return stored + pair_sum(PRODUCT, point + j, point + j, X.width - j)
 
 
 cdef inline double inverse_norm(double squared_norm) noexcept nogil:

@@ -4,7 +4,7 @@ from cython cimport floating
 from libc.math cimport INFINITY
 
 from distance.boxes cimport COPIES, FANOUT, LEAF, Child
-from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_term
+from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_column
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.matches cimport Matches, offer, reach
 from fastml._kernels.rows cimport Rows, read_row, row_address
@@ -48,7 +48,8 @@ cdef struct Query:
 
 
 cdef inline void _box_distances(
-    Term term, double power, const double* point, const double* boxes, Py_ssize_t width, double* out
+    Term term, const double* power, const double* point, const double* boxes, Py_ssize_t width,
+    double* out,
 ) noexcept nogil:
     # Rounding is monotonic and a box is summed as a row is, so no row is nearer than its box.
     cdef vd sums[FANOUT]
@@ -62,7 +63,7 @@ cdef inline void _box_distances(
         for v in range(FANOUT // D_LANES):
             nearest = d_max(at, d_load(boxes + 2 * j * FANOUT + v * D_LANES))
             nearest = d_min(nearest, d_load(boxes + (2 * j + 1) * FANOUT + v * D_LANES))
-            sums[v] = add_term(term, power, sums[v], at, nearest)
+            sums[v] = add_column(term, power, j, sums[v], at, nearest)
     for v in range(FANOUT // D_LANES):
         d_store(out + v * D_LANES, sums[v])
 
@@ -79,7 +80,7 @@ cdef inline void _offer(Matches matches, Query* query, double distance, int row)
 
 
 cdef inline void _scan_leaf(
-    Term term, double power, const floating* columns, Py_ssize_t width, Py_ssize_t stride,
+    Term term, const double* power, const floating* columns, Py_ssize_t width, Py_ssize_t stride,
     const int* ids, const Child* leaf, Matches matches, Query* query,
 ) noexcept nogil:
     cdef vd sums[LEAF_VECTORS]
@@ -95,8 +96,8 @@ cdef inline void _scan_leaf(
         for j in range(width):
             at = d_splat(query.point[j])
             for v in range(LEAF_VECTORS):
-                sums[v] = add_term(
-                    term, power, sums[v], at, d_widen(columns + j * stride + first + v * D_LANES)
+                sums[v] = add_column(
+                    term, power, j, sums[v], at, d_widen(columns + j * stride + first + v * D_LANES)
                 )
         near, limit = 0, d_splat(_reach(matches, query))
         for v in range(LEAF_VECTORS):
@@ -133,7 +134,7 @@ cdef class _Search(Loop):
     cdef const double[:, :, :, ::1] boxes
     cdef const Py_ssize_t[:, :, ::1] children
     cdef Term term
-    cdef double power
+    cdef const double* power
     cdef Matches matches
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
@@ -217,12 +218,14 @@ cdef inline Py_ssize_t _search(_Search tree, Term term, Query* query, Visit* sta
         link = child.link
 
 
-def search(tree, Q, const int[::1] order, Term term, double power, Matches matches, int threads):
+def search(
+    tree, Q, const int[::1] order, Term term, const double[::1] power, Matches matches, int threads
+):
     """Search for the queries in the given order. Return the number of rows scanned in all."""
     cdef _Search loop = _Search()
     columns, loop.ids, loop.boxes, loop.children, depth = tree
     loop.columns, loop.Q, loop.order = Rows(columns), Rows(Q), order
-    loop.term, loop.power, loop.matches = term, power, matches
+    loop.term, loop.power, loop.matches = term, &power[0], matches
     loop.reserve(threads, 8 * loop.Q.width + sizeof(Shortlist) + sizeof(Visit) * (depth + 1))
     loop.execute(loop.Q.count, min(256, 4 + loop.Q.count // (8 * threads)), threads)
     return sum([(<Py_ssize_t*>loop.scratch(thread))[0] for thread in range(threads)])

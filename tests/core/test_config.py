@@ -55,3 +55,8 @@ def test_show_config_names_the_build_and_the_threads(capsys):
     facts = dict(line.split(": ", 1) for line in capsys.readouterr().out.splitlines())
     assert facts["build"].split()[0] == _kernels.ISA
     assert (facts["threads"], facts["fastml"]) == ("7", fastml.__version__)
+
+
+def test_scikit_learns_settings_are_passed_on():
+    with fastml.config_context(transform_output="pandas"):
+        assert list(fastml.cluster.KMeans(1).fit_transform([[0], [2]])) == ["kmeans0"]

@@ -53,3 +53,15 @@ def test_an_unknown_name_is_an_ordinary_missing_attribute():
     for module in fastml, fastml.cluster, fastml.metrics:
         assert not hasattr(module, "nonsense")
         assert not hasattr(module, "__wrapped__")
+
+
+def test_a_missing_family_names_scikit_learns():
+    with pytest.raises(ModuleNotFoundError, match=r"from sklearn\.cross_decomposition import"):
+        importlib.import_module("fastml.cross_decomposition")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("pairwise", "cosine_similarity"), ("cluster", "rand_score")]
+)
+def test_the_metrics_submodules_list_scikit_learns_names(module, name):
+    assert name in importlib.import_module(f"fastml.metrics.{module}").__all__

@@ -2,6 +2,7 @@
 
 import io
 from contextlib import redirect_stderr
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -17,7 +18,7 @@ from fastml.neighbors import KNeighborsClassifierCV, NearestNeighbors
 JOBS = {
     "KMeans": lambda X, y: KMeans(3).fit(X),
     "MiniBatchKMeans": lambda X, y: MiniBatchKMeans(3).fit(X),
-    "NearestNeighbors": lambda X, y: NearestNeighbors().fit(X).kneighbors(),
+    "neighbours": lambda X, y: NearestNeighbors().fit(X).kneighbors(),
     "KNeighborsClassifierCV": lambda X, y: KNeighborsClassifierCV(3).fit(X, y),
     "silhouette": silhouette_score,
 }
@@ -125,3 +126,11 @@ def test_scikit_learns_monitor_scores_each_iteration(rng):
     log = monitor.get_logs().data
     costs = [-entry["score"] for entry in log if entry["task_name"] == "iteration"]
     assert_allclose(costs, [*model.cost_history_[1:], model.inertia_])
+
+
+def test_a_stream_that_only_writes_is_not_a_terminal(blobs, monkeypatch):
+    written = []
+    monkeypatch.setattr("fastml._core.progress.QUIET_SECONDS", 0)
+    with redirect_stderr(SimpleNamespace(write=written.append)):
+        KMeans(3).fit(blobs[0])
+    assert not written

@@ -78,7 +78,7 @@ def test_continuous_labels_are_refused():
 @pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
 @pytest.mark.parametrize(
     ("weights", "cause"),
-    [(np.zeros_like, "all zero"), (lambda d: d * np.nan, "not finite"), (np.ravel, "shape")],
+    [(np.zeros_like, "all zero"), (lambda d: d * np.nan, "or NaN"), (np.ravel, "shape")],
 )
 def test_unusable_weights_are_named(blobs, kind, weights, cause):
     with pytest.raises(ValueError, match=cause):
