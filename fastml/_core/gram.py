@@ -45,7 +45,7 @@ def gram(
     n, d = X.shape
     Y = np.empty((n, 0)) if Y is None else Y
     size, dense = d + Y.shape[1], isinstance(X, np.ndarray)
-    segments = _count_segments(X, size)
+    segments = count_segments(X, 8 * (size + 16) ** 2)
     require_memory(
         8 * (segments + 2) * size**2, f"The products of {size:,} columns", "Use fewer columns."
     )
@@ -83,10 +83,10 @@ def gram(
         return Gram(float(weight), shift + errors, products, rough)
 
 
-def _count_segments(X: Matrix, size: int) -> int:
-    """A power of two, such that the segments' totals stay small beside X."""
-    room = min(_SEGMENT_BYTES, X.size) // (8 * (size + 16) ** 2)
-    return 1 << max(1, min(_MOST_SEGMENTS, room, X.shape[0] // 1024)).bit_length() - 1
+def count_segments(X: Matrix, n_bytes: int, least: int = 1) -> int:
+    """Into how many runs to cut the rows: a power of two, whose totals stay small beside X."""
+    room = min(_SEGMENT_BYTES, X.size) // n_bytes
+    return 1 << max(least, min(_MOST_SEGMENTS, room, X.shape[0] // 1024)).bit_length() - 1
 
 
 def _guess_means(X: Matrix, Y: Array, weights: Array | None) -> Array:

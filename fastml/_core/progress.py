@@ -61,7 +61,7 @@ class Iterations(Progress):
     ) -> None:
         limit, runs = int(limit), int(runs)
         super().__init__(type(estimator).__name__, limit * runs, "it")
-        self.limit, self._verbose = limit, estimator.verbose
+        self.limit, self._verbose = limit, getattr(estimator, "verbose", 0)
         metadata = None if weights is None else {"sample_weight": weights}
         self._about = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._costs: list[float] = []

@@ -281,7 +281,8 @@ def cross_products(
     cdef _Products loop = _Scattered() if scattered else _Tiled()
     cdef _Merge merge = _Merge()
     loop.X, loop.Y, loop.rough = Rows(X), Rows(Y), rough
-    loop.weights = NULL if weights is None else &weights[0]
+    if weights is not None:
+        loop.weights = &weights[0]
     loop.size = loop.X.width + loop.Y.width + 1
     loop.lanes = F_LANES if rough else D_LANES
     loop.side = round_up(loop.size, F_LANES)

@@ -1,0 +1,12 @@
+from fastml._core.arrays import Array, Matrix
+
+def residual_sums(
+    X: Matrix,
+    Y: Array,
+    weights: Array | None,
+    shift: Array,
+    coef: Array,
+    out: Array | None,
+    segments: int,
+    threads: int,
+) -> Array: ...

@@ -1,0 +1,93 @@
+"""Ridge regression's leave-one-out residuals in closed form, in the notation of `_squares`.
+
+With Z = U S V', a row's leverage is h = sum(U^2 S^2 / (S^2 + alpha)) plus its share of the total
+weight, and leaving it out divides its residual by 1 - h.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from fastml._core.arrays import Array, as_doubles
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml.linear_model._orthogonal import reduced, thin_svd
+from fastml.linear_model._squares import Squares
+
+# Eigenvalues of products err by the rounding of the largest, which must be small beside the least.
+_WORST_CONDITION = 1e9
+_BLOCK_VALUES = 1 << 16
+
+
+def left_out_residuals(data: Squares, alphas: Array) -> Array:
+    """y less its prediction from all other rows, of shape (n_alphas, n_outputs, n)."""
+    if (data.n if data.weights is None else np.count_nonzero(data.weights)) < 2:
+        raise ValueError("Leave-one-out needs at least 2 rows with weight, but got 1 sample.")
+    require_memory(
+        16 * data.Y.size * len(alphas) + 48 * min(data.n, data.d) ** 2,
+        "Leave-one-out validation",
+        "Pass cv=5.",
+    )
+    # With about as many rows as columns, 1 - h would be lost in rounding.
+    return (_by_columns if data.d + 1 < data.n else _by_rows)(data, alphas)
+
+
+def _by_columns(data: Squares, alphas: Array) -> Array:
+    n, d, products = data.n, data.d, data.gram().products
+    values, V = np.linalg.eigh(products[:d, :d])
+    along = products[d:, :d] @ V
+    if values[-1] > _WORST_CONDITION * (values[0] + alphas.min()):
+        Z, T = reduced(data)
+        U, roots, Vt = thin_svd(Z)
+        values, V, along = roots**2, Vt.T, T.T @ U * roots
+    weight, means, _ = data.moments
+    inverses = 1 / (values + alphas[:, None])
+    coefs = (inverses[:, None] * along).reshape(-1, d)
+    out = np.empty((len(alphas), len(along), n))
+    step = max(256, _BLOCK_VALUES // max(d, len(coefs)))
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + step)
+        block = data.X[rows]
+        rotated = V.T @ ((block if data.dense else as_doubles(block)) - means[:d]).T
+        fitted = (coefs @ rotated).reshape(*out.shape[:2], -1)
+        leverages = inverses @ np.square(rotated, out=rotated) + data.centred / weight
+        if data.weights is not None:
+            leverages *= data.weights[rows]
+        np.subtract((data.Y[rows] - means[d:]).T, fitted, out=fitted)
+        np.divide(fitted, (1 - leverages).clip(1e-16)[:, None], out=out[:, :, rows])
+
+    threads = threads_for(n * d * (d + len(coefs)) // 64)
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(fill, range(0, n, step)))
+    return out
+
+
+def _by_rows(data: Squares, alphas: Array) -> Array:
+    """With A the inverse of Z Z' + alpha I, a row's weighted residual is (A T) / diag(A)."""
+    used = np.flatnonzero(data.roots)
+    unused, roots = np.flatnonzero(data.roots == 0), data.roots[used]
+    # The intercept fits `roots` at no cost, so all is done in a basis of what is across it.
+    mirror = roots / np.linalg.norm(roots)
+    mirror[0] += 1
+    mirror *= data.centred / np.sqrt(mirror[0])
+    first = int(data.centred)
+
+    def reflect(matrix: Array) -> Array:
+        return matrix - np.outer(mirror, mirror @ matrix)
+
+    products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
+    values, U = np.linalg.eigh(reflect(reflect(products).T)[first:, first:])
+    if data.dense and values[-1] > _WORST_CONDITION * (values[0] + alphas.min()):
+        Z = reflect(data.whole()[used])[first:]
+        U, singular, _ = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - data.d)))))
+        values = singular**2
+    U = reflect(np.pad(U, ((first, 0), (0, 0))))
+    inverses = 1 / (values.clip(0) + alphas[:, None])
+    along = inverses[:, None] * (data.targets()[used].T @ U)
+    duals = (along.reshape(-1, len(values)) @ U.T).reshape(*along.shape[:2], -1)
+    out = np.empty((*duals.shape[:2], data.n))
+    out[:, :, used] = duals / (inverses @ (U**2).T * roots)[:, None]
+    fitted = duals * roots @ data.row_products[np.ix_(used, unused)]
+    out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - fitted
+    return out
