@@ -11,19 +11,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, c_ordered
-from fastml._core.gram import gram
-from fastml._core.memory import require_memory
-from fastml._kernels.rows import Rows
-from fastml._kernels.sweeps import sweep_columns, sweep_products
+from fastml._core.arrays import Array
 from fastml.linear_model._squares import Squares
+from fastml.linear_model._working_sets import Columns, Products, working_set
 
 _SWEEPS = 5
 _FIRST_COLUMNS = 64
+_OVERHEAD = 1 << 20  # of a step taken in Python, in a factorisation's operations
 
 
 class Penalty(NamedTuple):
@@ -58,85 +55,41 @@ class Penalty(NamedTuple):
         return max(float(min(gaps)), 0.0)
 
 
-class _Products:
-    """A working set held as Z'Z. Its state is the pulls."""
-
-    def __init__(self, products: Array, columns: Array, target: int) -> None:
-        self.products = products.take(columns, axis=0).take(columns, axis=1)
-        self.along, self.total = products[target, columns], products[target, target]
-        self.credit = 0
-
-    def state(self, w: Array) -> Array:
-        return self.along - self.products @ w
-
-    def squares(self, w: Array, state: Array) -> float:
-        return max(self.total - w @ (self.along + state), 0.0)
-
-    def pulls(self, w: Array, state: Array) -> Array:
-        return state
-
-    def sweep(self, w: Array, state: Array, orders: Array, trail: Array, penalty: Penalty) -> None:
-        sweep_products(self.products, state, w, orders, trail, *penalty)
-
-    def leap(self, w: Array, state: Array, trail: Array, penalty: Penalty) -> Array:
-        """Newton steps on the non-zero coefficients, each cut short where one reaches zero."""
-        # Sweeps earn the operations that factorisations, which run far faster, may spend.
-        self.credit += 200 * len(w) ** 2 + (1 << 20)
-        if self.credit < np.count_nonzero(w) ** 3:
-            return _extrapolate(trail, penalty)
-        w = w.copy()
-        while self.credit > 0 and len(free := np.flatnonzero(w)):
-            self.credit -= len(free) ** 3 + (1 << 17)
-            rows, start = self.products.take(free, axis=0), w[free]
-            curvature = rows.take(free, axis=1)
-            curvature.flat[:: len(free) + 1] = curvature.diagonal() * (1 + 1e-13) + penalty.l2
-            net = self.along[free] - rows @ w - penalty.l2 * start - penalty.l1 * np.sign(start)
-            step, failed = lapack.dposv(curvature.T, net, overwrite_a=True)[1:]
-            if failed:
-                break
-            crossing = -step / start
-            if crossing.max() <= 1 or not (penalty.l1 or penalty.positive):
-                w[free] += step
-                break
-            w[free] += step / crossing.max()
-            w[free[(crossing == crossing.max()) | (w[free] * start < 0)]] = 0
-        return w
+class _Point(NamedTuple):
+    cost: float
+    w: Array
+    state: Array
 
 
-class _Columns:
-    """A working set held as columns. Its state is the residual, but for the sparse ones' means."""
+def _point(part: Products | Columns, penalty: Penalty, w: Array) -> _Point:
+    state = part.state(w)
+    return _Point(penalty.cost(w, part.squares(w, state)), w, state)
 
-    def __init__(self, data: Squares, columns: Array, output: int) -> None:
-        self.weight, means, squares = data.moments
-        self.means, self.norms = means[columns], squares[columns]
-        self.target = (data.Y[:, output] - means[data.d + output]) * data.roots
-        if data.dense:
-            require_memory(24 * data.n * len(columns), "The columns in use", "Raise alpha.")
-            self.Zt = c_ordered(data.X.take(columns, axis=1).T) - self.means[:, None]
-            self.Zt *= data.roots
-            self.means = np.zeros(len(columns))
-        else:
-            Zt = data.X[:, columns].T.tocsr()
-            values = Zt.data * data.roots[Zt.indices]
-            self.Zt = sparse.csr_array((values, Zt.indices, Zt.indptr), shape=Zt.shape)
-        self.rows, self.Z = Rows(self.Zt), self.Zt.T
 
-    def state(self, w: Array) -> Array:
-        return self.target - self.Z @ w
+def _newton(
+    part: Products | Columns, penalty: Penalty, point: _Point, credit: int
+) -> tuple[_Point, int]:
+    """Step to the minimum for the present signs, dropping the coefficients that would cross zero.
 
-    def squares(self, w: Array, state: Array) -> float:
-        return max(state @ state - self.weight * (self.means @ w) ** 2, 0.0)
-
-    def pulls(self, w: Array, state: Array) -> Array:
-        return self.Zt @ state + self.weight * (self.means @ w) * self.means
-
-    def sweep(self, w: Array, state: Array, orders: Array, trail: Array, penalty: Penalty) -> None:
-        sweep_columns(
-            self.rows, self.norms, self.means, self.weight, state, w, orders, trail, *penalty
-        )
-
-    def leap(self, w: Array, state: Array, trail: Array, penalty: Penalty) -> Array:
-        return _extrapolate(trail, penalty)
+    Return the new point, and what is left of the operations that it could spend.
+    """
+    while credit > 0 and len(free := np.flatnonzero(point.w)):
+        credit -= part.newton_work(len(free)) + 40 * part.size + _OVERHEAD
+        w, start = point.w.copy(), point.w[free]
+        net = part.pulls(w, point.state)[free] - penalty.l2 * start - penalty.l1 * np.sign(start)
+        step = part.newton_step(free, penalty.l2, net)
+        crossing = -step / start * bool(penalty.l1 or penalty.positive)
+        w[free] = np.where(crossing < 1, start + step, 0)
+        found = _point(part, penalty, w)
+        if crossing.max() > 1 and found.cost >= point.cost:  # Go only as far as the first zero.
+            w[free] = start * (1 - crossing / crossing.max())
+            found = _point(part, penalty, w)
+        if not found.cost <= point.cost * (1 + 1e-12):
+            break
+        point = found
+        if crossing.max() <= 1:
+            break
+    return point, credit
 
 
 def _extrapolate(trail: Array, penalty: Penalty) -> Array:
@@ -148,17 +101,6 @@ def _extrapolate(trail: Array, penalty: Penalty) -> Array:
         return trail[-1].copy()
     w = shares / shares.sum() @ trail[1:]
     return np.where(w * np.sign(trail[-1]) > 0, w, 0) if penalty.l1 or penalty.positive else w
-
-
-def _working_set(data: Squares, columns: Array, output: int) -> _Products | _Columns:
-    size = len(columns)
-    if size**2 > 2 * data.X.size * size / data.d and not data.narrow:
-        return _Columns(data, columns, output)
-    if size == data.d:
-        return _Products(data.gram().products, columns, data.d + output)
-    X = data.X.take(columns, axis=1) if data.dense else data.X[:, columns]
-    found = gram(X, data.weights, data.Y.take([output], axis=1), centred=data.centred)
-    return _Products(found.products, np.arange(size), size)
 
 
 class Descent(NamedTuple):
@@ -188,23 +130,22 @@ def descend(
     tol = max(tol, 1e-14)
     goal = tol * data.moments.squares[data.d + output]
     columns, done, settled, stopped = np.arange(data.d if data.narrow else 0), 0, False, False
-    gap = 0.0
+    gap, credit = 0.0, 0
     while True:
         if len(columns) < data.d:
             (pulls,), (squares,) = data.pulls(w[None], np.array([output]))
             gap = penalty.gap(w, pulls, squares, norms)
             urgency = penalty.excess(pulls) / np.where(norms > 0, norms, np.inf)
-            urgency[columns] = 0
-            entering = np.count_nonzero(urgency > 0)
+            entering = np.count_nonzero(np.delete(urgency, columns) > 0)
             if stopped or done >= limit or (settled and gap <= goal and not entering):
                 return Descent(w, gap, done, stopped or gap <= goal)
             if entering or not done:
-                columns = _choose(data, w, urgency, columns)
-                part = _working_set(data, columns, output)
+                columns = _choose(data, w, urgency)
+                part = working_set(data, columns, output)
         elif done:
             return Descent(w, gap, done, stopped or gap <= goal)
         else:
-            part = _working_set(data, columns, output)
+            part = working_set(data, columns, output)
         # While columns are still entering, a rough solution is enough to choose the next ones.
         rough = len(columns) < data.d and entering > len(columns) // 50
         enough = max(goal, gap / 20) if rough else goal
@@ -217,13 +158,15 @@ def descend(
                 orders[:] = random.permutation(len(v))
             trail[0] = v
             part.sweep(v, state, orders, trail[1:], penalty)
-            cost = penalty.cost(v, part.squares(v, state))
+            point = _Point(penalty.cost(v, part.squares(v, state)), v, state)
             moved = np.abs((trail[-1] - trail[-2]) * norms[columns]).max()
-            leapt = part.leap(v, state, trail, penalty)
-            new_state = part.state(leapt)
-            new_cost = penalty.cost(leapt, part.squares(leapt, new_state))
-            if new_cost <= cost * (1 + 1e-14):
-                v, state, cost = leapt, new_state, new_cost
+            # Sweeps earn the operations that factorisations, which run far faster, may spend.
+            credit += 100 * part.size + 4 * _OVERHEAD
+            if credit > part.newton_work(np.count_nonzero(v)):
+                point, credit = _newton(part, penalty, point, credit)
+            elif (leapt := _point(part, penalty, _extrapolate(trail, penalty))).cost < point.cost:
+                point = leapt
+            cost, v, state = point
             w[columns], done = v, done + 1
             stopped = report(w, cost)
             settled = moved <= tol * np.abs(v * norms[columns]).max()
@@ -233,16 +176,13 @@ def descend(
                     break
 
 
-def _choose(data: Squares, w: Array, urgency: Array, columns: Array) -> Array:
-    """The columns in use, those of the last set, and as many again of the most urgent others."""
-    kept = w != 0
-    size = np.count_nonzero(kept)
-    kept[columns] = True
-    size = np.count_nonzero(kept) + max(size, _FIRST_COLUMNS)
+def _choose(data: Squares, w: Array, urgency: Array) -> Array:
+    """The columns in use, and as many again of the most urgent others."""
+    size = np.count_nonzero(w) + max(np.count_nonzero(w), _FIRST_COLUMNS)
     # A large share of a tall X is better served by its products than by a copy.
     if size >= (data.d // 3 if data.dense and data.n >= data.d else data.d):
         return np.arange(data.d)
-    return np.sort(np.argpartition(np.where(kept, -np.inf, -urgency), size)[:size])
+    return np.sort(np.argpartition(np.where(w != 0, -np.inf, -urgency), size)[:size])
 
 
 def solve_positive(data: Squares, alphas: Array, max_iter: int | None = None) -> Array:

@@ -196,9 +196,8 @@ class Ridge(SquaresModel):
     ----------
     coef_ : ndarray of shape (n_features_in_,) or (n_outputs, n_features_in_)
     intercept_ : float or ndarray of shape (n_outputs,)
-    n_iter_ : ndarray of shape (n_outputs,) or None
-        The iterations of conjugate gradients. After a direct method it is None, or ones if
-        `solver` names an iterative one.
+    n_iter_ : ndarray of shape (n_outputs,)
+        The iterations of conjugate gradients, and 1 for any other method.
     solver_ : "cholesky", "svd", "sparse_cg" or "coordinate_descent"
         The method that was used.
     n_features_in_ : int
@@ -267,8 +266,10 @@ class Ridge(SquaresModel):
                 coef = solve_positive(data, alphas, self.max_iter)
                 self.solver_ = "coordinate_descent"
             else:
-                coef, self.solver_, _, _, self.n_iter_ = solve(data, alphas, self.tol, self.max_iter)
+                coef, self.solver_, _, _, self.n_iter_ = solve(
+                    data, alphas, self.tol, self.max_iter
+                )
             self._keep(data, coef, y)
-        if self.n_iter_ is None and self.solver in ("lsqr", "sag", "saga"):
+        if self.n_iter_ is None:
             self.n_iter_ = np.ones(k, np.int32)
         return self

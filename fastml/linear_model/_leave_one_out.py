@@ -78,16 +78,18 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
 
     products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
     values, U = np.linalg.eigh(reflect(reflect(products).T)[first:, first:])
+    # The products of the rows that have no weight with the columns of Z'U.
+    across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
     if data.dense and values[-1] > _WORST_CONDITION * (values[0] + alphas.min()):
         Z = reflect(data.whole()[used])[first:]
-        U, singular, _ = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - data.d)))))
-        values = singular**2
+        U, singular, Vt = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - data.d)))))
+        others = data.X[unused] - data.moments.means[: data.d]
+        values, across = singular**2, others @ Vt[:, : data.d].T * singular
     U = reflect(np.pad(U, ((first, 0), (0, 0))))
     inverses = 1 / (values.clip(0) + alphas[:, None])
     along = inverses[:, None] * (data.targets()[used].T @ U)
     duals = (along.reshape(-1, len(values)) @ U.T).reshape(*along.shape[:2], -1)
     out = np.empty((*duals.shape[:2], data.n))
     out[:, :, used] = duals / (inverses @ (U**2).T * roots)[:, None]
-    fitted = duals * roots @ data.row_products[np.ix_(used, unused)]
-    out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - fitted
+    out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - along @ across.T
     return out

@@ -241,5 +241,9 @@ class RidgeCV(SquaresModel):
     def get_metadata_routing(self) -> MetadataRouter:
         """Where ``fit`` sends its keywords, when scikit-learn's metadata routing is enabled."""
         router = MetadataRouter(owner=self).add_self_request(self)
-        router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
-        return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        router.add(
+            scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score")
+        )
+        return router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )

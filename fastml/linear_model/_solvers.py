@@ -78,7 +78,7 @@ def _by_columns(data: Squares, alpha: float, outputs: Array, rough: bool) -> Sol
     if not alpha and factor.least < (4 * column_noise(data).max()) ** 2:
         return None
     coef, accuracy = factor.solve(found.products[d + outputs, :d]), _ACCURACY[data.dtype.itemsize]
-    if (found.rough or 1e-16 > accuracy * factor.rcond) and not factor.refine(
+    if (found.rough or accuracy * factor.rcond < 1e-16) and not factor.refine(
         coef, lambda w: data.pulls(w, outputs)[0] - alpha * w, accuracy
     ):
         return _by_columns(data, alpha, outputs, False) if found.rough else None
@@ -105,7 +105,7 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
         return residuals.T * roots - alpha * c
 
     duals, accuracy = factor.solve(data.targets().T[outputs]), _ACCURACY[data.dtype.itemsize]
-    if 1e-16 > accuracy * factor.rcond and not factor.refine(duals, remainder, accuracy):
+    if accuracy * factor.rcond < 1e-16 and not factor.refine(duals, remainder, accuracy):
         return None
     R = None if alpha else factor.lower.T * factor.norms
     if R is not None and data.centred:

@@ -99,7 +99,9 @@ def test_scales_and_offsets_change_nothing(powers, dtype, duplicate):
 @pytest.mark.parametrize("dtype", "fd")
 def test_collinearity_is_judged_at_the_precision_of_the_input(rng, dtype):
     celsius = rng.normal(15, 5, 50_000).astype(dtype)
-    model = LinearRegression().fit(np.c_[celsius, celsius + 273.15], 2 * celsius + rng.random(50_000))
+    model = LinearRegression().fit(
+        np.c_[celsius, celsius + 273.15], 2 * celsius + rng.random(50_000)
+    )
     assert model.rank_ == 1
     np.testing.assert_allclose(model.coef_, 1, rtol=1e-2)
 
@@ -143,7 +145,9 @@ def test_a_penalty_for_each_output(rng):
 
 @pytest.mark.parametrize(("shape", "alpha"), [((80, 20), 0), ((700, 300), 0), ((30, 300), 3)])
 def test_positive_coefficients(rng, shape, alpha):
-    X = (rng.normal(size=shape) + 2 * rng.normal(size=(shape[0], 1))) * rng.lognormal(0, 2, shape[1])
+    X = (rng.normal(size=shape) + 2 * rng.normal(size=(shape[0], 1))) * rng.lognormal(
+        0, 2, shape[1]
+    )
     y = rng.normal(size=len(X))
     rows = np.vstack([X - X.mean(axis=0), alpha**0.5 * np.eye(shape[1])])
     expected = optimize.nnls(rows, np.r_[y - y.mean(), np.zeros(shape[1])], maxiter=10**5)[0]
@@ -159,6 +163,8 @@ def test_large_sparse_input_is_iterated(rng, alpha):
     model = Ridge(alpha, tol=1e-10).fit(X, y, weights)
     assert model.solver_ == "sparse_cg"
     assert model.n_iter_[0] < 300
-    np.testing.assert_allclose(model.coef_, Ridge(alpha).fit(X.toarray(), y, weights).coef_, atol=1e-6)
+    np.testing.assert_allclose(
+        model.coef_, Ridge(alpha).fit(X.toarray(), y, weights).coef_, atol=1e-6
+    )
     with pytest.warns(ConvergenceWarning, match="did not reach"):
         Ridge(alpha, max_iter=2).fit(X, y)

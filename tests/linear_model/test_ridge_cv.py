@@ -43,6 +43,8 @@ def test_closed_form_equals_refitting(rng, shape, kind, centred):
 @pytest.mark.parametrize("outputs", [(), (1,), (3,)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_matches_scikit_learn(rng, options, outputs, weighted):
+    if "alpha_per_target" in options:  # scikit-learn mishandles it for a single output
+        outputs = (2,)
     X = rng.normal(size=(60, 5))
     y = X @ rng.normal(size=(5, *outputs)) + 2 * rng.normal(size=(60, *outputs))
     weights = rng.random(60) + 0.5 if weighted else None

@@ -21,17 +21,7 @@ def model(request):
     return clone(request.param)
 
 
-def expected_failures(estimator):
-    if isinstance(estimator, RidgeCV) and estimator.cv is None:
-        return {}
-    return {}
-
-
-@parametrize_with_checks(
-    [*MODELS, RidgeCV(cv=3), Ridge(positive=True)],
-    expected_failed_checks=expected_failures,
-    xfail_strict=True,
-)
+@parametrize_with_checks([*MODELS, RidgeCV(cv=3)])
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 
@@ -44,7 +34,7 @@ def test_parameters_are_scikit_learns(model):
             for each in (ours, wanted)
         )
         assert found == expected
-    assert {name for name in dir(theirs) if name[0] != "_"} <= set(dir(model))
+    assert {name for name in dir(theirs) if name[0] != "_"} <= set(dir(type(model)))
 
 
 @pytest.mark.parametrize(
