@@ -10,8 +10,9 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
+from linear.dense_blocks cimport TILE_HEIGHT, add_block, add_product, pack_block, score_block
 from linear.losses cimport VectorTerms, logistic_terms, softmax
-from linear.tiles cimport TILE_HEIGHT, add_product
+from linear.sparse_rows cimport add_row, score_row
 from simd.elementary cimport d_log
 from simd.vector cimport (
     D_LANES,
@@ -22,11 +23,6 @@ from simd.vector cimport (
     d_splat,
     d_store,
     d_sum,
-    d_transpose,
-    d_widen,
-    d_widen_first,
-    madd,
-    prefetch,
     round_up,
     vd,
 )
@@ -37,109 +33,13 @@ import numpy as np
 cdef enum:
     DEPTH = 64  # the most rows in a block
 
+cdef enum:
+    PADDING
+    SUMMING
+    MERGING
+
 # Curvatures are kept above this, so that a row that is badly wrong still bounds a Newton step.
 cdef double FLOOR = 1e-14
-
-
-cdef inline void _pack(
-    const floating* X, Py_ssize_t count, Py_ssize_t width, const double* centre,
-    double* block, Py_ssize_t pitch,
-) noexcept nogil:
-    """`centre` ends with -1, which turns the zero after each row into the intercept's 1."""
-    cdef Py_ssize_t i, j, whole = width - width % D_LANES
-    cdef int rest = width % D_LANES
-    for i in range(count):
-        for j from 0 <= j < whole by D_LANES:
-            d_store(block + j, d_widen(X + j) - d_load(centre + j))
-        d_store(block + whole, d_widen_first(X + whole, rest) - d_load(centre + whole))
-        X += width
-        block += pitch
-
-
-cdef inline void _score_block(
-    const double* block, Py_ssize_t count, Py_ssize_t pitch, const double* coef, double* scores,
-    const char* ahead, Py_ssize_t step,
-) noexcept nogil:
-    cdef vd sums[D_LANES]
-    cdef Py_ssize_t i, j
-    cdef int r
-    for i from 0 <= i < count by D_LANES:
-        for r in range(D_LANES):
-            sums[r] = d_splat(0)
-        for j from 0 <= j < pitch by D_LANES:
-            for r in range(D_LANES):
-                sums[r] = d_madd(d_load(block + (i + r) * pitch + j), d_load(coef + j), sums[r])
-                if r % 2:
-                    prefetch(ahead)
-                    ahead += step
-        d_transpose(sums)
-        for r in range(1, D_LANES):
-            sums[0] += sums[r]
-        d_store(scores + i, sums[0])
-
-
-cdef inline void _add_block(
-    const double* block, Py_ssize_t count, Py_ssize_t pitch, const double* slopes, double* total,
-    const char* ahead, Py_ssize_t step,
-) noexcept nogil:
-    cdef vd sums[8]
-    cdef Py_ssize_t i, j
-    cdef int r
-    for j from 0 <= j < pitch by D_LANES:
-        for r in range(8):
-            sums[r] = d_splat(0)
-        for i from 0 <= i < count by 8:
-            for r in range(8):
-                sums[r] = d_madd(
-                    d_load(block + (i + r) * pitch + j), d_splat(slopes[i + r]), sums[r]
-                )
-                if r % 2:
-                    prefetch(ahead)
-                    ahead += step
-        for r in range(1, 8):
-            sums[0] += sums[r]
-        d_store(total + j, d_load(total + j) + sums[0])
-
-
-cdef inline void _score_sparse(
-    Rows X, const floating* values, Py_ssize_t row, const double* coef, Py_ssize_t span, double* out
-) noexcept nogil:
-    cdef Py_ssize_t k, entry = X.starts[row], stop = X.starts[row + 1]
-    cdef const int* columns = X.columns
-    cdef double even = coef[X.width], odd = 0
-    cdef vd sums
-    if span == 1:
-        for entry from entry <= entry < stop - 1 by 2:
-            even = madd(values[entry], coef[columns[entry]], even)
-            odd = madd(values[entry + 1], coef[columns[entry + 1]], odd)
-        out[0] = even + odd + (values[entry] * coef[columns[entry]] if entry < stop else 0)
-        return
-    for k from 0 <= k < span by D_LANES:
-        sums = d_load(coef + X.width * span + k)
-        for entry in range(X.starts[row], stop):
-            sums = d_madd(d_splat(values[entry]), d_load(coef + columns[entry] * span + k), sums)
-        d_store(out + k, sums)
-
-
-cdef inline void _add_sparse(
-    Rows X, const floating* values, Py_ssize_t row, const double* slopes, Py_ssize_t span,
-    double* total,
-) noexcept nogil:
-    cdef Py_ssize_t k, entry, start = X.starts[row], stop = X.starts[row + 1]
-    cdef const int* columns = X.columns
-    cdef double slope = slopes[0]
-    cdef double* out
-    cdef vd value
-    for k in range(span):
-        total[X.width * span + k] += slopes[k]
-    if span == 1:
-        for entry in range(start, stop):
-            total[columns[entry]] += values[entry] * slope
-        return
-    for entry in range(start, stop):
-        out, value = total + columns[entry] * span, d_splat(values[entry])
-        for k from 0 <= k < span by D_LANES:
-            d_store(out + k, d_madd(value, d_load(slopes + k), d_load(out + k)))
 
 
 cdef class Likelihood(Loop):
@@ -148,15 +48,16 @@ cdef class Likelihood(Loop):
     cdef Rows X
     cdef const Py_ssize_t[::1] codes
     cdef const double* weights
-    cdef object _weights, _coef, _losses
+    cdef object _weights, _losses
+    cdef const double[:, ::1] theta
+    cdef const double[::1] l2
     cdef double[:, ::1] curvatures, gradient
     cdef double* centre
     cdef double* coef
     cdef double* totals
     cdef double* losses
-    cdef Py_ssize_t outputs, span, pitch, depth, segments
-    cdef int threads
-    cdef bint merging
+    cdef Py_ssize_t outputs, span, pitch, depth, segments, chunk
+    cdef int threads, stage
 
     def __init__(
         self, X, codes, const double[::1] weights, centre, curvatures, segments, int threads
@@ -169,45 +70,83 @@ cdef class Likelihood(Loop):
         self.pitch = round_up(self.X.width + 1, 8)
         self.depth = min(DEPTH, round_up(1 + (2048 if self.span == 1 else 16384) // self.pitch, 8))
         if self.X.sparse:
-            self.depth = 8 if self.span == 1 or self.X.size > 16 * self.X.count else DEPTH
+            self.depth = 8 if self.X.size > 16 * self.X.count else DEPTH
         self.centre = <double*>self.allocate(8 * self.pitch)
         self.coef = <double*>self.allocate(8 * self.pitch * self.span)
         self.totals = <double*>self.allocate(8 * segments * self.pitch * self.span)
-        self.losses = <double*>self.allocate(8 * segments)
+        self.chunk = 1 + (1 << 15) // (segments * self.span)
+        cdef Py_ssize_t parts = segments + self.X.width // self.chunk + 1
+        self.losses = <double*>self.allocate(8 * parts)
+        self._losses = np.asarray(<double[:parts]>self.losses)
         np.asarray(<double[:self.X.width]>self.centre)[:] = centre
         self.centre[self.X.width] = -1
-        self._losses = np.asarray(<double[:self.segments]>self.losses)
-        padded = np.asarray(<double[:self.pitch, :self.span]>self.coef)
-        padded[self.X.width, self.outputs:] = -INFINITY
-        self._coef = padded[:, :self.outputs]
+        self._bar_padding()
         self.reserve(threads, 8 * self.depth * (self.span + (0 if self.X.sparse else self.pitch)))
 
-    def evaluate(self, coef, gradient):
-        """Return the loss and write its gradient. Without an intercept, both lack the last row."""
-        self._coef[:len(coef)] = coef
-        self.gradient, self.merging = gradient, False
+    def evaluate(self, theta, l2, gradient):
+        """Return the loss plus the L2 penalty, and write its gradient.
+
+        `l2` has a strength for each row of `theta`, which lacks the last if there is no intercept.
+        """
+        self.theta, self.l2, self.gradient = theta, l2, gradient
+        self.stage = PADDING
+        self.execute(len(theta), self.chunk, self.threads)
+        self.stage = SUMMING
         self.execute(self.segments, 1, self.threads)
-        self.merging = True
-        self.execute(len(coef), 1 + (1 << 16) // (self.segments * self.span), self.threads)
+        self.stage = MERGING
+        self.execute(len(theta), self.chunk, self.threads)
         return float(self._losses.sum())
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        if self.merging:
+        if self.stage == PADDING:
+            self._pad(start, stop)
+        elif self.stage == MERGING:
             self._merge(start, stop)
         elif self.X.single:
             _sum_segment(self, self.X.floats, start, thread)
         else:
             _sum_segment(self, self.X.doubles, start, thread)
 
-    cdef void _merge(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t i, k, segment, span = self.span, area = self.pitch * span
-        cdef double* totals = self.totals
-        for segment in range(1, self.segments):
-            for i in range(start * span, stop * span):
-                totals[i] += totals[segment * area + i]
+    cdef void _pad(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Copy some of theta's rows to `coef`, and sum their penalty."""
+        cdef Py_ssize_t i, k, span = self.span, outputs = self.outputs
+        cdef const double* theta = &self.theta[0, 0]
+        cdef vd part, squares = d_splat(0)
+        cdef double penalty = 0
         for i in range(start, stop):
-            for k in range(self.outputs):
-                self.gradient[i, k] = totals[i * span + k]
+            if span == 1:
+                self.coef[i] = theta[i]
+                penalty += self.l2[i] * theta[i] * theta[i]
+                continue
+            for k from 0 <= k < span by D_LANES:
+                part = d_load_first(theta + i * outputs + k, min(outputs - k, D_LANES))
+                squares = d_madd(part * d_splat(self.l2[i]), part, squares)
+                d_store(self.coef + i * span + k, part)
+            if i == self.X.width:
+                self._bar_padding()
+        self.losses[self.segments + start // self.chunk] = (penalty + d_sum(squares)) / 2
+
+    cdef void _bar_padding(self) noexcept nogil:
+        """An intercept of minus infinity gives the lanes past the last class no probability."""
+        cdef Py_ssize_t k
+        for k in range(self.outputs, self.span):
+            self.coef[self.X.width * self.span + k] = -INFINITY
+
+    cdef void _merge(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, k, segment, span = self.span, outputs = self.outputs
+        cdef double* totals = self.totals
+        cdef double* gradient = &self.gradient[0, 0]
+        cdef const double* theta = &self.theta[0, 0]
+        cdef const double* other
+        cdef double l2
+        for segment in range(1, self.segments):
+            other = totals + segment * self.pitch * span
+            for i in range(start * span, stop * span):
+                totals[i] += other[i]
+        for i in range(start, stop):
+            l2 = self.l2[i]
+            for k in range(outputs):
+                gradient[i * outputs + k] = totals[i * span + k] + l2 * theta[i * outputs + k]
 
 
 cdef inline vd _row_weights(Likelihood loop, Py_ssize_t row, int lanes) noexcept nogil:
@@ -291,11 +230,11 @@ cdef void _sum_segment(
         ahead = row_address(loop.X, first + count)
         if loop.X.sparse:
             for i in range(count):
-                _score_sparse(loop.X, values, first + i, loop.coef, span, scores + i * span)
+                score_row(loop.X, values, first + i, loop.coef, span, scores + i * span)
         else:
-            _pack(values + first * width, count, width, loop.centre, block, pitch)
+            pack_block(values + first * width, count, width, loop.centre, block, pitch)
             if span == 1:
-                _score_block(block, count, pitch, loop.coef, scores, ahead, step)
+                score_block(block, count, pitch, loop.coef, scores, ahead, step)
             else:
                 memset(scores, 0, 8 * round_up(count, TILE_HEIGHT) * span)
                 add_product(block, pitch, 1, count, width + 1, loop.coef, span, scores)
@@ -305,9 +244,9 @@ cdef void _sum_segment(
             losses += _softmax_slopes(loop, first, count, scores)
         if loop.X.sparse:
             for i in range(count):
-                _add_sparse(loop.X, values, first + i, scores + i * span, span, total)
+                add_row(loop.X, values, first + i, scores + i * span, span, total)
         elif span == 1:
-            _add_block(block, count, pitch, scores, total, ahead + count * row_bytes // 2, step)
+            add_block(block, count, pitch, scores, total, ahead + count * row_bytes // 2, step)
         else:
             add_product(block, 1, pitch, width + 1, count, scores, span, total)
         first, blocks = first + count, blocks + 1

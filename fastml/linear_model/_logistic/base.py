@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ from fastml._core.rules import (
 from fastml._core.targets import as_weights
 from fastml._core.threads import serial_blas
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
-from fastml.linear_model._logistic.objective import Intercept, Objective
+from fastml.linear_model._logistic.curvature import costs_of
+from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
 from fastml.linear_model._logistic.smooth import quasi_newton
 
@@ -47,6 +49,25 @@ class Solution(NamedTuple):
     theta: Array
     costs: list[float]
     finished: bool  # by converging, or at a callback's request
+
+
+def _solve(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+    return (quasi_newton if objective.smooth else proximal_newton)(objective, point, tol)
+
+
+def _guess(objective: Objective) -> Array | None:
+    """A rough fit to a sample, if the rows are many. It saves the first few passes over them."""
+    stride = min(32, objective.X.shape[0] // (30 * objective.shape[0] * objective.outputs))
+    if stride < 8 or costs_of(objective).step < 4e5:
+        return None
+    sample = objective.sample(stride)
+    for point, finished in islice(_solve(sample, sample.start(), 0.01), 10):  # noqa: B007
+        if finished:
+            break
+    theta = point.theta
+    if objective.intercept.free:
+        theta[-1] += (objective.shift - sample.centre) @ theta[:-1]
+    return theta
 
 
 class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
@@ -88,6 +109,8 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
             )
         sample_weight = as_weights(sample_weight, X.shape[0])
         weights = weight_of_rows(self.class_weight, self.classes_, codes, sample_weight)
+        if weights is not None and np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise ValueError("Only one class has rows of non-zero weight. Give weight to another.")
         return Training(X, codes, sample_weight, weights, dtype)
 
     def _objective(self, data: Training, weights: Array | None) -> Objective:
@@ -103,10 +126,9 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
             yield hook
 
     def _minimise(self, objective: Objective, theta: Array | None, hook: Iterations) -> Solution:
-        solver = quasi_newton if objective.smooth else proximal_newton
         with serial_blas():
-            point, finished = objective.start(theta), False
-        iterations = solver(objective, point, float(self.tol))
+            point = objective.start(_guess(objective) if theta is None and hook.limit else theta)
+        iterations, finished = _solve(objective, point, float(self.tol)), False
         for _ in range(hook.limit):
             hook.begin()
             with serial_blas():

@@ -10,12 +10,16 @@ from scipy.linalg import lapack
 
 from fastml._core.arrays import Array
 from fastml._core.columns import column_moments
+from fastml._core.threads import threads_for
+from fastml._kernels.secants import divide
 from fastml.linear_model._logistic.objective import Objective
 
 # The largest matrix to factorise. It takes under a second, so Ctrl-C is not kept waiting.
 _LARGEST_CHOLESKY, _LARGEST_EIGEN = 3500, 1600
 # Added to a unit diagonal, so that rounding cannot drive a step along collinear columns.
 _JITTER = 1e-11
+# Wide data leave most directions to the penalty alone, and a full diagonal would understep there.
+_DAMPING = 0.15
 
 
 class Costs(NamedTuple):
@@ -30,8 +34,8 @@ class Costs(NamedTuple):
 def costs_of(objective: Objective) -> Costs:
     (n, d), stored, outputs = objective.X.shape, objective.X.size, objective.outputs
     unknowns, padded = objective.shape[0] * outputs, -(-outputs // 8) * 8
-    per_value = (0.15 if objective.dense else 0.8) * (1 if outputs == 1 else 0.5 + padded / 6)
-    step = 4e4 + stored * per_value + n * (1 + outputs) + 15 * unknowns
+    per_value = (0.15 if objective.dense else 0.8) * (1 if outputs == 1 else 1 + padded / 8)
+    step = 4e4 + stored * per_value + n * outputs + 8 * unknowns
     products = n * (d + 8) ** 2 * 0.007
     if not objective.dense:
         products = min(products, stored * (stored / n + 8) * 0.3)
@@ -86,30 +90,27 @@ class Exact:
         return step if step.shape[1] == 1 else step - step.mean(axis=1, keepdims=True)
 
 
-def _factor_classes(objective: Objective) -> tuple[Array, Array, Array]:
-    """Write the rows' Hessians in their scores as a weight each, times one matrix.
-
-    Returns the weights, and the matrix's eigenvalues and eigenvectors but the constant one.
-    """
+def _factor_classes(objective: Objective) -> tuple[Array, Array]:
+    """Write the rows' Hessians in their scores as a weight for each, times one matrix."""
     chances, weights = objective.curvatures, objective.weights
     if objective.outputs == 1:
-        return chances[:, 0], np.ones(1), np.ones((1, 1))
+        return chances[:, 0], np.ones((1, 1))
     spreads = np.maximum(1 - np.einsum("ij,ij->i", chances, chances), 1e-14)
     if weights is not None:
         spreads *= weights
     pairs = chances.T @ (chances if weights is None else chances * weights[:, None])
     np.fill_diagonal(pairs, 0)
-    laplacian = (np.diag(pairs.sum(axis=1)) - pairs) / spreads.sum()
-    # The shift sets the constant vector apart from the others, however small their values.
-    values, vectors = np.linalg.eigh(laplacian - 1 / objective.outputs)
-    return spreads, np.maximum(values[1:], 1e-12), vectors[:, 1:].copy()
+    return spreads, (np.diag(pairs.sum(axis=1)) - pairs) / spreads.sum()
 
 
 class Kronecker:
     """The Hessian if the rows' Hessians in their scores were all multiples of one matrix."""
 
     def __init__(self, objective: Objective, _previous: object) -> None:
-        weights, strengths, self._classes = _factor_classes(objective)
+        weights, classes = _factor_classes(objective)
+        # The shift sets the constant vector apart from the others, however small their values.
+        values, vectors = np.linalg.eigh(classes - 1 / objective.outputs)
+        strengths, self._classes = np.maximum(values[1:], 1e-12), vectors[:, 1:].copy()
         moments = objective.second_moments(weights)
         # Find a basis in which both the moments and the penalty are diagonal.
         both = moments * strengths.mean() + np.diagflat(objective.l2)
@@ -128,22 +129,29 @@ class Kronecker:
 
 
 class Diagonal:
-    """`Kronecker`, if also the columns were uncorrelated."""
+    """`Kronecker`, if also the classes, and the columns about their means, were uncorrelated."""
 
     def __init__(self, objective: Objective, _previous: object) -> None:
-        weights, strengths, self._classes = _factor_classes(objective)
-        moments, self._means = column_moments(objective.X, weights), None
-        squares = moments.variance + moments.mean**2
+        weights, classes = _factor_classes(objective)
+        moments = column_moments(objective.X, weights)
+        # The floor keeps a class with no rows from swamping the others' steps.
+        strengths = classes.diagonal()
+        self._strengths = weights.sum() * np.maximum(strengths, 0.01 * strengths.mean())
+        self._objective, self._threads = objective, threads_for(objective.width * objective.outputs)
         if objective.intercept.fitted:
-            self._means = moments.mean - objective.shift
-            squares = np.append(moments.variance, 1.0)
-        self._inverse = _reciprocal(np.outer(squares, weights.sum() * strengths) + objective.l2)
+            self._means, self._squares = moments.mean - objective.shift, _DAMPING * moments.variance
+        else:
+            self._means = np.zeros(objective.width)
+            self._squares = _DAMPING * (moments.variance + moments.mean**2)
 
     def solve(self, gradient: Array) -> Array:
-        step = gradient @ self._classes
-        if self._means is not None:
-            step[:-1] -= self._means[:, None] * step[-1]
-        step *= self._inverse
-        if self._means is not None:
-            step[-1] -= self._means @ step[:-1]
-        return step @ self._classes.T
+        step, l2 = np.empty_like(gradient), self._objective.l2[:, 0]
+        shifts = divide(
+            gradient, self._means, gradient[-1], self._squares, self._strengths, l2, step,
+            self._threads,
+        )  # fmt: skip
+        if self._objective.intercept.fitted:
+            step[-1] = gradient[-1] / (self._strengths + l2[-1]) - shifts
+            if len(shifts) > 1:
+                step[-1] -= step[-1].mean()
+        return step

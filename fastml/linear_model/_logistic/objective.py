@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, take_rows
+from fastml._core.columns import column_moments
 from fastml._core.gram import gram
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
@@ -21,7 +22,7 @@ _MOST_SEGMENTS = 64
 # Arrays of theta's size that a fit holds at once: the solver's, and the kernel's padded ones.
 _COPIES = 32
 # The share of the objective that rounding may add to it.
-ROUNDING = 1e-14
+_ROUNDING = 1e-14
 
 
 class Point(NamedTuple):
@@ -57,6 +58,7 @@ class Objective:
         self.outputs = 1 if n_classes == 2 else n_classes
         self.shape = (self.width + intercept.fitted, self.outputs)
         self.weights, self.intercept = weights, intercept
+        self._codes, self._n_jobs = codes, n_jobs
         self.dense = isinstance(X, np.ndarray)
         segments = _count_segments(X, self.outputs)
         require_memory(
@@ -89,13 +91,10 @@ class Objective:
 
     def at(self, theta: Array) -> Point:
         gradient = np.empty(self.shape)
-        value = self._kernel.evaluate(theta, gradient)
-        pull = self.l2 * theta
-        gradient += pull
-        return Point(theta, value + np.vdot(pull, theta) / 2 + self.l1_penalty(theta), gradient)
-
-    def l1_penalty(self, theta: Array) -> float:
-        return 0.0 if self.smooth else float((self.l1.T @ np.abs(theta)).sum())
+        value = self._kernel.evaluate(theta, self.l2[:, 0], gradient)
+        if not self.smooth:
+            value += (self.l1.T @ np.abs(theta)).sum()
+        return Point(theta, value, gradient)
 
     def start(self, theta: Array | None = None) -> Point:
         """The given point, unless the best model that ignores X is better."""
@@ -114,19 +113,26 @@ class Objective:
     def descend(self, point: Point, step: Array, slope: float) -> Point | None:
         """The first point along `step` that delivers on its `slope`, or None if rounding wins."""
         length = 1.0
-        while length * -slope > ROUNDING * point.value or length == 1:
+        while length * -slope > _ROUNDING * point.value or length == 1:
             found = self.at(point.theta + (step if length == 1 else length * step))
             rise = found.value - point.value
-            if rise <= 1e-4 * length * slope + ROUNDING * point.value:
+            if rise <= 1e-4 * length * slope + _ROUNDING * point.value:
                 return found
             # Go to the lowest point of the parabola through what is known.
             length *= min(0.5, max(0.05, -length * slope / (2 * (rise - length * slope))))
         self.at(point.theta)
         return None
 
-    def negligible(self, point: Point, tol: float) -> float:
-        """The fall in the objective that counts as none. The objective itself may tend to 0."""
-        return max(10 * tol**2, 1e-24) * max(point.value, 0.01 * self.total_weight)
+    def _magnitude(self, point: Point) -> float:
+        """What a gain is compared with. The objective itself tends to 0 if classes separate."""
+        return max(point.value, 0.01 * self.total_weight)
+
+    def negligible(self, point: Point, gain: float, tol: float) -> bool:
+        return gain <= max(10 * tol**2, 1e-24) * self._magnitude(point)
+
+    def stalled(self, point: Point, gain: float, least: float) -> bool:
+        """Whether gains that are lost in rounding have also stopped shrinking."""
+        return 0.8 * least <= gain <= _ROUNDING * self._magnitude(point)
 
     def second_moments(self, weights: Array, rough: bool = False) -> Array:
         """The weighted products of the columns that theta's rows multiply."""
@@ -153,6 +159,22 @@ class Objective:
             hessian = blocks.reshape(self.shape[0] * self.outputs, -1)
         hessian.flat[:: len(hessian) + 1] += np.repeat(self.l2, self.outputs)
         return hessian
+
+    def sample(self, stride: int) -> "Objective":
+        """An estimate of this objective from one row in every `stride`."""
+        n = len(self._codes)
+        # The offsets vary, so that rows in a repeating order still give a fair sample.
+        rows = np.arange(0, n - stride, stride)
+        rows += np.random.default_rng(0).integers(stride, size=len(rows))
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows] + 1e-200
+        weights *= self.total_weight / weights.sum()
+        X, codes = take_rows(self.X, rows), self._codes[rows]
+        sample = Objective(X, codes, len(self._class_totals), weights, self.intercept, self._n_jobs)
+        sample.l1, sample.l2, sample.smooth = self.l1, self.l2.copy(), self.smooth
+        # A sample would overfit a rare column, so expect no column to move a score by much over 1.
+        columns = column_moments(X)
+        sample.l2[: self.width, 0] += weights.mean() * (columns.high - columns.low) ** 2 / 2
+        return sample
 
     def to_model(self, theta: Array) -> tuple[Array, Array]:
         """``coef_``, which is a view of theta, and ``intercept_``."""

@@ -14,7 +14,7 @@ from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
 from fastml.linear_model._logistic.curvature import Cholesky, costs_of
-from fastml.linear_model._logistic.objective import ROUNDING, Objective, Point
+from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 1e-4
@@ -34,9 +34,9 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
         slope += (objective.l1.T @ (np.abs(target) - np.abs(point.theta))).sum()
         found = objective.descend(point, step, slope) if slope < 0 else None
         gain = -slope / 2
-        stalled = found is None or least <= gain <= ROUNDING * point.value
+        stalled = found is None or objective.stalled(point, gain, least)
         point, least = found or point, min(least, gain)
-        yield point, stalled or gain <= objective.negligible(point, tol)
+        yield point, stalled or objective.negligible(point, gain, tol)
 
 
 def _by_hessian(objective: Objective, point: Point) -> Array:

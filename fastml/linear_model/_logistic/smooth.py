@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.threads import threads_for
+from fastml._kernels.secants import combine, dots
 from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, costs_of
-from fastml.linear_model._logistic.objective import ROUNDING, Objective, Point
+from fastml.linear_model._logistic.objective import Objective, Point
 
 _MOST_STEPS = 10
 # The first model may cost as much as this many steps.
@@ -21,6 +23,7 @@ _FIRST_OUTLAY = 15
 _FAST = 0.05
 # A rough model may overlook a flat direction, so more of its steps in a row must gain nothing.
 _ROUGH_PATIENCE = 3
+_ONE = np.ones(1)
 
 
 class Secants:
@@ -31,49 +34,48 @@ class Secants:
     """
 
     def __init__(self, size: int) -> None:
-        slots = 20 if size < 20_000 else 10 if size < 200_000 else 5
+        slots = 20 if size < 20_000 else 10 if size < 200_000 else 4
         self._steps, self._changes = np.empty((2, slots, size))
-        self._inverse, (self._diagonal, self._along) = (
-            np.zeros((slots, slots)),
-            np.zeros((2, slots)),
-        )
-        self._count, self._scale = 0, 1.0
+        self._diagonal, self._along = np.zeros((2, slots))
+        self._inverse, self._threads = np.zeros((slots, slots)), threads_for(size)
+        self.clear()
 
     def clear(self) -> None:
         self._count, self._scale = 0, 1.0
         self._inverse[:] = 0
 
+    def _dot(self, a: Array, b: Array) -> float:
+        return dots(a.reshape(1, -1), b.ravel(), self._threads)[0]
+
     def add(self, old: Point, new: Point, model: Any) -> None:
-        slot = self._count % len(self._steps)
-        step = np.subtract(new.theta.ravel(), old.theta.ravel(), out=self._steps[slot])
-        change = np.subtract(new.gradient.ravel(), old.gradient.ravel(), out=self._changes[slot])
-        bend, modelled = (
-            step @ change,
-            np.vdot(change, model.solve(change.reshape(old.theta.shape))),
-        )
+        slot, threads = self._count % len(self._steps), self._threads
+        step, change, gradient = self._steps[slot], self._changes[slot], new.gradient.ravel()
+        combine(-1, old.theta.ravel(), _ONE, new.theta.reshape(1, -1), step, threads)
+        combine(-1, old.gradient.ravel(), _ONE, gradient[None], change, threads)
+        bend = self._dot(step, change)
+        modelled = self._dot(change, model.solve(change.reshape(old.theta.shape)))
         if not (bend > 1e-300 and modelled > 1e-300):
             self.clear()
             return
         self._count, self._scale = self._count + 1, bend / modelled
-        used = min(self._count, len(self._steps))
         before, self._along = self._along, np.zeros(len(self._steps))
-        self._along[:used] = self._steps[:used] @ new.gradient.ravel()
+        self._along[: self._count] = dots(self._steps[: self._count], gradient, threads)
         self._inverse[slot] = self._inverse[:, slot] = 0
         self._inverse[:, slot] = self._inverse @ (before - self._along) / bend
         self._inverse[slot, slot], self._diagonal[slot] = 1 / bend, bend
 
-    def step(self, gradient: Array, model: Any) -> Array:
-        """The quasi-Newton step from the point that was added last."""
-        if not (used := min(self._count, len(self._steps))):
-            return -model.solve(gradient)
+    def step(self, gradient: Array, model: Any) -> tuple[Array, float]:
+        """The quasi-Newton step from the point that was added last, and the slope along it."""
+        used, threads = self._count, self._threads
         inverse, changes = self._inverse[:used, :used], self._changes[:used]
-        shares = inverse @ self._along[:used]
-        rest = (self._scale * shares) @ changes
-        rest -= self._scale * gradient.ravel()
-        step = model.solve(rest.reshape(gradient.shape))
-        shares = (self._diagonal[:used] * shares + changes @ step.ravel()) @ inverse
-        step -= (shares @ self._steps[:used]).reshape(step.shape)
-        return step
+        shares, rest = inverse @ self._along[:used], np.empty_like(gradient)
+        combine(
+            -self._scale, gradient.ravel(), self._scale * shares, changes, rest.ravel(), threads
+        )
+        step = model.solve(rest).ravel()
+        shares = (self._diagonal[:used] * shares + dots(changes, step, threads)) @ inverse
+        combine(1, step, -shares, self._steps[:used], step, threads)
+        return step.reshape(gradient.shape), self._dot(step, gradient)
 
 
 def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
@@ -86,14 +88,13 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
     while True:
         budget = (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
-        lifetime = max(1, round(cost / costs.step / 2)) if kind is Exact else _MOST_STEPS
+        lifetime = max(1, round(0.75 * cost / costs.step)) if kind is Exact else _MOST_STEPS
         if not isinstance(model, kind) or age >= lifetime:
             model, age = kind(objective, model), 0
             if kind is Exact:
                 secants.clear()
         for _ in range(_MOST_STEPS):
-            step = secants.step(point.gradient, model)
-            slope = float(np.vdot(step, point.gradient))
+            step, slope = secants.step(point.gradient, model)
             found = objective.descend(point, step, slope) if slope < 0 else None
             if found is None:
                 if not age:
@@ -103,9 +104,9 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
                 secants.clear()
                 break
             steps, age, before, gain = steps + 1, age + 1, gain, -slope / 2
-            stalled = least <= gain <= ROUNDING * point.value
+            stalled = objective.stalled(point, gain, least)
             least = min(least, gain)
-            quiet = quiet + 1 if gain <= objective.negligible(point, tol) or stalled else 0
+            quiet = quiet + 1 if objective.negligible(point, gain, tol) or stalled else 0
             if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE):
                 yield found, True
                 return
