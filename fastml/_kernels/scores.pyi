@@ -1,3 +1,12 @@
 from fastml._core.arrays import Array, Matrix
 
-def fill_scores(X: Matrix, coef: Array, intercept: Array, out: Array, threads: int) -> bool: ...
+def fill_scores(
+    X: Matrix,
+    coef: Array,
+    intercept: Array,
+    out: Array,
+    threads: int,
+    probabilities: bool = False,
+    one_vs_rest: bool = False,
+    logs: bool = False,
+) -> bool: ...

@@ -1,10 +1,10 @@
 """What a fitted linear model does with its ``coef_`` and ``intercept_``."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 from sklearn import get_config
 from sklearn.exceptions import DataConversionWarning
 
@@ -17,28 +17,37 @@ from fastml._core.threads import threads_for
 from fastml._kernels.scores import fill_scores
 
 
-def linear_scores(X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float64) -> Array:
-    """``X @ coef.T + intercept`` for `coef` of shape (k, d), refusing NaN and infinity in X."""
-    outputs = coef.shape[0]
-    require_memory(8 * X.shape[0] * outputs, "The scores", "Pass X in slices.")
+def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> Array:
+    """`fill_scores` on any checked matrix, refusing NaN and infinity in X."""
+    given, outputs = X, coef.shape[0]
     if not isinstance(coef, np.ndarray):
-        product = as_floats(X) @ coef.T
-        return np.asarray(
-            (product.toarray() if sparse.issparse(product) else product) + intercept, dtype
-        )
+        # Only the columns that have a weight need be dense.
+        used = np.unique(coef.indices) if coef.nnz else [0]
+        X, coef = as_floats(X)[:, used], coef[:, used].toarray()
     dense = isinstance(X, np.ndarray)
     if not (X.dtype.char in "fd" and X.dtype.isnative) or (
-        dense and not (X.flags.c_contiguous and X.flags.aligned)
+        dense and not (X.flags.forc and X.flags.aligned)
     ):
         X = as_floats(X)
-    if coef.dtype.char not in "fd":
+    if not (coef.dtype.char in "fd" and coef.dtype.isnative):
         coef = coef.astype(np.float64)
-    scores, offsets = np.empty((X.shape[0], outputs), dtype), np.empty(outputs)
+    offsets = np.empty(outputs)
     offsets[:] = intercept
-    if not fill_scores(X, coef, offsets, scores, threads_for(X.size * outputs // 4)):
-        as_floats(X)
+    work = (X.size // 4 + 4 * len(out)) * outputs
+    if not fill_scores(X, coef, offsets, out, threads_for(work), **link):
+        as_floats(given)
         raise ValueError("The scores are not finite. Rescale X, or check coef_ and intercept_.")
-    return scores
+    return out
+
+
+def _result(X: Matrix, width: int, dtype: Any) -> Array:
+    require_memory(8 * X.shape[0] * width, "The result", "Pass X in slices.")
+    return np.empty((X.shape[0], width), dtype)
+
+
+def linear_scores(X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float64) -> Array:
+    """``X @ coef.T + intercept`` for `coef` of shape (k, d), refusing NaN and infinity in X."""
+    return _fill(_result(X, coef.shape[0], dtype), X, coef, intercept)
 
 
 def as_vector(y: Data, n_rows: int) -> Array:
@@ -64,16 +73,24 @@ class LinearModel(Estimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _scores(self, X: Data) -> Array:
-        """The scores, of shape (m, k), with k = 1 if ``coef_`` is a vector."""
+    def _operands(self, X: Data) -> tuple[Matrix, Matrix]:
+        """X, and ``coef_`` as a matrix."""
         X = self._read(X)
         coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
         if coef.shape[1] != X.shape[1]:
             raise ValueError(f"coef_ has {coef.shape[1]} columns, and X has {X.shape[1]}.")
+        return X, coef
+
+    def _scores(self, X: Data) -> Array:
+        """The scores, of shape (m, k), with k = 1 if ``coef_`` is a vector."""
+        X, coef = self._operands(X)
         return linear_scores(X, coef, self.intercept_, precision_of(X, coef))
 
 
 class LinearRegressor(Regressor, LinearModel):
+    # Whether predictions are a vector even when `sparsify` has made ``coef_`` a matrix.
+    _one_output: ClassVar[bool] = False
+
     def predict(self, X: Data) -> Array:
         """``X @ coef_.T + intercept_``.
 
@@ -86,7 +103,7 @@ class LinearRegressor(Regressor, LinearModel):
         ndarray of shape (m,), or (m, n_outputs) if ``coef_`` is a matrix
         """
         scores = self._scores(X)
-        return scores if self.coef_.ndim == 2 else scores[:, 0]
+        return scores[:, 0] if self.coef_.ndim == 1 or self._one_output else scores
 
 
 class LinearClassifier(Classifier, LinearModel):
@@ -129,18 +146,16 @@ class LinearClassifier(Classifier, LinearModel):
         -------
         ndarray of shape (m,)
         """
-        scores = self._scores(X)
-        return self.classes_.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1))
+        X, coef = self._operands(X)
+        return self.classes_.take(_fill(np.empty(X.shape[0], np.intp), X, coef, self.intercept_))
 
     def _probabilities(self, X: Data, *, one_vs_rest: bool = False, log: bool = False) -> Array:
         """The softmax of the scores, or each class's own sigmoid scaled so that they sum to 1."""
-        scores = self._scores(X)
-        if scores.shape[1] == 1:
-            both = np.concatenate((-scores, scores), axis=1)
-            return (special.log_expit if log else special.expit)(both, out=both)
-        if one_vs_rest:
-            special.log_expit(scores, out=scores)
-        return (special.log_softmax if log else special.softmax)(scores, axis=1)
+        X, coef = self._operands(X)
+        out = _result(X, max(coef.shape[0], 2), precision_of(X, coef))
+        return _fill(
+            out, X, coef, self.intercept_, probabilities=True, one_vs_rest=one_vs_rest, logs=log
+        )
 
 
 class SparseCoefficients(LinearModel):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, NoReturn
 
 import numpy as np
+from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data
@@ -31,7 +32,7 @@ _PATIENCE = 5
 _ROUNDING, _RUNAWAY = 1e-9, 1e12
 
 
-class DescentModel(LinearModel):
+class DescentModel(CallbackSupportMixin, LinearModel):
     _rules: ClassVar[dict[str, Rule]] = {
         "learning_rate": one_of("auto") | FINITE_POSITIVE,
         "batch_size": NONE | integer(1),

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
@@ -45,7 +46,7 @@ def _real(description: str, low: float, high: float, closed: bool = False) -> Ru
     )
 
 
-class StochasticModel(SparseCoefficients):
+class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     _rules: ClassVar[dict[str, Rule]] = {
         "penalty": NONE | one_of("l2", "l1", "elasticnet"),
         "alpha": FINITE_NOT_NEGATIVE,

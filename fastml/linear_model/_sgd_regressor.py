@@ -85,6 +85,7 @@ class SGDRegressor(LinearRegressor, StochasticModel):
     _rules: ClassVar[dict[str, Rule]] = StochasticModel._rules | {
         "loss": one_of(*REGRESSION_LOSSES) | FUNCTION
     }
+    _one_output = True
     _aggressive_loss = "epsilon_insensitive"
 
     def __init__(

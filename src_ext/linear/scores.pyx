@@ -1,10 +1,13 @@
-"""A linear model's scores, X @ coef.T + intercept, summed in float64."""
+"""The scores X @ coef.T + intercept, summed in float64, and what follows from them."""
 
 from cython cimport floating
 from libc.math cimport isfinite
+from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, rows_for, value_at
+from fastml._kernels.rows cimport Rows, rows_for
+from linear.links cimport many_classes, pick_labels, two_classes
+from linear.updates cimport Row, dot, get_row, lanes_dot, value_of
 from simd.vector cimport (
     D_LANES,
     TILE_VECTORS,
@@ -16,6 +19,7 @@ from simd.vector cimport (
     d_sum,
     d_widen,
     madd,
+    round_up,
     vd,
 )
 
@@ -91,83 +95,150 @@ cdef void _by_values(
             out[row * outputs + c] = total
 
 
+cdef void _by_columns(
+    const floating* X, Py_ssize_t count, Py_ssize_t width, Py_ssize_t stride, const double* coef,
+    Py_ssize_t outputs, double* spare, double* out,
+) noexcept nogil:
+    """For columns that lie `stride` apart. Each output is summed in a column of `spare`."""
+    cdef Py_ssize_t row, c, j
+    cdef const floating* x
+    cdef double* sums
+    cdef double factors[HEIGHT]
+    cdef Py_ssize_t offsets[HEIGHT]
+    cdef double total
+    cdef int r
+    memset(spare, 0, 8 * count * outputs)
+    for j from 0 <= j < width by HEIGHT:
+        for c in range(outputs):
+            x, sums = X + j * stride, spare + c * count
+            for r in range(HEIGHT):
+                factors[r] = coef[c * width + j + r] if j + r < width else 0
+                offsets[r] = r * stride if j + r < width else 0
+            for row in range(count):
+                total = sums[row]
+                for r in range(HEIGHT):
+                    total = madd(x[offsets[r] + row], factors[r], total)
+                sums[row] = total
+    for c in range(outputs):
+        for row in range(count):
+            out[row * outputs + c] = spare[c * count + row]
+
+
 cdef class _Scores(Loop):
     cdef Rows X, coef, out
+    cdef Py_ssize_t[::1] labels
     cdef const double[::1] intercept
-    cdef bint transposed, overflowed
+    cdef Py_ssize_t outputs, area
+    cdef bint by_columns, interleaved, probabilities, one_vs_rest, logs, overflowed
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef double* sums = <double*>self.scratch(thread)
-        cdef Py_ssize_t row, count = stop - start, width = self.X.width, outputs = self.out.width
-        cdef const double* coef = self.coef.doubles
+        cdef double* spare = sums + self.area
+        cdef Py_ssize_t row, count = stop - start, outputs = self.outputs
         if self.X.sparse:
             for row in range(count):
-                self._sparse_row(start + row, sums + row * outputs)
-        elif width < D_LANES and self.X.single:
-            _by_values(self.X.floats + start * width, count, width, coef, outputs, sums)
-        elif width < D_LANES:
-            _by_values(self.X.doubles + start * width, count, width, coef, outputs, sums)
+                self._sparse_row(get_row(self.X, start + row, True), sums + row * outputs)
         elif self.X.single:
-            _by_rows(self.X.floats + start * width, count, width, coef, outputs, sums)
+            _dense_rows(self, self.X.floats, start, count, spare, sums)
         else:
-            _by_rows(self.X.doubles + start * width, count, width, coef, outputs, sums)
-        if self.out.single:
-            _finish(self, sums, count, <float*>self.out.floats + start * outputs)
+            _dense_rows(self, self.X.doubles, start, count, spare, sums)
+        if not _add_intercept(sums, count, &self.intercept[0], outputs):
+            self.overflowed = True
+        elif self.out is None:
+            pick_labels(sums, count, outputs, &self.labels[start])
         else:
-            _finish(self, sums, count, <double*>self.out.doubles + start * outputs)
+            if self.probabilities and outputs == 1:
+                two_classes(sums, count, self.logs, spare)
+            elif self.probabilities:
+                many_classes(sums, count, outputs, self.one_vs_rest, self.logs, spare)
+            self._store(spare if self.probabilities else sums, start, count)
 
-    cdef void _sparse_row(self, Py_ssize_t row, double* sums) noexcept nogil:
-        cdef Py_ssize_t entry, c, outputs = self.out.width
-        cdef Py_ssize_t first = self.X.starts[row], last = self.X.starts[row + 1]
-        cdef const double* weights
-        cdef double total, x
-        if self.transposed:
-            for c in range(outputs):
-                sums[c] = 0
-            for entry in range(first, last):
-                x, weights = value_at(self.X, entry), self.coef.doubles
-                weights += self.X.columns[entry] * outputs
-                for c in range(outputs):
-                    sums[c] = madd(x, weights[c], sums[c])
+    cdef void _sparse_row(self, Row x, double* sums) noexcept nogil:
+        cdef Py_ssize_t c, i, width = self.X.width
+        if self.interleaved:
+            for c from 0 <= c < self.outputs by D_LANES:
+                d_store(sums + c, lanes_dot(x, self.coef.doubles + c, self.outputs))
             return
-        for c in range(outputs):
-            total = 0
-            for entry in range(first, last):
-                x = value_at(self.coef, c * self.X.width + self.X.columns[entry])
-                total = madd(value_at(self.X, entry), x, total)
-            sums[c] = total
+        for c in range(self.outputs):
+            sums[c] = 0 if self.coef.single else dot(x, self.coef.doubles + c * width)
+            for i in range(x.count if self.coef.single else 0):
+                sums[c] = madd(value_of(x, i), self.coef.floats[c * width + x.columns[i]], sums[c])
+
+    cdef void _store(self, const double* values, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef float* floats = <float*>self.out.floats + start * self.out.width
+        cdef Py_ssize_t i, size = count * self.out.width
+        if self.out.single:
+            for i in range(size):
+                floats[i] = <float>values[i]
+        else:
+            memcpy(<double*>self.out.doubles + start * self.out.width, values, 8 * size)
 
 
-cdef void _finish(_Scores loop, double* sums, Py_ssize_t count, floating* out) noexcept nogil:
-    """Add the intercept and store. A score times zero is NaN if the score is not finite."""
-    cdef Py_ssize_t row, c, outputs = loop.out.width, size = count * outputs
-    cdef const double* intercept = &loop.intercept[0]
+cdef inline void _dense_rows(
+    _Scores loop, const floating* X, Py_ssize_t start, Py_ssize_t count, double* spare, double* out
+) noexcept nogil:
+    cdef Py_ssize_t width = loop.coef.width, outputs = loop.outputs
+    if loop.by_columns:
+        _by_columns(X + start, count, width, loop.X.width, loop.coef.doubles, outputs, spare, out)
+    elif width < D_LANES:
+        _by_values(X + start * width, count, width, loop.coef.doubles, outputs, out)
+    else:
+        _by_rows(X + start * width, count, width, loop.coef.doubles, outputs, out)
+
+
+cdef bint _add_intercept(
+    double* sums, Py_ssize_t count, const double* intercept, Py_ssize_t outputs
+) noexcept nogil:
+    """Return whether every score is finite: if one is not, it gives NaN when multiplied by zero."""
+    cdef Py_ssize_t row, c, size = count * outputs
     cdef vd check = d_splat(0)
     if outputs == 1:
         for row in range(count):
-            out[row] = <floating>(sums[row] + intercept[0])
+            sums[row] += intercept[0]
     else:
         for row in range(count):
             for c in range(outputs):
-                out[row * outputs + c] = <floating>(sums[row * outputs + c] + intercept[c])
+                sums[row * outputs + c] += intercept[c]
     d_store(sums + size, check)
-    for c in range((size + D_LANES - 1) // D_LANES):
-        check = d_madd(d_load(sums + c * D_LANES), d_splat(0), check)
-    if not isfinite(d_sum(check)):
-        loop.overflowed = True
+    for c from 0 <= c < size by D_LANES:
+        check += d_load(sums + c) * d_splat(0)
+    return isfinite(d_sum(check))
 
 
-def fill_scores(X, coef, const double[::1] intercept, out, int threads):
-    """Write the scores, and return whether all are finite, which shows that X is."""
+def fill_scores(
+    X, coef, const double[::1] intercept, out, int threads,
+    bint probabilities=False, bint one_vs_rest=False, bint logs=False,
+):
+    """Return whether all the scores are finite, which shows that X is.
+
+    A matrix `out` receives the scores or the classes' probabilities, and a vector the likeliest
+    class's number. Dense X is contiguous in either order.
+    """
     cdef _Scores loop = _Scores()
-    cdef Py_ssize_t chunk, outputs = len(intercept)
-    loop.X, loop.out, loop.intercept = Rows(X), Rows(out), intercept
+    cdef Py_ssize_t chunk, count = len(out), outputs = len(intercept)
+    loop.intercept, loop.outputs = intercept, outputs
+    loop.probabilities, loop.one_vs_rest, loop.logs = probabilities, one_vs_rest, logs
+    if out.ndim == 1:
+        loop.labels = out
+    else:
+        loop.out = Rows(out)
+    loop.by_columns = isinstance(X, np.ndarray) and not X.flags.c_contiguous
+    loop.X = Rows(X.T if loop.by_columns else X)
     # With each column's weights side by side, a stored value takes one run of memory.
-    loop.transposed = loop.X.sparse and outputs > 1 and loop.X.size > 2 * loop.X.width
-    if loop.transposed or not loop.X.sparse:
-        coef = np.ascontiguousarray(coef.T if loop.transposed else coef, np.float64)
+    loop.interleaved = loop.X.sparse and outputs > 1 and loop.X.size > 2 * loop.X.width
+    if loop.interleaved:
+        # The last vector of the last column overhangs it.
+        padded = np.empty((loop.X.width + D_LANES, outputs))
+        padded[:loop.X.width], padded[loop.X.width:] = coef.T, 0
+        coef = padded
+    elif not loop.X.sparse:
+        coef = np.ascontiguousarray(coef, np.float64)
     loop.coef = Rows(coef)
-    chunk = min(loop.X.count, rows_for(loop.X, 1 << 17, outputs) + HEIGHT, 4096 // outputs + HEIGHT)
-    loop.reserve(threads, 8 * (chunk + HEIGHT) * outputs)
-    loop.execute(loop.X.count, chunk, threads)
+    if loop.by_columns:
+        chunk = min(count, max(4096 // outputs, 256))
+    else:
+        chunk = min(count, min(rows_for(loop.X, 1 << 17, outputs), 2048 // outputs) + HEIGHT)
+    loop.area = round_up((chunk + HEIGHT) * outputs + D_LANES, 8)
+    loop.reserve(threads, 3 * 8 * loop.area)
+    loop.execute(count, chunk, threads)
     return not loop.overflowed

@@ -73,7 +73,9 @@ def test_auto_reaches_the_optimum_of_unscaled_data(
     kind, X, y = problem(n_classes, 5)
     X, ones = X * [1e-2, 1, 1, 1e2, 1e4] + [0, 0, 3, 0, 0], np.ones(len(y))
     model = kind(batch_size=batch_size, alpha=0.01, fit_intercept=fit_intercept, random_state=0)
-    exact = LogisticRegression(C=100, solver="newton-cholesky", tol=1e-9) if n_classes else Ridge(0.01)
+    exact = (
+        LogisticRegression(C=100, solver="newton-cholesky", tol=1e-9) if n_classes else Ridge(0.01)
+    )
     exact.set_params(fit_intercept=fit_intercept).fit(X, y)
     history = model.fit(layout(X), y).cost_history_
     assert (np.diff(history) <= 0).all()
@@ -102,7 +104,9 @@ def test_auto_is_blind_to_the_units_of_the_columns(n_classes, change):
 def test_auto_is_blind_to_the_unit_of_the_target(unit):
     _, X, y = problem(0, 6)
     X = X.cumsum(axis=1)
-    assert_allclose(GDRegressor().fit(X, unit * y).coef_ / unit, Ridge(0).fit(X, y).coef_, atol=1e-4)
+    assert_allclose(
+        GDRegressor().fit(X, unit * y).coef_ / unit, Ridge(0).fit(X, y).coef_, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("batch_size", [None, 2])

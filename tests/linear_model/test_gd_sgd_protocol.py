@@ -36,7 +36,9 @@ def expected_failures(estimator):
     if not isinstance(estimator, (SGDClassifier, SGDRegressor)):
         return {}
     reason = "One step of twice the length is not two steps. scikit-learn's fail alike."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

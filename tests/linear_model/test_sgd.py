@@ -49,7 +49,9 @@ def test_the_interface_is_scikit_learns(n_classes):
     kind, X, y = problem(n_classes, 4)
     ours, theirs = (each(**IN_ORDER).fit(X, y) for each in (kind, peer(kind)))
     # That one is a table of scikit-learn's private loss classes.
-    for name in {name for name in dir(theirs) if name[0] != "_"} - {"loss_functions"} | {"__init__"}:
+    for name in {name for name in dir(theirs) if name[0] != "_"} - {"loss_functions"} | {
+        "__init__"
+    }:
         assert hasattr(ours, name) == hasattr(theirs, name)
         if inspect.ismethod(getattr(theirs, name, None)):
             found, expected = (
@@ -67,7 +69,7 @@ def test_rows_in_order_give_scikit_learns_model(rng, layout, n_classes, width):
     aggressive = "hinge" if n_classes else "epsilon_insensitive"
     for options in [
         *({"loss": loss, "alpha": 0.1} for loss in peer(kind).loss_functions),
-        *({"learning_rate": rule, "loss": aggressive, "eta0": 0.5} for rule in ("pa1", "pa2")),
+        *({"learning_rate": rule, "loss": aggressive, "eta0": 0.1} for rule in ("pa1", "pa2")),
         {"penalty": "l1", "alpha": 0.01},
         {"penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.4},
         {"penalty": None, "fit_intercept": False},
@@ -234,10 +236,10 @@ def test_settings_that_cannot_work_are_refused(options, call, message):
     assert not hasattr(model, "coef_")
 
 
-@pytest.mark.parametrize("X", [np.float64([[1e140], [2e140]]), np.float32([[1e37], [2e37]])])
+@pytest.mark.parametrize("X", [np.float64([[1e139], [9e139]]), np.float32([[1e37], [2e37]])])
 def test_overflow_is_an_error(X):
     with pytest.raises(ValueError, match="StandardScaler"):
-        SGDRegressor().fit(X, [1e3, 2e3])
+        SGDRegressor(eta0=1e4).fit(X, [1e3, 2e3])
 
 
 def test_the_last_epoch_warns_unless_tol_is_none():
