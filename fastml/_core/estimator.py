@@ -65,6 +65,10 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
+    @staticmethod
+    def _as_matrix(X: Data) -> Matrix:
+        return as_matrix(X)
+
     def _forget_fit(self) -> None:
         for name in (*self._learned, *self._caches):
             self.__dict__.pop(name, None)
@@ -72,7 +76,7 @@ class Estimator(BaseEstimator):
     def _start_fit(self, X: Data) -> Matrix:
         """Forget any earlier fit, and record the width and column names of X."""
         self._forget_fit()
-        matrix = as_matrix(X)
+        matrix = self._as_matrix(X)
         if matrix is not X:
             validate_data(self, X, skip_check_array=True, ensure_2d=False)
         self.n_features_in_ = matrix.shape[1]
@@ -83,7 +87,7 @@ class Estimator(BaseEstimator):
         self._require_fitted()
         if not is_plain(X) or "feature_names_in_" in self.__dict__:
             self._check_names(X)
-            X = as_matrix(X)
+            X = self._as_matrix(X)
         self._check_width(X.shape[1])
         return X
 
