@@ -43,11 +43,13 @@ class ColumnMoments(NamedTuple):
 
 
 def column_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
-    """Summarise a float32 or float64 matrix: CSR, or contiguous in either order.
+    """Summarise a float32 or float64 matrix: CSR, CSC, or contiguous in either order.
 
     The zeros that a sparse matrix does not store count as values. Nothing is validated: an
     infinity shows in `low` or `high`. The bits do not depend on the thread count.
     """
-    if weights is not None and isinstance(X, np.ndarray) and not X.flags.c_contiguous:
+    if weights is not None and not isinstance(X, np.ndarray):
+        X = X.tocsr()
+    elif weights is not None and not X.flags.c_contiguous:
         X = c_ordered(X)
     return ColumnMoments(*column_summary(X, weights, threads_for(X.size // 2)))

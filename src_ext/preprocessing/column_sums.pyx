@@ -1,34 +1,33 @@
 """Each column's weight, mean, variance and range, skipping NaN and rows of zero weight.
 
-Values are summed about a shift near the column's mean: that of the first rows, or 0 if X is
-sparse. If the sums show that the shift was far off, the pass is repeated about the mean it found.
+Values are summed about a shift near the column's mean: that of the first rows, or 0 if X is sparse
+or short. If the sums show that the shift was far off, the pass is repeated about the mean found.
 """
 
-from cython cimport floating
-from libc.math cimport INFINITY, NAN, isfinite, isnan
+from libc.math cimport NAN, isfinite
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, column_at, row_start, value_at
-from simd.vector cimport (
-    D_LANES,
-    d_abs,
-    d_at_most,
-    d_if_less,
-    d_madd,
-    d_max,
-    d_min,
-    d_splat,
-    d_widen,
-    first_lanes,
-    prefetch,
-    vd,
+from fastml._kernels.rows cimport Rows, row_start, value_at
+from preprocessing.order cimport is_by_column
+from preprocessing.sums cimport (
+    GROUP,
+    Strip,
+    Sums,
+    add_column,
+    add_rows,
+    add_value,
+    clear,
+    close_lane,
+    merge,
+    open_lane,
 )
+from simd.vector cimport D_LANES, prefetch, round_up
 
 import numpy as np
 
 
 cdef enum:
-    GROUP = 16  # rows summed in registers
+    BAND = 2048  # the most columns of dense rows in a task, so that their sums stay in the cache
     FIRST_ROWS = 64
     MOST_PARTS = 64
     MOST_PASSES = 4
@@ -36,188 +35,117 @@ cdef enum:
 # The variance is a difference, which may cancel up to this factor.
 cdef double MOST_CANCELLED = 16
 
-cdef struct Sums:
-    double shift, weight, gaps, squares, low, high
-    # For sparse rows: the number of stored values, and the weight of those that are NaN.
-    double stored, missing
-
-cdef struct Strip:  # the sums of D_LANES neighbouring columns
-    vd shift, weight, gaps, squares, low, high
-
-
-cdef inline void _clear(Sums* sums, double shift) noexcept nogil:
-    sums[0] = Sums(shift, 0, 0, 0, INFINITY, -INFINITY, 0, 0)
-
-
-cdef inline void _add(Sums* sums, double value, double weight) noexcept nogil:
-    cdef double gap = value - sums.shift
-    if isnan(value):
-        sums.missing += weight
-        return
-    sums.weight += weight
-    sums.gaps += weight * gap
-    sums.squares += weight * gap * gap
-    sums.low, sums.high = min(sums.low, value), max(sums.high, value)
-
-
-cdef inline void _merge(Sums* sums, Sums other) noexcept nogil:
-    sums.weight += other.weight
-    sums.gaps += other.gaps
-    sums.squares += other.squares
-    sums.low, sums.high = min(sums.low, other.low), max(sums.high, other.high)
-    sums.stored += other.stored
-    sums.missing += other.missing
-
-
-cdef inline void _open_lane(Strip* strips, Py_ssize_t lane, double shift) noexcept nogil:
-    cdef double* at = <double*>(strips + lane // D_LANES) + lane % D_LANES
-    at[0], at[D_LANES], at[2 * D_LANES], at[3 * D_LANES] = shift, 0, 0, 0
-    at[4 * D_LANES], at[5 * D_LANES] = INFINITY, -INFINITY
-
-
-cdef inline void _close_lane(Strip* strips, Py_ssize_t lane, Sums* sums) noexcept nogil:
-    cdef double* at = <double*>(strips + lane // D_LANES) + lane % D_LANES
-    _merge(sums, Sums(
-        0, at[D_LANES], at[2 * D_LANES], at[3 * D_LANES], at[4 * D_LANES], at[5 * D_LANES], 0, 0
-    ))
-
-
-cdef inline bint _add_group(
-    const floating* values, Py_ssize_t stride, Py_ssize_t count, const double* weights,
-    bint masked, Strip* strip,
-) noexcept nogil:
-    """Add `count` rows to a strip. Unless `masked`, give up if they hold a NaN."""
-    cdef vd zero = d_splat(0), endless = d_splat(INFINITY), shift = strip.shift
-    cdef vd total = zero, gaps = zero, squares = zero, low = strip.low, high = strip.high
-    cdef vd value, gap, weighted, weight = d_splat(1)
-    cdef Py_ssize_t i
-    for i in range(count):
-        prefetch(values + (i + GROUP) * stride)
-        if weights:
-            if weights[i] == 0:
-                continue
-            weight = d_splat(weights[i])
-        value = d_widen(values + i * stride)
-        gap = value - shift
-        if masked:
-            total += d_if_less(d_abs(gap), endless, weight, zero)
-            gap = d_if_less(d_abs(gap), endless, gap, zero)
-        elif weights:
-            total += weight
-        weighted = weight * gap if weights else gap
-        gaps += weighted
-        squares = d_madd(weighted, gap, squares)
-        low, high = d_min(value, low), d_max(value, high)
-    if not masked and d_at_most(zero, squares) != first_lanes(D_LANES):
-        return False
-    strip.weight += total if masked or weights else d_splat(count)
-    strip.gaps += gaps
-    strip.squares += squares
-    strip.low, strip.high = low, high
-    return True
-
-
-cdef inline void _add_rows(
-    const floating* values, Py_ssize_t width, Py_ssize_t count, const double* weights,
-    Strip* strips,
-) noexcept nogil:
-    """The last strip may overhang into the next row: those lanes are never read."""
-    cdef Py_ssize_t top, j, size
-    cdef const floating* corner
-    cdef bint clean = True
-    for top from 0 <= top < count by GROUP:
-        size = min(<Py_ssize_t>GROUP, count - top)
-        for j in range((width + D_LANES - 1) // D_LANES):
-            corner = values + top * width + j * D_LANES
-            if weights:
-                clean = clean and _add_group(corner, width, size, weights + top, False, strips + j)
-                if not clean:
-                    _add_group(corner, width, size, weights + top, True, strips + j)
-            else:
-                clean = clean and _add_group(corner, width, size, NULL, False, strips + j)
-                if not clean:
-                    _add_group(corner, width, size, NULL, True, strips + j)
-
 
 cdef class _Pass(Loop):
+    """A task is a band of columns in a part of the rows. Each part has its own sums."""
+
     cdef Rows X
     cdef const double* weights
     cdef bint by_column
     cdef int threads
-    # `fold` rows are read as one, so that narrow rows fill whole vectors.
-    cdef Py_ssize_t height, width, fold, part_rows
+    cdef Py_ssize_t height, width, part_rows, band, n_bands
+    cdef Py_ssize_t fold  # This many rows are read as one, so that narrow rows fill whole vectors.
     cdef Sums* parts
     cdef const double* shifts
 
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Sums* sums = self.parts + start // self.part_rows * self.width
-        cdef Py_ssize_t j
-        for j in range(self.width):
-            _clear(sums + j, self.shifts[j])
+    cdef void run(self, Py_ssize_t task, Py_ssize_t _stop, int thread) noexcept nogil:
+        cdef Py_ssize_t j, part = task // self.n_bands, left = task % self.n_bands * self.band
+        cdef Py_ssize_t right = min(left + self.band, self.width), top = part * self.part_rows
+        cdef Py_ssize_t offset, count = min(self.part_rows, self.height - top)
+        cdef Sums* sums = self.parts + part * self.width
+        for j in range(left, right):
+            clear(sums + j, self.shifts[j])
         if self.by_column:
-            for j in range(self.width):
-                self.add_dense(j * self.height + start, 1, stop - start, NULL, sums + j, thread)
+            for j in range(left, right):
+                offset = row_start(self.X, j) + top
+                if self.X.sparse:
+                    count = row_start(self.X, j + 1) - offset
+                if self.X.single:
+                    add_column(self.X.floats + offset, count, sums + j)
+                else:
+                    add_column(self.X.doubles + offset, count, sums + j)
         elif self.X.sparse:
-            self.add_sparse(start, stop, sums, thread)
+            self.add_sparse(top, top + count, sums, thread)
         else:
-            self.add_dense(start * self.width, self.width, stop - start,
-                           self.weights + start if self.weights else NULL, sums, thread)
+            self.add_dense(top * self.width + left, right - left, count,
+                           self.weights + top if self.weights else NULL, sums + left, thread)
 
     cdef void add_sparse(
         self, Py_ssize_t start, Py_ssize_t stop, Sums* sums, int thread
     ) noexcept nogil:
-        cdef Py_ssize_t row, entry
+        cdef Py_ssize_t row, entry, last = self.X.size - 1
+        cdef const int* columns = self.X.columns
         cdef double weight
-        cdef Sums* column
         for row in range(start, stop):
             if row % 1024 == 1023 and self.interrupted(thread):
                 return
             weight = self.weights[row] if self.weights else 1
             if weight != 0:
-                for entry in range(row_start(self.X, row), row_start(self.X, row + 1)):
-                    column = sums + column_at(self.X, row, entry)
-                    column.stored += 1
-                    _add(column, value_at(self.X, entry), weight)
+                for entry in range(self.X.starts[row], self.X.starts[row + 1]):
+                    prefetch(sums + columns[min(entry + 24, last)])
+                    sums[columns[entry]].stored += 1
+                    add_value(sums + columns[entry], value_at(self.X, entry), weight)
 
     cdef void add_dense(
         self, Py_ssize_t offset, Py_ssize_t width, Py_ssize_t count, const double* weights,
         Sums* sums, int thread,
     ) noexcept nogil:
         cdef Strip* strips = <Strip*>self.scratch(thread)
-        cdef Py_ssize_t i, j, size, span = self.fold * width
+        cdef Py_ssize_t i, j, size, span = self.fold * width, stride = self.fold * self.width
         # Rows whose last vector would pass the end of X are added a value at a time.
-        cdef Py_ssize_t folded = min(count * width, self.X.size - offset - D_LANES) // span
+        cdef Py_ssize_t room = self.X.size - offset - round_up(span, D_LANES)
+        cdef Py_ssize_t folded = min(count // self.fold, (room + stride) // stride)
         cdef Py_ssize_t slab = GROUP * (1 + (1 << 16) // span)
         if folded > 0:
             for i in range(self.fold):
                 for j in range(width):
-                    _open_lane(strips, i * width + j, sums[j].shift)
+                    open_lane(strips, i * width + j, sums[j].shift)
             for i from 0 <= i < folded by slab:
                 if i and self.interrupted(thread):
                     return
                 size = min(slab, folded - i)
                 if self.X.single:
-                    _add_rows(self.X.floats + offset + i * span, span, size,
-                              weights + i if weights else NULL, strips)
+                    add_rows(self.X.floats + offset + i * stride, stride, span, size,
+                             weights + i if weights else NULL, strips)
                 else:
-                    _add_rows(self.X.doubles + offset + i * span, span, size,
-                              weights + i if weights else NULL, strips)
+                    add_rows(self.X.doubles + offset + i * stride, stride, span, size,
+                             weights + i if weights else NULL, strips)
             for i in range(self.fold):
                 for j in range(width):
-                    _close_lane(strips, i * width + j, sums + j)
+                    close_lane(strips, i * width + j, sums + j)
         for i in range(max(folded, 0) * self.fold, count):
             if not weights or weights[i] != 0:
                 for j in range(width):
-                    _add(sums + j, value_at(self.X, offset + i * width + j),
-                         weights[i] if weights else 1)
+                    add_value(sums + j, value_at(self.X, offset + i * self.width + j),
+                              weights[i] if weights else 1)
 
-    cdef int total(self, Py_ssize_t count) except -1:
-        """Leave the sums of the first `count` rows in the first part."""
-        cdef Py_ssize_t part, j
-        self.execute(count, self.part_rows, self.threads)
-        for part in range(1, (count + self.part_rows - 1) // self.part_rows):
+    cdef int divide(self, Py_ssize_t height) except -1:
+        """Size the tasks. A part has enough values to repay clearing and merging its sums."""
+        cdef Py_ssize_t least = max(1 << 16, self.width * (8 if self.X.sparse else 512))
+        self.band, self.fold = self.width, 1
+        if self.by_column:
+            least = 1 << 62 if self.X.sparse else self.width << 16
+            self.band = 1 + (self.width << 16) // (self.X.size + 1)
+        elif not self.X.sparse:
+            self.band = min(self.width, <Py_ssize_t>BAND)
+            if not self.weights and self.width < 8 * D_LANES:
+                self.fold = D_LANES // min(self.width & -self.width, <Py_ssize_t>D_LANES)
+            self.reserve(self.threads, (self.fold * self.band // D_LANES + 1) * sizeof(Strip))
+        cdef Py_ssize_t n_parts = max(1, min(<Py_ssize_t>MOST_PARTS, self.X.size // least))
+        n_parts -= n_parts % 2 if n_parts > 1 else 0
+        self.part_rows = (height + n_parts - 1) // n_parts
+        self.n_bands = (self.width + self.band - 1) // self.band
+        self.parts = <Sums*>self.allocate(n_parts * self.width * sizeof(Sums))
+        return 0
+
+    cdef int total(self, Py_ssize_t height) except -1:
+        """Leave the sums of the first `height` rows in the first part."""
+        cdef Py_ssize_t part, j, n_parts = (height + self.part_rows - 1) // self.part_rows
+        self.height = height
+        self.execute(n_parts * self.n_bands, 1, self.threads)
+        for part in range(1, n_parts):
             for j in range(self.width):
-                _merge(self.parts + j, self.parts[part * self.width + j])
+                merge(self.parts + j, self.parts[part * self.width + j])
         return 0
 
     cdef void add_zeros(self, double n_rows, double weight) noexcept:
@@ -226,7 +154,7 @@ cdef class _Pass(Loop):
         for j in range(self.width):
             sums = self.parts + j
             if sums.stored < n_rows:
-                _add(sums, 0, max(weight - sums.weight - sums.missing, 0.0))
+                add_value(sums, 0, max(weight - sums.weight - sums.missing, 0.0))
 
     cdef bint summarise(self, double[:, ::1] out, double[::1] shifts) noexcept:
         """Write the results and the next shifts, and return whether the results are accurate."""
@@ -254,38 +182,27 @@ cdef class _Pass(Loop):
 def column_summary(X, const double[::1] weights, int threads):
     """Five rows: weight, mean, variance, lowest and highest value.
 
-    X is CSR, C-ordered or, if there are no weights, Fortran-ordered.
+    X is CSR or C-ordered. If there are no weights, it may also be CSC or Fortran-ordered.
     """
     cdef _Pass loop = _Pass()
-    loop.height, loop.width = X.shape
-    loop.by_column = isinstance(X, np.ndarray) and not X.flags.c_contiguous
-    loop.X, loop.threads, loop.fold = Rows(X.T if loop.by_column else X), threads, 1
-    cdef Py_ssize_t run = 1 if loop.by_column else loop.width
+    cdef Py_ssize_t height = X.shape[0]
+    loop.width, loop.by_column, loop.threads = X.shape[1], is_by_column(X), threads
+    loop.X = Rows(X.T if loop.by_column else X)
     if weights is not None:
         loop.weights = &weights[0]
-    elif run < 8 * D_LANES:
-        loop.fold = D_LANES // min(run & -run, <Py_ssize_t>D_LANES)
-    # A part has enough values to repay clearing and merging its sums.
-    cdef Py_ssize_t least = max(1 << 16, loop.width * (
-        8 if loop.X.sparse else 4096 if loop.by_column else 512
-    ))
-    cdef Py_ssize_t n_parts = max(1, min(<Py_ssize_t>MOST_PARTS, loop.X.size // least))
-    loop.part_rows = (loop.height + n_parts - 1) // n_parts
-    loop.parts = <Sums*>loop.allocate(n_parts * loop.width * sizeof(Sums))
-    if not loop.X.sparse:
-        loop.reserve(threads, (loop.fold * run // D_LANES + 1) * sizeof(Strip))
+    loop.divide(height)
     summary = np.empty((5, loop.width))
     cdef double[:, ::1] out = summary
     cdef double[::1] shifts = np.zeros(loop.width)
     loop.shifts = &shifts[0]
-    cdef double n_rows = loop.height, weight = loop.height
-    if not loop.X.sparse:
-        loop.total(min(loop.height, <Py_ssize_t>FIRST_ROWS))
-        loop.summarise(out, shifts)
-    elif weights is not None:
+    cdef double n_rows = height, weight = height
+    if loop.X.sparse and weights is not None:
         n_rows, weight = np.count_nonzero(weights), np.sum(weights)
+    if not loop.X.sparse and height > FIRST_ROWS:
+        loop.total(FIRST_ROWS)
+        loop.summarise(out, shifts)
     for _ in range(MOST_PASSES):
-        loop.total(loop.height)
+        loop.total(height)
         if loop.X.sparse:
             loop.add_zeros(n_rows, weight)
         if loop.summarise(out, shifts):

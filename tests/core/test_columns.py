@@ -8,7 +8,7 @@ from scipy import sparse
 import fastml
 from fastml._core.columns import column_moments
 
-LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sparse.csr_array]
+LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sparse.csr_array, sparse.csc_array]
 
 
 def exact(X, weights):
@@ -25,7 +25,9 @@ def exact(X, weights):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (70, 1), (333, 6), (150, 67), (30_001, 5)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (2, 3), (70, 1), (333, 6), (150, 67), (9, 2051), (70_001, 2)]
+)
 def test_moments_match_extended_precision(rng, layout, dtype, weighted, shape):
     X = (rng.normal(3, 2, shape) * (rng.random(shape) < 0.8)).astype(dtype)
     X[1:][rng.random(shape)[1:] < 0.01] = np.nan

@@ -1,0 +1,5 @@
+from fastml._core.arrays import Array, Matrix
+
+def rescale(
+    X: Matrix, out: Array, terms: tuple[Array | float, ...], low: float, high: float, threads: int
+) -> bool: ...

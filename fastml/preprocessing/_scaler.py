@@ -1,0 +1,175 @@
+"""The base of the scalers: moments from one pass, then a shift and a scale for each column."""
+
+import math
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin
+
+from fastml._core.arrays import Array, Data, Matrix, as_matrix
+from fastml._core.columns import ColumnMoments
+from fastml._core.estimator import fitting
+from fastml._core.rules import BOOLEAN, Rule
+from fastml._core.targets import as_weights
+from fastml._core.threads import threads_for
+from fastml._kernels.rescaling import rescale
+from fastml.preprocessing._base import (
+    INFINITY,
+    Transformer,
+    allocate,
+    as_columns,
+    finite_moments,
+    in_format_of,
+    result_for,
+)
+
+UNBOUNDED = (-math.inf, math.inf)
+# Values this close differ only by float64's rounding, as 0.3 and 0.1 + 0.2 do.
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+class Affine(NamedTuple):
+    """``(x - subtract) / divide * multiply + add``. Subtracting first keeps an offset's digits."""
+
+    subtract: Array | float = 0.0
+    divide: Array | float = 1.0
+    multiply: Array | float = 1.0
+    add: Array | float = 0.0
+
+    def inverse(self) -> "Affine":
+        return Affine(self.add, self.multiply, self.divide, self.subtract)
+
+
+def usable_scale(scale: Array, moments: ColumnMoments) -> Array:
+    """`scale`, with 1 for the columns that are constant."""
+    flat = moments.high / 2 - moments.low / 2 <= _ROUNDING / 2 * np.abs(moments.high)
+    if (too_wide := ~np.isfinite(scale) & ~flat & (moments.weight > 0)).any():
+        raise ValueError(
+            f"The spread of column {too_wide.argmax()} of X is beyond what float64 can hold. "
+            "Divide it by a large constant, or take its logarithm, first."
+        )
+    return np.where(flat | (scale == 0), 1.0, scale)
+
+
+class Scaler(OneToOneFeatureMixin, Transformer):
+    _rules: ClassVar[dict[str, Rule]] = {"copy": BOOLEAN}
+    _sparse_cure: ClassVar[str] = "Use MaxAbsScaler, which keeps zeros, or pass X.toarray()."
+
+    copy: bool
+    _moments: Array
+
+    @staticmethod
+    def _as_matrix(X: Data) -> Matrix:
+        """CSC stays CSC: converting it would take longer than scaling it."""
+        if sparse.issparse(X) and X.format == "csc" and min(X.shape):
+            return as_matrix(X.T).T
+        return as_matrix(X)
+
+    def _publish(self, moments: ColumnMoments, n_rows: int, dtype: Any) -> None:
+        """Set the fitted attributes, after `n_rows` more rows of that dtype."""
+        raise NotImplementedError
+
+    def _affine(self) -> Affine:
+        raise NotImplementedError
+
+    def _bounds(self) -> tuple[float, float]:
+        return UNBOUNDED
+
+    def _keeps_zeros(self) -> bool:
+        return False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._keeps_zeros()
+        return tags
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Measure each column of X, leaving out NaN. `y` is ignored."""
+        self._learn(X, y, None, resume=False)
+        return self
+
+    def partial_fit(self, X: Data, y: Data = None) -> Self:
+        """Add the rows of X to those measured so far. `y` is ignored."""
+        self._learn(X, y, None, resume=True)
+        return self
+
+    def transform(self, X: Data) -> Matrix:
+        """Scale each column of X. NaN stays NaN."""
+        return self._forward(X, self.copy)
+
+    def inverse_transform(self, X: Data) -> Matrix:
+        """Undo ``transform``."""
+        return self._backward(X, self.copy)
+
+    @fitting
+    def _learn(self, X: Data, y: Data, sample_weight: Data, resume: bool) -> None:
+        self._measure(X, sample_weight, resume)
+
+    def _measure(self, X: Data, sample_weight: Data, resume: bool) -> None:
+        resume = resume and self.__sklearn_is_fitted__()
+        X = self._columns(self._read(X) if resume else self._start_fit(X))
+        weights = as_weights(sample_weight, X.shape[0])
+        moments = finite_moments(X, weights)
+        if resume:
+            moments = ColumnMoments(*self._moments).merge(moments)
+        self._moments = np.array(moments)
+        with np.errstate(over="ignore"):
+            self._publish(moments, X.shape[0], X.dtype)
+
+    def _columns(self, X: Matrix) -> Matrix:
+        if not isinstance(X, np.ndarray) and not self._keeps_zeros():
+            raise SparseInputError(
+                f"{type(self).__name__} would shift the zeros of sparse input, and make it dense. "
+                + self._sparse_cure
+            )
+        return as_columns(X)
+
+    def _forward(self, X: Data, copy: bool) -> Matrix:
+        return self._apply(X, self._read(X), self._affine(), self._bounds(), copy)
+
+    def _backward(self, X: Data, copy: bool) -> Matrix:
+        self._require_fitted()
+        matrix = self._read_result(X, self.n_features_in_)
+        return self._apply(X, matrix, self._affine().inverse(), UNBOUNDED, copy)
+
+    def _apply(
+        self, given: Data, matrix: Matrix, affine: Affine, bounds: tuple[float, float], copy: bool
+    ) -> Matrix:
+        X = self._columns(matrix)
+        if not copy:
+            finite_moments(X)  # An error must come before the user's values are overwritten.
+        if isinstance(X, np.ndarray):
+            out = values = result_for(X, matrix, copy)
+        elif not copy and _can_overwrite(given, X):
+            out, values = given, X.data
+        else:
+            values = allocate(X.data.shape, X.dtype)
+            out = type(X)((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
+            values = out.data
+        if rescale(X, values, affine, *bounds, threads_for(X.size // 2)):
+            raise ValueError(INFINITY)
+        return out if out is values or out is given else in_format_of(given, out)
+
+
+class WeightedScaler(Scaler):
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Measure each column of X, leaving out NaN and rows of zero weight. `y` is ignored."""
+        self._learn(X, y, sample_weight, resume=False)
+        return self
+
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Add the rows of X to those measured so far. `y` is ignored."""
+        self._learn(X, y, sample_weight, resume=True)
+        return self
+
+
+class SparseInputError(ValueError, TypeError):
+    """Sparse input where a shift is asked for, for which scikit-learn raises either type."""
+
+
+def _can_overwrite(given: Matrix, X: Matrix) -> bool:
+    """Whether the stored values of X, a checked sparse matrix, are those that the user gave."""
+    return (
+        given.format == X.format and X.data.flags.carray and np.may_share_memory(X.data, given.data)
+    )
