@@ -1,6 +1,5 @@
 """What each threshold on a score would find: the precision-recall curve and its best point."""
 
-import math
 import warnings
 from numbers import Real
 from typing import Any, NamedTuple
@@ -33,11 +32,15 @@ class Curve(NamedTuple):
 
 def sortable(scores: Array) -> Array:
     """The scores in a type that the kernels read, and that keeps distinct ones apart."""
-    if scores.dtype.kind == "f":
-        dtype: type = np.float32 if scores.itemsize <= 4 else np.float64
-    else:
-        dtype = np.float64 if scores.dtype.kind == "u" and scores.max() >= 2**63 else np.int64
-    return np.require(scores, dtype, "A")
+    if _is_too_wide(scores):
+        scores = np.unique(scores, return_inverse=True)[1]
+    floats = np.float32 if scores.itemsize <= 4 else np.float64
+    return np.require(scores, floats if scores.dtype.kind == "f" else np.int64, "A")
+
+
+def _is_too_wide(scores: Array) -> bool:
+    """Whether no kernel's type holds the scores, so that their ranks must stand in for them."""
+    return scores.itemsize > 8 or (scores.dtype.kind == "u" and scores.max() >= 2**63)
 
 
 def rank(scores: Array, weights: Array | None) -> Ranked:
@@ -84,6 +87,8 @@ def _read_curve(y_true: Data, y_score: Data, pos_label: Any, sample_weight: Data
     require_one_score(scores)
     positive = truth.codes() == (classes.index(pos_label) if pos_label in classes else -1)
     curve = trace(positive, sortable(scores), read_weights(sample_weight, n_rows))
+    if _is_too_wide(scores):
+        return curve._replace(thresholds=np.unique(scores)[curve.thresholds])
     return curve._replace(thresholds=curve.thresholds.astype(scores.dtype, copy=False))
 
 
@@ -192,13 +197,17 @@ def best_threshold(
     if not hits[-1]:
         raise ValueError("y_true has no positive row, so no threshold is best. Check pos_label.")
     predicted = np.add(hits, false_alarms, out=false_alarms)
+    # Sums of weights round, which must not decide a tie. Counts are exact.
+    nearly = 1 if sample_weight is None else 1 - 1e-11
     if min_precision is None:
         merit = np.divide(*f_terms(hits, predicted, hits[-1], float(beta)))
+        reached = merit >= nearly * merit.max()
     else:
-        precision = hits / predicted
-        if (best := precision.max()) < min_precision:
+        precision, least = hits / predicted, nearly * float(min_precision)
+        if (best := precision.max()) < least:
             raise ValueError(
                 f"No threshold reaches a precision of {min_precision}. The most is {best:.6g}."
             )
-        merit = np.where(precision >= min_precision, hits, -math.inf)
-    return thresholds[merit.argmax()].item()
+        reached = precision >= least
+        reached &= hits == hits[reached][-1]
+    return thresholds[reached.argmax()].item()

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals
 import numpy as np
 from scipy import sparse
-from scipy.special import entr, rel_entr
+from scipy.special import entr
 
 from fastml._core.arrays import Array, Data
 from fastml._core.labels import Coding
@@ -87,13 +87,13 @@ def information_gain(y: Data, split: Data, *, sample_weight: Data = None, base: 
     if narwhals.dependencies.is_into_dataframe(split):
         frame = narwhals.from_native(split, eager_only=True)
         columns: Any = (column.to_native() for column in frame.iter_columns())
+    elif len(np.shape(split)) != 2:
+        return _gain(labels, split, weights) / math.log(base)
     elif sparse.issparse(split):
         by_column = sparse.csc_array(split)
         columns = (by_column[:, [j]] for j in range(split.shape[1]))
-    elif len(np.shape(split)) == 2:
-        columns = np.asarray(split).T
     else:
-        return _gain(labels, split, weights) / math.log(base)
+        columns = np.ma.asarray(split).T if np.ma.is_masked(split) else np.asarray(split).T
     return np.array([_gain(labels, column, weights) for column in columns]) / math.log(base)
 
 
@@ -103,6 +103,9 @@ def _gain(labels: Coding, split: Data, weights: Array | None) -> float:
     branches = read_classes(split, "split", "Compare it with a threshold, such as x <= 2.5.")
     cells = cross_tabulate(labels, branches, weights)
     table = sparse.coo_array((cells.weight, (cells.left, cells.right))).tocsr().tocoo()
-    shares, (left, right) = table.data / table.data.sum(), table.coords
-    if_unrelated = np.bincount(left, shares)[left] * np.bincount(right, shares)[right]
-    return max(0.0, float(rel_entr(shares, if_unrelated).sum()))
+    shares = table.data / table.data.sum()
+    shares, left, right = (values[shares > 0] for values in (shares, *table.coords))
+    # The product of a rare class's share and a rare branch's could underflow.
+    in_branch = shares / np.bincount(right, shares)[right]
+    surprise = np.log(in_branch) - np.log(np.bincount(left, shares)[left])
+    return max(0.0, float((shares * surprise).sum()))

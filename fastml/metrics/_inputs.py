@@ -1,13 +1,13 @@
 """Reading what the scores take: labels, indicator matrices, numbers and weights."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_matrix
 from fastml._core.labels import Coding, code_labels, is_coded_series, is_continuous
 from fastml._core.targets import as_weights
+
+_HEAVIEST = 1e290
 
 
 def read_array(values: Data, name: str) -> Data:
@@ -46,9 +46,12 @@ def read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     if weights.ndim == 1:
         require_rows(weights, "sample_weight", n_rows)
         ready = weights.dtype == np.float64 and weights.flags.c_contiguous and weights.flags.aligned
-        if ready and weights.min() >= 0 and 0 < weights.max() < math.inf:
+        if ready and weights.min() >= 0 and 0 < weights.max() <= _HEAVIEST:
             return weights
-    return as_weights(weights, n_rows)
+    checked = as_weights(weights, n_rows)
+    if checked is not None and checked.max() > _HEAVIEST:
+        raise ValueError("sample_weight is too large to sum. Divide it by its largest value.")
+    return checked
 
 
 def read_numbers(values: Data, name: str) -> Array:
@@ -59,12 +62,12 @@ def read_numbers(values: Data, name: str) -> Array:
     values = np.asarray(values)
     if values.dtype.kind in "fiub":
         return values
-    if values.dtype.kind != "O":
+    if values.dtype.kind not in "OUT":
         raise ValueError(f"{name} must hold real numbers. Got dtype {values.dtype}.")
     try:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+        raise ValueError(f"{name} must hold real numbers, with none missing: {error}") from error
 
 
 def require_finite(values: Array, name: str) -> None:

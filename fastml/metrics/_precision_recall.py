@@ -82,7 +82,11 @@ class _Counts:
         counts = class_counts(cross_tabulate(truth, guess, self.weights), len(classes) + 1)
         if labels is None:
             return counts[:, :-1]
-        return counts[:, positions(read_label_list(labels), classes)]
+        labels = read_label_list(labels)
+        if isinstance(labels[0], str) != isinstance(classes[0], str):
+            # As in scikit-learn, the label 1 then names the class "1".
+            labels, classes = labels.astype(str), classes.astype(str)
+        return counts[:, positions(labels, classes)]
 
     def _count_indicators(self, truth: Matrix, guess: Matrix, labels: Data) -> Array:
         if self.average == "binary":
@@ -96,7 +100,10 @@ class _Counts:
                     f"Got {labels}."
                 )
             truth, guess = truth[:, columns], guess[:, columns]
-        return indicator_counts(truth, guess, self.weights, per_row=self.average == "samples")
+        counts = indicator_counts(truth, guess, self.weights, per_row=self.average == "samples")
+        if self.average == "samples" and self.weights is not None:
+            counts, self.weights = counts[:, self.weights > 0], self.weights[self.weights > 0]
+        return counts
 
     def score(self, name: str, beta: float, warn: bool = True) -> Any:
         """F-beta, averaged."""

@@ -152,7 +152,8 @@ def r2_score(
         return math.nan
     moments = column_moments(truth, weights)
     variances = moments.variance
-    if not np.isfinite(variances).all() or ((variances == 0) & (moments.low < moments.high)).any():
+    vanishing = (variances < np.finfo(float).tiny) & (moments.low < moments.high)
+    if not np.isfinite(variances).all() or vanishing.any():
         # Raises if the squares are beyond float64.
         as_floats(truth, "y_true", whole=True)
     with np.errstate(all="ignore"):

@@ -78,8 +78,8 @@ def roc_auc_score(
     """
     check_parameters("roc_auc_score", locals(), _RULES)
     y_true = read_array(y_true, "y_true")
-    scores = sortable(read_scores(y_score, "y_score", y_true.shape[0]))
-    weights, limit = read_weights(sample_weight, len(scores)), max_fpr or 1
+    scores = sortable(given := read_scores(y_score, "y_score", y_true.shape[0]))
+    weights, limit = read_weights(sample_weight, len(scores)), float(max_fpr or 1)
     if is_matrix(y_true):
         if y_true.shape != scores.shape:
             raise ValueError(f"y_score must have the shape of y_true, {y_true.shape}.")
@@ -88,7 +88,7 @@ def roc_auc_score(
     else:
         truth = read_classes(y_true, "y_true", "Pass the labels first, and then the scores.")
         if len(truth.classes) > 2 or scores.shape[1:] > (2,):
-            _check_multiclass(scores, average, limit, multi_class)
+            _check_multiclass(given, average, limit, multi_class)
             area = _over_classes(truth, scores, weights, average, multi_class, labels)
         else:
             require_one_score(scores)
@@ -102,7 +102,7 @@ def roc_auc_score(
     return area
 
 
-def _area(curve: Curve, limit: float = 1) -> float:
+def _area(curve: Curve, limit: float = 1.0) -> float:
     _, y, x = curve
     height, width = y[-1], x[-1]
     if not (height and width):
@@ -125,7 +125,7 @@ def _area(curve: Curve, limit: float = 1) -> float:
 
 
 def _over_labels(
-    has: Array, scores: Array, weights: Array | None, average: str | None, limit: float = 1
+    has: Array, scores: Array, weights: Array | None, average: str | None, limit: float = 1.0
 ) -> Any:
     if average == "micro":
         weights = None if weights is None else weights.repeat(has.shape[1])
@@ -158,7 +158,9 @@ def _check_multiclass(scores: Array, average: str | None, limit: float, scheme: 
             f"average={average!r} is not defined for multi_class={scheme!r}. "
             "Choose 'macro' or 'weighted'."
         )
-    if scores.ndim != 2 or np.abs(np.einsum("ij->i", scores) - 1).max() > 1.001e-5:
+    # Half precision has only three digits.
+    slack, dtype = 2e-3 if scores.dtype.char == "e" else 1.001e-5, np.result_type(scores, "f")
+    if scores.ndim != 2 or np.abs(np.einsum("ij->i", scores, dtype=dtype) - 1).max() > slack:
         raise ValueError(
             "With more than two classes, y_score must be probabilities: a column for each class, "
             "and rows that sum to 1. Pass predict_proba(X)."

@@ -174,3 +174,20 @@ def test_a_confusion_matrix_needs_a_true_label(agrees):
     agrees("confusion_matrix", [1], [1])
     with pytest.raises(ValueError, match="must be in y_true"):
         metrics.confusion_matrix([0, 1], [0, 2], labels=[2, 3])
+
+
+def test_a_number_names_the_class_that_spells_it(agrees):
+    agrees("f1_score", ["0", "1", "1"], ["0", "1", "0"], labels=[0, 1], average="macro")
+    agrees("recall_score", [0, 1, 1], [0, 1, 0], labels=["1", "0"], average=None)
+    agrees("f1_score", ["1", "1"], ["1", "1"])
+
+
+def test_rows_of_no_weight_are_left_out_of_the_mean_over_samples():
+    truth, guess = [[1, 0], [1, 0]], [[0, 0], [1, 0]]
+    options = {"average": "samples", "sample_weight": [1, 0], "zero_division": np.nan}
+    assert np.isnan(metrics.precision_score(truth, guess, **options))
+
+
+def test_weights_whose_sum_overflows_are_refused():
+    with pytest.raises(ValueError, match="too large to sum"):
+        metrics.accuracy_score([0, 1], [0, 1], sample_weight=[1e308, 1e308])

@@ -51,3 +51,15 @@ def test_continuous_values_are_refused_with_the_cure():
         information_gain([0, 1], [0.5, 1.5])
     with pytest.raises(ValueError, match="inconsistent numbers"):
         information_gain([0, 1], [0])
+
+
+@pytest.mark.parametrize("weight", [0, 1e-200, 5e-324])
+def test_a_vanishing_weight_adds_no_gain(weight):
+    gain = information_gain([0, 1, 2], [0, 1, 2], sample_weight=[1, 1, weight])
+    assert gain == pytest.approx(1)
+
+
+def test_sparse_vectors_are_splits_and_masked_values_are_not():
+    assert information_gain([0, 1], sparse.coo_array(np.array([0, 1]))) == 1
+    with pytest.raises(ValueError, match="masked"):
+        information_gain([0, 1], np.ma.masked_equal([[0, 1], [2, 1]], 2))

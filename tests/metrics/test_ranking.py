@@ -149,3 +149,39 @@ THIRDS = np.full((3, 3), 1 / 3)
 def test_bad_input_is_named(name, y, scores, options, problem):
     with pytest.raises(ValueError, match=problem):
         getattr(metrics, name)(y, scores, **options)
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        np.uint64(2**64 - 4) + np.arange(4, dtype=np.uint64),
+        1 + np.arange(4, dtype=np.longdouble) * np.finfo(np.longdouble).eps,
+    ],
+    ids=["uint64", "longdouble"],
+)
+def test_scores_finer_than_float64_stay_apart(scores):
+    y = [0, 1, 0, 1]
+    assert metrics.roc_auc_score(y, scores) == 0.75
+    assert metrics.roc_auc_score(np.eye(2), scores.reshape(2, 2)) == 0.5
+    assert (metrics.precision_recall_curve(y, scores)[2] == scores).all()
+    assert metrics.best_threshold(y, scores) == scores[1]
+
+
+def test_half_precision_probabilities_sum_to_one():
+    proba = np.array([[0.4, 0.3, 0.3], [0.1, 0.7, 0.2], [0.2, 0.2, 0.6]], np.float16)
+    assert metrics.roc_auc_score([0, 1, 2], proba, multi_class="ovr") == 1
+
+
+def test_a_perfect_weighted_area_is_a_float(rng):
+    for weights in rng.random((50, 8)):
+        area = metrics.roc_auc_score(np.arange(8) > 3, np.arange(8), sample_weight=weights)
+        assert isinstance(area, float)
+        assert area == pytest.approx(1)
+
+
+@pytest.mark.parametrize("aim", [{}, {"min_precision": 0.8}, {"min_precision": 0.5}])
+def test_equal_weights_do_not_move_the_best_threshold(aim, rng):
+    for _ in range(300):
+        y, weights = np.append(rng.random(11) < 0.5, True), np.full(12, rng.random())
+        expected = metrics.best_threshold(y, np.arange(12), **aim)
+        assert metrics.best_threshold(y, np.arange(12), sample_weight=weights, **aim) == expected

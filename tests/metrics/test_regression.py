@@ -52,7 +52,7 @@ def test_a_constant_whose_mean_rounds_is_still_constant():
 def test_squares_beyond_float64():
     assert metrics.mean_squared_error([0, 1], [1e200, 3]) == np.inf
     assert metrics.mean_squared_error([0, 1], [1e200, 3], sample_weight=[0, 1]) == 4
-    for scale in 1e200, 1e-200:
+    for scale in 1e200, 1e-160, 1e-200:
         with pytest.raises(ValueError, match="Rescale y_true"):
             metrics.r2_score([0, scale], [scale, 0])
 
@@ -74,3 +74,8 @@ def test_squares_beyond_float64():
 def test_bad_input_is_named(name, truth, guess, options, problem):
     with pytest.raises(ValueError, match=problem):
         getattr(metrics, name)(truth, guess, **options)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_numbers_read_as_text_are_converted(name, agrees):
+    agrees(name, ["0", "1.5", "2e1"], [0, 1, 19])
