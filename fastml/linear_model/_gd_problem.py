@@ -116,8 +116,13 @@ class Problem:
         )
         return float(1 / (self._curvature * bound + self._penalty))
 
-    def epochs(self, scaling: Scaling, seed: int) -> Callable[[Array, float], Array]:
-        """``epoch(theta, rate)``: where a step on each batch leads, in a new order at each call."""
+    def epochs(
+        self, scaling: Scaling, seed: int, corrected: bool
+    ) -> Callable[[Point, float], Array]:
+        """``epoch(start, rate)``: where a step on each batch leads, in a new order at each call.
+
+        `corrected` steps use the full gradient at the start to cancel most of their noise.
+        """
         assert self.batch_size
         # A short last batch is divided by the full size too, so that its rows count no more.
         share = self.batch_size * self._total / self.n_rows
@@ -133,8 +138,12 @@ class Problem:
         )
         order, rounds = drawn_rows(len(self._rows.y), self._rows.weights), itertools.count()
 
-        def epoch(theta: Array, rate: float) -> Array:
+        def epoch(start: Point, rate: float) -> Array:
             shuffle(order, seed, next(rounds))
-            return batches.run_epoch(theta, order, scaling.rates * (rate / share))
+            drift = None
+            if corrected:
+                drift = share * start.gradient
+                drift[:-1] -= penalty * start.theta[:-1]
+            return batches.run_epoch(start.theta, order, scaling.rates * (rate / share), drift)
 
         return epoch

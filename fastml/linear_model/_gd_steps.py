@@ -13,21 +13,22 @@ _GROWTH = 1.1
 
 
 def at_fixed_rate(problem: Problem, point: Point, rate: float, seed: int) -> Iterator[Point]:
-    epoch = problem.epochs(problem.no_scaling(), seed) if problem.batch_size else None
+    scaling = problem.no_scaling()
+    epoch = problem.epochs(scaling, seed, corrected=False) if problem.batch_size else None
     while True:
-        theta = epoch(point.theta, rate) if epoch else point.theta - rate * point.gradient
+        theta = epoch(point, rate) if epoch else point.theta - rate * point.gradient
         yield (point := problem.at(theta))
 
 
 def with_halving(problem: Problem, point: Point, seed: int) -> Iterator[Point]:
-    """Epochs on standardised columns. One that raises the cost is redone at half the rate."""
+    """Corrected epochs on standardised columns. One that raises the cost is redone at half the rate."""
     assert problem.batch_size
-    epoch = problem.epochs(problem.standard_scaling(), seed)
+    epoch = problem.epochs(problem.standard_scaling(), seed, corrected=True)
     # A standardised row's squared norm is about its length.
     rate = min(1, problem.batch_size / len(point.theta)) / 2
     while True:
         for trial in range(_MOST_TRIALS):
-            reached = problem.at(epoch(point.theta, rate / 2**trial))
+            reached = problem.at(epoch(point, rate / 2**trial))
             if reached.cost <= point.cost:
                 point, rate = reached, rate / 2**trial * _GROWTH
                 break

@@ -41,6 +41,7 @@ cdef class _Model(Loop):
     cdef const double* weights
     cdef Loss loss
     cdef double* theta
+    cdef double sign  # of the rows' weights
     cdef Py_ssize_t outputs, span, size, area, block
 
     def __init__(self, X, y, weights, loss, outputs):
@@ -50,7 +51,7 @@ cdef class _Model(Loop):
         self.outputs, self.span = outputs, 1 if outputs == 1 else round_up(outputs, D_LANES)
         self.size = round_up(self.X.width * self.span, 8)
         self.area = self.size + round_up(self.span, 8) + 128
-        self.theta = <double*>self.allocate(8 * self.area)
+        self.theta, self.sign = <double*>self.allocate(8 * self.area), 1
         # A block's rows are read twice, so they should stay in the cache.
         self.block = min(<Py_ssize_t>BLOCK, round_up(rows_for(self.X, 2048, 1), D_LANES))
 
@@ -60,8 +61,8 @@ cdef class _Model(Loop):
         weights = flat[:self.X.width * self.span].reshape(-1, self.span)
         return weights[:, :self.outputs], flat[self.size:self.size + self.outputs]
 
-    cdef _load(self, theta):
-        weights, intercepts = self._parts(self.theta)
+    cdef _load(self, theta, double* padded):
+        weights, intercepts = self._parts(padded)
         weights[:], intercepts[:] = theta[:self.X.width], theta[self.X.width]
 
     cdef double add_rows(
@@ -76,7 +77,7 @@ cdef class _Model(Loop):
 
 
 cdef inline double _weight(_Model m, Py_ssize_t row) noexcept nogil:
-    return 1 if m.weights == NULL else m.weights[row]
+    return m.sign if m.weights == NULL else m.sign * m.weights[row]
 
 
 cdef inline double _add_single(
@@ -155,7 +156,7 @@ cdef class Totals(_Model):
         """The sum of the weighted losses, and its gradient."""
         cdef Py_ssize_t segment, i
         cdef double* gradients = self.gradients
-        self._load(theta)
+        self._load(theta, self.theta)
         self.execute(self.segments, 1, self.threads)
         for segment in range(1, self.segments):
             for i in range(self.size + self.span):
@@ -191,6 +192,9 @@ cdef class Batches(_Model):
     cdef const Py_ssize_t[::1] order
     cdef Py_ssize_t batch_size
     cdef double* gradient
+    cdef double* anchor
+    cdef double* drift
+    cdef bint corrected
     cdef double* rates
     cdef double* centre
     cdef Py_ssize_t[::1] steps_taken  # by each column, if lazy
@@ -200,16 +204,27 @@ cdef class Batches(_Model):
         super().__init__(X, y, weights, loss, outputs)
         self.batch_size, self.penalty = batch_size, penalty
         self.gradient = <double*>self.allocate(8 * self.area)
+        self.anchor = <double*>self.allocate(8 * self.area)
+        self.drift = <double*>self.allocate(8 * self.area)
         self.rates = <double*>self.allocate(8 * (self.X.width + 8))
         self.centre = <double*>self.allocate(8 * (self.X.width + 8))
         np.asarray(<double[:self.X.width]>self.centre)[:] = centre
         self.steps_taken = np.zeros(self.X.width, np.intp) if lazy else None
         self.reserve(1, 8 * self.span)
 
-    def run_epoch(self, theta, const Py_ssize_t[::1] order, rates):
-        """Return where the steps lead. `rates` multiply a batch's summed gradient."""
+    def run_epoch(self, theta, const Py_ssize_t[::1] order, rates, drift):
+        """Return where the steps lead. `rates` multiply a batch's summed gradient.
+
+        `drift`, if not None, is the mean of those sums at `theta`. Each batch's departure from it
+        there is then taken off its step, which is Johnson and Zhang's variance reduction (2013).
+        """
         cdef Py_ssize_t column, batches = (order.shape[0] - 1) // self.batch_size + 1
-        self._load(theta)
+        self._load(theta, self.theta)
+        self.corrected = drift is not None
+        if self.corrected:
+            self._load(theta, self.anchor)
+            self._load(drift, self.drift)
+            self._load(drift, self.gradient)
         self.order, self.intercept_rate = order, rates[self.X.width]
         np.asarray(<double[:self.X.width]>self.rates)[:] = rates[:self.X.width]
         self.execute(batches, rows_for(self.X, 1 << 20, self.span * self.batch_size), 1)
@@ -224,13 +239,17 @@ cdef class Batches(_Model):
         cdef const Py_ssize_t* order = &self.order[0]
         for batch in range(start, stop):
             first, last = batch * self.batch_size, min(n, (batch + 1) * self.batch_size)
-            if self.steps_taken is not None and self.penalty > 0:
+            if self.steps_taken is not None and (self.penalty > 0 or self.corrected):
                 self._visit(first, last, batch, False)
             while first < last:
                 count = min(<Py_ssize_t>D_LANES, last - first)
                 for i in range(first, first + count):
                     fetch_ahead(self.X, order + i, n - i, &self.y[0], self.weights)
                 self.add_rows(order + first, count, self.gradient, <double*>self.scratch(0))
+                if self.corrected:
+                    self.theta, self.anchor, self.sign = self.anchor, self.theta, -1
+                    self.add_rows(order + first, count, self.gradient, <double*>self.scratch(0))
+                    self.theta, self.anchor, self.sign = self.anchor, self.theta, 1
                 first += count
             if self.steps_taken is None:
                 self._step()
@@ -238,7 +257,7 @@ cdef class Batches(_Model):
                 self._visit(batch * self.batch_size, last, batch, True)
             for i in range(self.size, self.size + self.outputs):
                 self.theta[i] -= self.intercept_rate * self.gradient[i]
-                self.gradient[i] = 0
+                self.gradient[i] = self.drift[i]
 
     cdef void _step(self) noexcept nogil:
         """Step every weight, and move the intercepts so that the centre's scores stay put."""
@@ -258,7 +277,7 @@ cdef class Batches(_Model):
                 step = step * (d_load(self.rates + j) if across else d_splat(self.rates[j]))
                 shift = d_madd(centre, step, shift)
                 d_store(theta + at, d_load(theta + at) - step)
-                d_store(gradient + at, d_splat(0))
+                d_store(gradient + at, d_load(self.drift + at))
             if across:
                 theta[self.size] += d_sum(shift)
             else:
@@ -280,14 +299,20 @@ cdef class Batches(_Model):
                         self.theta[at] -= self.rates[column] * (
                             self.gradient[at] + self.penalty * self.theta[at]
                         )
-                        self.gradient[at] = 0
+                        self.gradient[at] = self.drift[at]
 
     cdef void _catch_up(self, Py_ssize_t column, Py_ssize_t batch) noexcept nogil:
-        """Apply the penalty of the steps that did not touch this column."""
+        """Apply the penalty and the drift of the steps that did not touch this column."""
         cdef Py_ssize_t at, missed = batch - self.steps_taken[column]
-        cdef double decay
-        if missed and self.penalty > 0:
-            decay = pow(1 - self.rates[column] * self.penalty, missed)
+        cdef double loss = self.rates[column] * self.penalty, decay = 1, steps = missed
+        if missed:
+            if loss > 0:
+                decay = pow(1 - loss, missed)
+            # The sum of the decays that each step's drift goes through.
+            if loss * missed > 1e-7:
+                steps = (1 - decay) / loss
             for at in range(column * self.span, (column + 1) * self.span):
-                self.theta[at] *= decay
+                self.theta[at] = (
+                    decay * self.theta[at] - steps * self.rates[column] * self.drift[at]
+                )
             self.steps_taken[column] = batch

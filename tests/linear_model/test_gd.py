@@ -65,7 +65,7 @@ def test_a_given_rate_takes_the_textbook_steps(rng, layout, batch_size, n_classe
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(("batch_size", "slack"), [(None, 2e-5), (32, 1e-3), (1, 1e-3)])
+@pytest.mark.parametrize(("batch_size", "slack"), [(None, 2e-5), (32, 1e-4), (1, 1e-4)])
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_auto_reaches_the_optimum_of_unscaled_data(
     layout, fit_intercept, batch_size, slack, n_classes
@@ -98,6 +98,18 @@ def test_auto_is_blind_to_the_units_of_the_columns(n_classes, change):
     kind, X, y = problem(n_classes, 3)
     found, expected = (kind().fit(each, y).cost_history_[-1] for each in (change(X), X))
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("alpha", [0, 5])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_steps_on_stored_columns_alone_reach_the_optimum(alpha, n_classes):
+    kind, X, y = problem(n_classes, 12, density=0.1)
+    X = sparse.csr_array(X)
+    found, expected = (
+        kind(batch_size=size, alpha=alpha, tol=1e-9, random_state=0).fit(X, y) for size in (1, None)
+    )
+    assert found.cost_history_[-1] == pytest.approx(expected.cost_history_[-1], rel=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
