@@ -60,9 +60,10 @@ def code_labels(labels: Data, name: str = "y") -> Coding:
 
 
 def is_coded_series(labels: Data) -> bool:
-    """Whether this is a series of text or categories, which is slow to turn into an array."""
-    is_series = hasattr(labels, "factorize") or hasattr(labels, "replace_strict")
-    return is_series and str(labels.dtype).lower().startswith(_CODED_TYPES) and len(labels) > 0
+    """Whether this is a long series of text or categories, which is slow to turn into an array."""
+    if not (hasattr(labels, "factorize") or hasattr(labels, "replace_strict")):
+        return False
+    return len(labels) > _FEW_ROWS and str(labels.dtype).lower().startswith(_CODED_TYPES)
 
 
 def label_array(labels: Data) -> Array:

@@ -66,15 +66,16 @@ SERIES = {
 }
 
 
+@pytest.mark.parametrize("n", [3, 300])
 @pytest.mark.parametrize("kind", SERIES)
-def test_a_series_is_read_by_its_values(kind):
-    classes, codes = encode_labels(SERIES[kind](WORDS * 3))
+def test_a_series_is_read_by_its_values(kind, n):
+    classes, codes = encode_labels(SERIES[kind](WORDS * n))
     assert classes.tolist() == sorted(WORDS)
-    assert classes[codes].tolist() == WORDS * 3
-    series = SERIES[kind](WORDS * 3)
+    assert classes[codes].tolist() == WORDS * n
+    series = SERIES[kind](WORDS * n)
     assert_array_equal(as_targets(series, len(series)), np.asarray(series), strict=True)
     with pytest.raises(ValueError, match="missing"):
-        encode_labels(SERIES[kind]([*WORDS, None]))
+        encode_labels(SERIES[kind]([*WORDS * n, None]))
 
 
 @pytest.mark.parametrize("n", [1, 1000])
