@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
 from linear.dense_blocks cimport TILE_HEIGHT, add_block, add_product, pack_block, score_block
-from linear.losses cimport VectorTerms, logistic_terms, softmax
+from linear.losses cimport VectorTerms, logistic_terms, softmax_block
 from linear.sparse_rows cimport add_row, score_row
 from simd.elementary cimport d_log
 from simd.vector cimport (
@@ -184,22 +184,31 @@ cdef inline vd _softmax_slopes(
     cdef double sums[DEPTH]
     cdef double gaps[DEPTH]
     cdef Py_ssize_t i, k, span = loop.span, outputs = loop.outputs
-    cdef double largest, own, weight, floor = FLOOR
+    cdef double largest[DEPTH]
+    cdef const Py_ssize_t* codes = &loop.codes[first]
+    cdef const double* weights = loop.weights
+    cdef double* out = &loop.curvatures[first, 0]
+    cdef double weight
     cdef double* row
-    cdef double* out
-    cdef vd losses = d_splat(0)
+    cdef vd floor = d_splat(FLOOR), losses = d_splat(0)
     for i in range(count):
-        own = scores[i * span + loop.codes[first + i]]
-        sums[i] = softmax(scores + i * span, span, &largest)
-        gaps[i] = largest - own
+        gaps[i] = -scores[i * span + codes[i]]
+    softmax_block(scores, count, span, largest, sums)
     for i in range(count):
-        row, out = scores + i * span, &loop.curvatures[first + i, 0]
-        weight = loop.weights[first + i] if loop.weights else 1
-        for k in range(outputs):
-            out[k] = max(row[k], floor)
-        for k from 0 <= k < span by D_LANES:
-            d_store(row + k, d_load(row + k) * d_splat(weight))
-        row[loop.codes[first + i]] -= weight
+        gaps[i] += largest[i]
+        row = scores + i * span
+        # Whole vectors may overhang only into this block's later rows, which overwrite them.
+        if (count - i) * outputs >= span:
+            for k from 0 <= k < span by D_LANES:
+                d_store(out + i * outputs + k, d_max(d_load(row + k), floor))
+        else:
+            for k in range(outputs):
+                out[i * outputs + k] = max(row[k], FLOOR)
+        weight = weights[first + i] if weights else 1
+        if weights:
+            for k from 0 <= k < span by D_LANES:
+                d_store(row + k, d_load(row + k) * d_splat(weight))
+        row[codes[i]] -= weight
     for i in range(count, round_up(count, 8)):
         sums[i], gaps[i] = 1, 0
     for i from 0 <= i < count by D_LANES:

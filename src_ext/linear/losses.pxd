@@ -144,22 +144,38 @@ cdef inline Terms sample_terms(Loss loss, double y, double score) noexcept nogil
     return Terms(d_first(terms.value), d_first(terms.gradient), d_first(terms.hessian))
 
 
-cdef inline double softmax(double* scores, Py_ssize_t width, double* largest) noexcept nogil:
-    """Turn one sample's scores into probabilities p, and return sum(exp(score - largest)).
+cdef inline void softmax_block(
+    double* scores, Py_ssize_t count, Py_ssize_t width, double* largest, double* sums
+) noexcept nogil:
+    """Turn each sample's scores into probabilities p, and write sum(exp(score - largest)).
 
     The scores are padded with minus infinity to a `width` of whole vectors. The loss for class c is
     log(sum) + largest - score[c], its gradient p - onehot(c), and its Hessian diag(p) - p p'.
     """
-    cdef vd top = d_splat(-INFINITY), sums = d_splat(0), powers
-    cdef Py_ssize_t k
-    for k from 0 <= k < width by D_LANES:
-        top = d_max(top, d_load(scores + k))
-    largest[0] = -d_lowest(-top)
-    for k from 0 <= k < width by D_LANES:
-        powers = d_exp(d_load(scores + k) - d_splat(largest[0]))
-        sums += powers
-        d_store(scores + k, powers)
-    cdef double total = d_sum(sums)
-    for k from 0 <= k < width by D_LANES:
-        d_store(scores + k, d_load(scores + k) * d_splat(1 / total))
+    cdef vd part
+    cdef Py_ssize_t i, k
+    # Each stage goes through all samples, so that their chains of latencies overlap.
+    for i in range(count):
+        part = d_load(scores + i * width)
+        for k from i * width + D_LANES <= k < (i + 1) * width by D_LANES:
+            part = d_max(part, d_load(scores + k))
+        largest[i] = -d_lowest(-part)
+    for i in range(count):
+        for k from i * width <= k < (i + 1) * width by D_LANES:
+            d_store(scores + k, d_exp(d_load(scores + k) - d_splat(largest[i])))
+    for i in range(count):
+        part = d_load(scores + i * width)
+        for k from i * width + D_LANES <= k < (i + 1) * width by D_LANES:
+            part += d_load(scores + k)
+        sums[i] = d_sum(part)
+    for i in range(count):
+        part = d_splat(1 / sums[i])
+        for k from i * width <= k < (i + 1) * width by D_LANES:
+            d_store(scores + k, d_load(scores + k) * part)
+
+
+cdef inline double softmax(double* scores, Py_ssize_t width, double* largest) noexcept nogil:
+    """`softmax_block` for one sample, returning its sum."""
+    cdef double total
+    softmax_block(scores, 1, width, largest, &total)
     return total

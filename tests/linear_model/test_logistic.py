@@ -214,6 +214,14 @@ def test_the_bits_do_not_depend_on_the_threads(shape, layout, l1_ratio):
     assert violation(fits[0], X, y) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("weights", "message"), [([1, 0, 0], "Only one class"), ([1e30] * 3, "weights sum to 3e")]
+)
+def test_unusable_weights_are_named(weights, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit([[0], [1], [2]], [0, 1, 1], weights)
+
+
 def test_a_dense_fit_makes_no_copy_of_X(peak_bytes):
     X, y = problem(40_000, 50, 2)
     assert peak_bytes(lambda: LogisticRegression().fit(X, y)) < X.nbytes / 3

@@ -54,7 +54,16 @@ def test_every_attribute_is_scikit_learns(k, options, rng):
     options = options | {"Cs": [0.1, 0.3, 3], "cv": 4, "tol": 1e-9, "max_iter": 10_000}
     ours = LogisticRegressionCV(**options).fit(X, y, weights)
     theirs = fit_theirs(options | {"random_state": 0}, X, y, weights)
-    for name in "Cs_ C_ l1_ratios_ l1_ratio_ scores_ coefs_paths_ coef_ intercept_".split():
+    for name in [
+        "Cs_",
+        "C_",
+        "l1_ratios_",
+        "l1_ratio_",
+        "scores_",
+        "coefs_paths_",
+        "coef_",
+        "intercept_",
+    ]:
         assert_same(getattr(ours, name), getattr(theirs, name))
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     with warnings.catch_warnings(action="ignore", category=FutureWarning):

@@ -60,11 +60,13 @@ class Cholesky:
 
     def __init__(self, matrix: Array) -> None:
         self._scales = np.sqrt(_reciprocal(matrix.diagonal()))
-        unit, jitter, failed = matrix * self._scales * self._scales[:, None], _JITTER, True
-        while failed:
+        unit = matrix * self._scales * self._scales[:, None]
+        for jitter in (_JITTER, 1e-8, 1e-5, 1e-2):
             unit.flat[:: len(unit) + 1] = 1 + jitter
             self._factor, failed = lapack.dpotrf(unit.T, lower=True, clean=False)
-            jitter *= 100
+            if not failed:
+                return
+        raise ValueError("The Hessian is beyond float64's range. Rescale X or the weights.")
 
     @property
     def smallest_pivot(self) -> float:
@@ -87,7 +89,7 @@ class Exact:
     def solve(self, gradient: Array) -> Array:
         step = self._inverse.solve(gradient.ravel()).reshape(gradient.shape)
         # Adding one vector to every class's weights changes no probability.
-        return step if step.shape[1] == 1 else step - step.mean(axis=1, keepdims=True)
+        return step if gradient.shape[1] == 1 else step - step.mean(axis=1, keepdims=True)
 
 
 def _factor_classes(objective: Objective) -> tuple[Array, Array]:

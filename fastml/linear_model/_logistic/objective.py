@@ -6,9 +6,11 @@ intercept if there is one; and a column for each class, or one column for two cl
 """
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix, take_rows
 from fastml._core.columns import column_moments
@@ -68,7 +70,8 @@ class Objective:
         )
         self._class_totals = np.bincount(codes, weights, n_classes)
         self.total_weight = float(self._class_totals.sum())
-        if not 1e-100 < self.total_weight < 1e100:
+        # Beyond this range, weighted squares of the largest values allowed in X would overflow.
+        if not 1e-100 < self.total_weight < 1e25:
             raise ValueError(f"The rows' weights sum to {self.total_weight:g}. Rescale them.")
         # `centre` is what the model subtracts, and `shift` is what remains to take from `X`.
         self.centre = self.shift = np.zeros(self.width)
@@ -83,7 +86,7 @@ class Objective:
     def penalise(self, C: float, l1_ratio: float) -> None:
         """Set `l1` and `l2`, which hold a strength for each row of theta."""
         reach = np.ones((self.shape[0], 1))
-        reach[self.width :] = 1 / self.intercept.scaling
+        reach[self.width :] = 1 / max(self.intercept.scaling, 1e-50)
         strength = 1 / max(float(C), 1e-200)
         self.l1 = strength * float(l1_ratio) * reach
         self.l2 = strength * (1 - float(l1_ratio)) * reach**2
@@ -133,6 +136,12 @@ class Objective:
     def stalled(self, point: Point, gain: float, least: float) -> bool:
         """Whether gains that are lost in rounding have also stopped shrinking."""
         return 0.8 * least <= gain <= _ROUNDING * self._magnitude(point)
+
+    @cached_property
+    def sparse_columns(self) -> Matrix:
+        """Sparse X transposed, with a last row of ones for the intercept."""
+        ones = sparse.csr_array(np.ones((1, self.X.shape[0])))
+        return sparse.vstack([self.X.T.tocsr(), ones], format="csr")
 
     def second_moments(self, weights: Array, rough: bool = False) -> Array:
         """The weighted products of the columns that theta's rows multiply."""
@@ -187,7 +196,8 @@ class Objective:
         return coef, intercept
 
     def from_model(self, coef: Array, intercept: Array) -> Array:
-        return np.vstack([coef.T, intercept + coef @ self.centre])[: self.shape[0]].copy()
+        at_centre = intercept + np.einsum("kj,j", coef, self.centre)
+        return np.vstack([coef.T, at_centre])[: self.shape[0]].copy()
 
 
 def _count_segments(X: Matrix, outputs: int) -> int:
@@ -211,7 +221,9 @@ def _typical_row(X: Array, weights: Array | None) -> Array:
 def _centre_full_columns(X: Matrix, weights: Array | None) -> tuple[Matrix, Array]:
     """Only a column that is stored in every row can have an offset far beyond its spread."""
     centre = np.zeros(X.shape[1])
-    if np.diff(X.indptr).min() == 0:
+    shortest = np.diff(X.indptr).argmin()
+    rows = (shortest, *range(0, X.shape[0], X.shape[0] // 4 + 1))
+    if not reduce(np.intersect1d, (X.indices[X.indptr[i] : X.indptr[i + 1]] for i in rows)).size:
         return X, centre
     full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
     if not full.size:

@@ -8,7 +8,6 @@ through the columns of X whose weights are not zero or want to leave zero.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
@@ -17,9 +16,10 @@ from fastml.linear_model._logistic.curvature import Cholesky, costs_of
 from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
-_LOOSENESS = 1e-4
+_LOOSENESS = 5e-4
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
 _FEWEST_ENTRANTS = 500
+_POWERS = np.linspace(0, 1, 8)[:, None]
 
 
 def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
@@ -64,7 +64,7 @@ def _jump(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float:
     step = -Cholesky(block).solve(residual)
     reach = np.divide(-now, step, out=np.full(len(free), np.inf), where=signs * step < 0)
     # Try several lengths, with each weight stopping at zero. The shortest always gains.
-    lengths = np.geomspace(np.clip(reach.min(), 1e-30, 1), 1, 8)[:, None]
+    lengths = min(max(reach.min(), 1e-30), 1) ** _POWERS
     moves = np.where(lengths >= reach, -now, lengths * step)
     gains = -((residual + moves @ block / 2) * moves).sum(axis=1)
     if not gains.max() > 0:
@@ -87,15 +87,12 @@ def _working_set(objective: Objective, point: Point) -> Array:
 
 def _transposed(objective: Objective, rows: Array) -> Matrix:
     """A row for each column that the given rows of theta multiply, the intercept's included."""
-    X, columns = objective.X, rows[rows < objective.width]
-    ones = np.ones((len(rows) - len(columns), X.shape[0]))
     if not objective.dense:
-        return sparse.vstack([X[:, columns].T.tocsr(), sparse.csr_array(ones)], format="csr")
-    require_memory(12 * len(rows) * len(X), "The columns in use", "Use a smaller C, or fewer rows.")
-    out = np.empty((len(rows), len(X)))
-    out[: len(columns)], out[len(columns) :] = X.take(columns, axis=1).T, ones
-    if objective.intercept.free:
-        out[: len(columns)] -= objective.shift[columns, None]
+        return objective.sparse_columns[rows]
+    X, columns = objective.X, rows[rows < objective.width]
+    require_memory(16 * len(rows) * len(X), "The columns in use", "Use a smaller C, or fewer rows.")
+    out = np.ones((len(rows), len(X)))
+    np.subtract(X.take(columns, axis=1).T, objective.shift[columns, None], out=out[: len(columns)])
     return out
 
 

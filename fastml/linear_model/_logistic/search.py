@@ -1,5 +1,6 @@
 """Logistic regression with its penalty chosen by cross-validation."""
 
+import math
 import warnings
 from collections.abc import Callable
 from numbers import Integral
@@ -31,6 +32,7 @@ from fastml.linear_model._logistic.base import (
     RATIO,
     RATIO_OF_PENALTY,
     LogisticModel,
+    Solution,
     Training,
 )
 from fastml.linear_model._logistic.folds import Paths, fold_scorer, fold_weights
@@ -176,23 +178,22 @@ random_state
         )
         whole = self._objective(data, data.weights)
         grid = (len(folds), len(ratios), len(self.Cs_))
-        require_memory(16 * np.prod(grid + whole.shape), "coefs_paths_", "Try fewer settings.")
+        require_memory(16 * math.prod(grid + whole.shape), "coefs_paths_", "Try fewer settings.")
         paths = Paths.empty(grid, whole.shape[::-1])
-        with self._solving(data, y, np.prod(grid) + self.refit) as hook:
+        with self._solving(data, y, math.prod(grid) + self.refit) as hook:
             for fold, (train, test) in enumerate(folds):
                 score = fold_scorer(self._scorer(), self.classes_, data, test, for_scorer)
                 self._follow_paths(data, train, score, ratios, paths.of_fold(fold), hook)
             weights, ratio, C = paths.best(ratios, self.Cs_, in_each_fold=not self.refit)
             theta = whole.from_model(weights[:, : whole.width], weights[:, -1])
-            finished, costs = paths.finished.all(), []
+            final = Solution(theta, [], True)
             if self.refit:
                 whole.penalise(C, ratio)
-                theta, costs, refitted = self._minimise(whole, theta, hook)
-                finished &= refitted
-            self._keep(whole, theta, np.float64)
-            self.cost_history_ = np.array(costs)
+                final = self._minimise(whole, theta, hook)
+            self._keep(whole, final.theta, np.float64)
+            self.cost_history_ = np.array(final.costs)
             self._publish(paths, ratios, ratio, C)
-        if not finished:
+        if not (final.finished and paths.finished.all()):
             self._warn_unconverged()
         return self
 
