@@ -35,10 +35,12 @@ def as_columns(X: Matrix) -> Matrix:
     return copy
 
 
-def finite_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
+def finite_moments(
+    X: Matrix, weights: Array | None = None, problem: str = INFINITY
+) -> ColumnMoments:
     moments = column_moments(X, weights)
     if np.isinf(moments.low).any() or np.isinf(moments.high).any():
-        raise ValueError(INFINITY)
+        raise ValueError(problem)
     return moments
 
 

@@ -40,7 +40,7 @@ def read_table(X: Data) -> Table:
 
 
 def _has_text(frame: Data) -> bool:
-    return not all(dtype.is_numeric() for dtype in frame.dtypes)
+    return not all(dtype.is_numeric() or dtype.to_python() is bool for dtype in frame.dtypes)
 
 
 def _as_array(X: Data) -> Array:
@@ -67,8 +67,12 @@ def _number_pandas(column: Data, codes: Array) -> Array:
         return _number(np.asarray(column.array), codes)
     # Categorical and Arrow columns are numbered in their own form, with no object for each row.
     codes[:], values = column.array.factorize(use_na_sentinel=False)
-    if column.dtype.kind in NUMBERS and values.isna().any():
-        return values.to_numpy(float, na_value=np.nan)
+    if column.dtype.kind in NUMBERS:
+        # Nullable numbers are floats, as in scikit-learn, unless that would merge large integers.
+        floats = values.to_numpy(float, na_value=np.nan)
+        if column.dtype.kind == "f" or not (np.abs(floats) >= 2**53).any():
+            return floats
+        return values.to_numpy(object, na_value=np.nan)
     return np.asarray(values)
 
 

@@ -32,11 +32,14 @@ from fastml.preprocessing._base import (
 _BATCH = 8
 # The squares of exponentials up to this can be summed in float64.
 _MOST_EXPONENT = 340.0
+_OVERFLOW = (
+    "X has values so far beyond those seen in fit that their transform overflows. Clip them."
+)
 
 
 def _yeo_johnson_bounds(low: float, high: float, limits: np.finfo) -> tuple[float, float]:
     """The powers at which values 20 times the largest seen still have a variance in range."""
-    reach = math.log(20) + math.log(0.05 + max(-low, high)) if max(-low, high) > 1e-9 else 2e-8
+    reach = math.log1p(20 * min(max(-low, high, 1e-150), 1e300))
     log_eps = math.log(limits.eps)
     least = (math.log(limits.tiny) - log_eps) / 2 / reach
     most = (math.log(limits.max) + log_eps) / 2 / reach
@@ -140,6 +143,7 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
         self._ranges(X)
         out = result_for(X, matrix, self.copy)
         self._bend(X, out, self._curves(self.standardize), Direction.FORWARD)
+        finite_moments(out, problem=_OVERFLOW)
         return out
 
     def inverse_transform(self, X: Data) -> Array:
@@ -186,7 +190,12 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
 
         power = fminbound(cost, *bounds, xtol=1e-8)
         centre, variance = spread.moments(power, self._mirrored(power))
-        if 0 < variance < math.inf:
+        if not math.isfinite(variance):
+            raise ValueError(
+                f"Column {j} of X has no power at which float64 can hold its variance. "
+                "Divide it by a large constant first."
+            )
+        if variance > 0:
             self.lambdas_[j], self._means[j], self._gains[j] = power, centre, variance**-0.5
 
     def _curves(self, standardize: bool) -> Array:

@@ -39,24 +39,27 @@ cdef inline void _store(floating* out, vd values, Py_ssize_t count) noexcept nog
 
 
 cdef inline void _write_rows(
-    const vd* terms, const int* pairs, Py_ssize_t n_out, Py_ssize_t count, floating* out
+    const vd* terms, const int* pairs, Py_ssize_t n_out, Py_ssize_t room, floating* out
 ) noexcept nogil:
-    """Write up to D_LANES rows of a C-ordered result."""
+    """Write up to D_LANES rows of a C-ordered result, within the first `room` values of `out`.
+
+    A row shorter than a vector spills into later ones, which are written after it.
+    """
     cdef vd tile[D_LANES]
-    cdef Py_ssize_t j, lane, term
+    cdef Py_ssize_t j, lane, left, term
     for j from 0 <= j < n_out by D_LANES:
         # The last tile overlaps the one before.
-        term = max(min(j, n_out - D_LANES), 0)
+        left = max(min(j, n_out - D_LANES), 0)
         for lane in range(D_LANES):
-            if n_out >= D_LANES or lane < n_out:
-                tile[lane] = terms[pairs[2 * (term + lane)]] * terms[pairs[2 * (term + lane) + 1]]
-            else:
-                tile[lane] = d_splat(0)
+            term = min(left + lane, n_out - 1)
+            tile[lane] = terms[pairs[2 * term]] * terms[pairs[2 * term + 1]]
         d_transpose(tile)
-        for lane in range(D_LANES):
-            if lane < count:
-                # A short row may spill into later ones, which are written after it.
-                _store(out + lane * n_out + term, tile[lane], (count - lane) * n_out)
+        if room >= (D_LANES - 1) * n_out + left + D_LANES:
+            for lane in range(D_LANES):
+                d_narrow(out + lane * n_out + left, tile[lane])
+        else:
+            for lane in range(D_LANES):
+                _store(out + lane * n_out + left, tile[lane], room - lane * n_out)
 
 
 @cython.final
@@ -80,9 +83,9 @@ cdef class _Dense(Loop):
             for row from 0 <= row < count by D_LANES:
                 self.keep(top + row, count - row, terms + row // D_LANES * self.n_kept)
             if self.single:
-                _write(self, terms, top, count, left, <float*>self.out)
+                _write(self, terms, top, stop, left, <float*>self.out)
             else:
-                _write(self, terms, top, count, left, <double*>self.out)
+                _write(self, terms, top, stop, left, <double*>self.out)
 
     cdef inline void keep(self, Py_ssize_t top, Py_ssize_t count, vd* terms) noexcept nogil:
         cdef Py_ssize_t j, lane, width = self.X.width
@@ -100,9 +103,9 @@ cdef class _Dense(Loop):
 
 
 cdef inline void _write(
-    _Dense loop, const vd* terms, Py_ssize_t top, Py_ssize_t count, Py_ssize_t left, floating* out
+    _Dense loop, const vd* terms, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t left, floating* out
 ) noexcept nogil:
-    cdef Py_ssize_t j, row, first, second, n_kept = loop.n_kept
+    cdef Py_ssize_t j, row, first, second, n_kept = loop.n_kept, count = min(loop.block, stop - top)
     cdef floating* column
     cdef const int* pairs = loop.wanted
     cdef const vd* own
@@ -114,7 +117,9 @@ cdef inline void _write(
                 _store(column + row, own[first] * own[second], count - row)
                 own += n_kept
     else:
-        _write_rows(terms, pairs, loop.n_out, count, out + top * loop.n_out)
+        for row from top <= row < top + count by D_LANES:
+            _write_rows(terms, pairs, loop.n_out, (stop - row) * loop.n_out, out + row * loop.n_out)
+            terms += n_kept
 
 
 def expand_dense(X, const int[:, ::1] kept, const int[:, ::1] wanted, out, int threads):
@@ -124,10 +129,11 @@ def expand_dense(X, const int[:, ::1] kept, const int[:, ::1] wanted, out, int t
     loop.n_kept, loop.n_out = kept.shape[0], wanted.shape[0]
     loop.out, loop.single = <char*><size_t>out.ctypes.data, out.itemsize == 4
     loop.by_column = not out.flags.c_contiguous
-    # Columns are written in long runs, as far as the kept terms fit the cache.
-    loop.block, loop.band = D_LANES, loop.n_out
+    # Rows are taken in blocks whose kept terms fit the cache. Columns need long runs.
+    cdef Py_ssize_t cache = 1 << (19 if loop.by_column else 13)
+    loop.block = D_LANES * max(1, min(128, cache // (loop.n_kept * <Py_ssize_t>sizeof(vd))))
+    loop.band = loop.n_out
     if loop.by_column:
-        loop.block *= max(1, min(128, (1 << 19) // (loop.n_kept * <Py_ssize_t>sizeof(vd))))
         loop.band = min(loop.n_out, max(4 * loop.n_kept, (1 << 20) // loop.X.count))
     loop.n_bands = (loop.n_out + loop.band - 1) // loop.band
     loop.chunk = min((1 << 20) // loop.band, loop.X.count * loop.n_bands // 8)

@@ -1,7 +1,7 @@
 """The map of every scaler, column by column: ``(x - subtract) / divide * multiply + add``."""
 
 from cython cimport floating
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, row_start
@@ -9,6 +9,7 @@ from preprocessing.order cimport is_by_column
 from simd.vector cimport (
     D_LANES,
     d_abs,
+    d_gather,
     d_load,
     d_lowest,
     d_max,
@@ -34,13 +35,16 @@ cdef struct Map:  # four tables, by column
     double low, high
 
 
+cdef inline vd _clip(vd x, Map map) noexcept nogil:
+    return d_min(d_splat(map.high), d_max(d_splat(map.low), x))
+
+
 cdef inline vd _apply(vd x, Map map, Py_ssize_t at, bint single) noexcept nogil:
     x -= d_load(map.subtract + at)
     # Dividing makes a column's extreme exactly 1. Rounding to float32 does that by itself.
     if not single:
         x /= d_load(map.divide + at)
-    x = x * d_load(map.multiply + at) + d_load(map.add + at)
-    return d_min(d_splat(map.high), d_max(d_splat(map.low), x))
+    return _clip(x * d_load(map.multiply + at) + d_load(map.add + at), map)
 
 
 cdef inline double _stream(
@@ -69,15 +73,23 @@ cdef inline double _scattered(
     const floating* values, floating* out, Py_ssize_t count, Map map, const int* columns
 ) noexcept nogil:
     """Map the stored values of a sparse matrix, which is never shifted."""
-    cdef double x, largest = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        x = values[i]
-        largest = max(largest, fabs(x))
+    cdef Py_ssize_t offsets[D_LANES]
+    cdef floating tail[D_LANES]
+    cdef Py_ssize_t i, lane, size
+    cdef vd x, largest = d_splat(0)
+    for i from 0 <= i < count by D_LANES:
+        size = min(<Py_ssize_t>D_LANES, count - i)
+        for lane in range(D_LANES):
+            offsets[lane] = columns[i + min(lane, size - 1)]
+        x = d_widen_first(values + i, size)
+        largest = d_max(d_abs(x), largest)
         if floating is double:
-            x /= map.divide[columns[i]]
-        out[i] = <floating>min(max(x * map.multiply[columns[i]], map.low), map.high)
-    return largest
+            x /= d_gather(map.divide, offsets)
+        x = _clip(x * d_gather(map.multiply, offsets), map)
+        d_narrow(out + i if size == D_LANES else &tail[0], x)
+    for i in range(count - count % D_LANES, count):
+        out[i] = tail[i % D_LANES]
+    return -d_lowest(-largest)
 
 
 cdef inline Map _lay_out(double* memory, Py_ssize_t length, Map bounds) noexcept nogil:

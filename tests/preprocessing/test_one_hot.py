@@ -123,6 +123,8 @@ def test_categories_are_matched_by_value():
     ):
         assert model.transform(Q).tolist() == [[0, 1, 0], [0, 0, 0], [0, 0, 1], [1, 0, 0]]
     assert model.fit([[0.0], [-0.0], [2]]).transform([[0], [2]]).tolist() == [[1, 0], [0, 1]]
+    ids = pd.DataFrame({"id": [2**60, None, 2**60 + 1]}, dtype="Int64")
+    assert model.fit_transform(ids).argmax(1).tolist() == [0, 2, 1]
     assert not model.fit([[1], [2]]).transform([[1.5], [np.nan]]).any()
 
 

@@ -67,6 +67,10 @@ def test_constant_and_empty_columns(method):
 def test_values_outside_the_domain():
     with pytest.raises(ValueError, match="column 1 has 0"):
         PowerTransformer("box-cox").fit([[1, 0], [2, 1]])
+    with pytest.raises(ValueError, match="can hold its variance"):
+        PowerTransformer().fit([[1e300], [-3e300], [9]])
+    with pytest.raises(ValueError, match="overflows"):
+        PowerTransformer().fit([[0]] + [[1]] * 99).transform([[1e99]])
     model = PowerTransformer("box-cox", standardize=False).fit([[1], [2], [99]])
     with pytest.warns(UserWarning, match="inverse is NaN"):
         assert np.isnan(model.inverse_transform([[1e3]]))
