@@ -35,7 +35,7 @@ def fit_daal4py(name, data):
     training = daal4py.ridge_regression_training if ridge else daal4py.linear_regression_training
 
     def call():
-        (beta,) = training(fptype="float").compute(data.X, y).model.Beta
+        (beta,) = training(fptype="float", interceptFlag=True).compute(data.X, y).model.Beta
         return beta[1:], beta[0]
 
     return call

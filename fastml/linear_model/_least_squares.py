@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import linalg
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats
 from fastml._core.estimator import fitting
@@ -22,7 +21,7 @@ from fastml._core.targets import as_targets, as_values, as_weights
 from fastml._core.threads import serial_blas
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._coordinates import solve_positive
-from fastml.linear_model._orthogonal import solve_truncated
+from fastml.linear_model._orthogonal import singular_values, solve_truncated
 from fastml.linear_model._solvers import solve
 from fastml.linear_model._squares import Squares
 
@@ -158,8 +157,8 @@ class LinearRegression(SquaresModel):
                 coef = solve_positive(data, alphas)
             else:
                 coef, _, factor, rank, _ = solve(data, alphas, self.tol)
-                if data.dense:
-                    values = linalg.svdvals(factor, check_finite=False)
+                if data.dense and factor is not None:
+                    values = singular_values(factor)
                     kept = int(np.count_nonzero(values > self.tol * values[0]))
                     if self.tol != _DEFAULT_TOL and kept < rank:
                         coef, rank = solve_truncated(data, kept), kept

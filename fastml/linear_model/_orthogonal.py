@@ -36,6 +36,15 @@ def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
         return linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
+def singular_values(matrix: Array) -> Array:
+    """From eigenvalues, which take a third of the time, unless that loses the small ones."""
+    if len(matrix) > 64:
+        squares = np.linalg.eigvalsh(matrix @ matrix.T)[::-1]
+        if squares[-1] > 1e-7 * squares[0]:
+            return np.sqrt(squares)
+    return linalg.svdvals(matrix, check_finite=False)
+
+
 def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Array, Array, int]:
     """The coefficients, a matrix with the singular values of Z, and its rank."""
     Z, T = reduced(data)

@@ -61,7 +61,7 @@ class _Cholesky:
             sizes = np.abs(x * self.norms).max(axis=1) + np.finfo(float).tiny
             change = (np.abs(step * self.norms).max(axis=1) / sizes).max()
             # Each step shrinks the error by about the same factor, until rounding is all there is.
-            if 10 * change * (change / last) <= accuracy:
+            if 2 * change * (change / last) <= accuracy:
                 return True
             if change > last / 4:
                 break

@@ -37,9 +37,10 @@ class Squares:
         self.dense = isinstance(X, np.ndarray)
         self.dtype = np.dtype(np.float32 if X.dtype.char == "f" else np.float64)
         self.narrow = self.d <= min(self.n, NARROW)
-        # The products of narrow X come first and show any bad value, which saves a pass.
+        # Tall X is checked later, as its products show any bad value and so save a pass.
         ready = self.dense and X.dtype == self.dtype and X.flags.c_contiguous and X.flags.aligned
-        self.X = X if ready and self.narrow else as_floats(X, whole=True)
+        self._unchecked = ready and self.d <= self.n
+        self.X = X if self._unchecked else as_floats(X, whole=True)
         self.Y, self.weights, self.centred = Y, weights, centred
         self.offsets = np.zeros(self.d)
         self._gram: Gram | None = None
@@ -75,6 +76,8 @@ class Squares:
         if self.narrow or self._gram is not None:
             found = self._gram or self.gram()
             return Moments(found.weight, found.means, found.products.diagonal().clip(0))
+        if self._unchecked:
+            as_floats(self.X, whole=True)
         parts = column_moments(self.X, self.weights), column_moments(self.Y, self.weights)
         weight = float(parts[1].weight[0])
         means = np.concatenate([part.mean for part in parts])

@@ -7,6 +7,7 @@ which are laid out in the same strips. Each segment of the rows has totals of it
 
 from cython cimport floating
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
@@ -22,6 +23,7 @@ from simd.vector cimport (
     f_load,
     f_madd,
     f_splat,
+    f_store,
     prefetch,
     round_up,
     vd,
@@ -57,6 +59,7 @@ cdef inline void _add_tile(
     cdef const vector* right = block + strip * PITCH
     cdef const char* factors = <const char*>left + top % lanes * (sizeof(vector) // lanes)
     cdef double* out
+    cdef float staged[STRIPS * HEIGHT * F_LANES]
     cdef int r, v
     for r in range(HEIGHT):
         for v in range(strips):
@@ -64,6 +67,10 @@ cdef inline void _add_tile(
                 sums[r][v] = f_splat(0)
             else:
                 sums[r][v] = d_splat(0)
+    if side > 256:
+        for v in range(strips):
+            for k in range(0, HEIGHT * lanes, 8):
+                prefetch(totals + ((strip + v) * side + top) * lanes + k)
     for k in range(depth):
         prefetch(ahead + k * step)
         for r in range(HEIGHT):
@@ -79,37 +86,60 @@ cdef inline void _add_tile(
                     sums[r][v] = d_madd(factor, right[v * PITCH + k], sums[r][v])
     for r in range(HEIGHT):
         for v in range(strips):
-            out = totals + ((strip + v) * side + top + r) * lanes
-            factor = sums[r][v]
             if vector is vf:
-                d_store(out, d_load(out) + d_load_floats(<float*>&factor))
-                out += D_LANES
-                d_store(out, d_load(out) + d_load_floats(<float*>&factor + D_LANES))
+                f_store(staged + (v * HEIGHT + r) * lanes, sums[r][v])
             else:
-                d_store(out, d_load(out) + factor)
+                out = totals + ((strip + v) * side + top + r) * lanes
+                d_store(out, d_load(out) + sums[r][v])
+    # Widening in the loop above would stop its unrolling, and so keep the sums out of registers.
+    for v in range(strips if vector is vf else 0):
+        out = totals + ((strip + v) * side + top) * lanes
+        for k from 0 <= k < HEIGHT * lanes by D_LANES:
+            d_store(out + k, d_load(out + k) + d_load_floats(staged + v * HEIGHT * lanes + k))
 
 
-cdef inline void _pack_doubles(
-    const floating* row, const double* shift, double root, Py_ssize_t strips, vd* out
+cdef inline void _pack_strips(
+    const floating* X, Py_ssize_t width, Py_ssize_t count, const double* roots,
+    const vector* keep, const vector* add, int strips, vector* block,
 ) noexcept nogil:
-    cdef Py_ssize_t s
+    cdef vector keeps[4]
+    cdef vector adds[4]
+    cdef vector x
+    cdef Py_ssize_t k
+    cdef int s
     for s in range(strips):
-        out[s * PITCH] = (d_widen(row + s * D_LANES) - d_load(shift + s * D_LANES)) * d_splat(root)
+        keeps[s], adds[s] = keep[s], add[s]
+    for k in range(count):
+        for s in range(strips):
+            if vector is vd:
+                x = d_madd(d_widen(X + k * width + s * D_LANES), keeps[s], adds[s])
+                block[s * PITCH + k] = x * d_splat(roots[k]) if roots else x
+            elif floating is float:
+                x = f_madd(f_load(X + k * width + s * F_LANES), keeps[s], adds[s])
+                block[s * PITCH + k] = x * f_splat(roots[k]) if roots else x
 
 
-cdef inline void _pack_floats(
-    const float* row, const float* shift, float root, Py_ssize_t strips, vf* out
+cdef inline void _pack_rows(
+    const floating* X, Py_ssize_t width, Py_ssize_t count, const double* roots,
+    const vector* keep, const vector* add, Py_ssize_t strips, vector* block,
 ) noexcept nogil:
-    cdef Py_ssize_t s
-    for s in range(strips):
-        out[s * PITCH] = (f_load(row + s * F_LANES) - f_load(shift + s * F_LANES)) * f_splat(root)
+    """Write (X * keep + add) * roots.
+
+    A row's last vectors overhang into the next rows, where `keep` is 0 and `add` has the ones.
+    """
+    cdef Py_ssize_t s, lanes = F_LANES if vector is vf else D_LANES, most = strips - strips % 4
+    for s in range(0, most, 4):
+        _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 4, block + s * PITCH)
+    for s in range(most, strips):
+        _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 1, block + s * PITCH)
 
 
 cdef class _Products(Loop):
     cdef Rows X, Y
     cdef const double* weights
-    cdef double* shift
-    cdef float* float_shift
+    cdef const double* shift
+    cdef char* keep
+    cdef char* add
     cdef double* totals
     cdef bint rough
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
@@ -126,50 +156,56 @@ cdef class _Products(Loop):
         return strips - min(strips, round_up(after, STRIPS))
 
 
-cdef inline void _pack(
+cdef void _pack(
     _Products loop, Py_ssize_t first, Py_ssize_t depth, vector* block, double* spare
 ) noexcept nogil:
     cdef Py_ssize_t lanes = F_LANES if vector is vf else D_LANES
-    cdef Py_ssize_t k, j, width = loop.X.width, strips = (width + lanes - 1) // lanes
-    cdef Py_ssize_t n_targets = loop.Y.width, last_safe = loop.X.size - strips * lanes
-    cdef const double* shift = loop.shift
-    cdef const float* float_shift = loop.float_shift
-    cdef const float* floats = loop.X.floats
-    cdef const double* doubles = loop.X.doubles
-    cdef bint single = loop.X.single, sparse = loop.X.sparse
-    cdef double roots[DEPTH]
-    cdef Py_ssize_t offset
-    cdef vector* column
-    for k in range(depth):
-        roots[k] = sqrt(loop.weights[first + k]) if loop.weights else 1
-    # A row's last vector overhangs into the next row. Those lanes are overwritten or never read.
-    for k in range(depth):
-        offset = (first + k) * width
-        if vector is vf:
-            if offset <= last_safe:
-                _pack_floats(floats + offset, float_shift, roots[k], strips, block + k)
-            else:
-                for j in range(width):
-                    (<float*>spare)[j] = floats[offset + j]
-                _pack_floats(<float*>spare, float_shift, roots[k], strips, block + k)
-        elif sparse or offset > last_safe:
-            read_row(loop.X, first + k, spare)
-            _pack_doubles(spare, shift, roots[k], strips, block + k)
-        elif single:
-            _pack_doubles(floats + offset, shift, roots[k], strips, block + k)
-        else:
-            _pack_doubles(doubles + offset, shift, roots[k], strips, block + k)
-    cdef double value
-    for j in range(width, width + n_targets + 1):
-        column = block + j // lanes * PITCH
+    cdef Py_ssize_t k, j, width = loop.X.width, strips = (loop.size + lanes - 1) // lanes
+    cdef const vector* keep = <const vector*>loop.keep
+    cdef const vector* add = <const vector*>loop.add
+    cdef double storage[DEPTH]
+    cdef double* roots = &storage[0] if loop.weights else NULL
+    cdef double* root
+    # The rows that can be read in place: those whose overhang stays inside X.
+    cdef Py_ssize_t safe = max(0, min(depth, loop.X.count - first - strips * lanes // width))
+    if roots:
         for k in range(depth):
-            value = roots[k]
-            if j < width + n_targets:
-                value *= value_at(loop.Y, (first + k) * n_targets + j - width) - shift[j]
-            if vector is vf:
-                (<float*>(column + k))[j % lanes] = value
-            else:
-                (<double*>(column + k))[j % lanes] = value
+            roots[k] = sqrt(loop.weights[first + k])
+    if loop.X.sparse:
+        safe = 0
+    elif loop.X.single:
+        _pack_rows(loop.X.floats + first * width, width, safe, roots, keep, add, strips, block)
+    else:
+        _pack_rows(loop.X.doubles + first * width, width, safe, roots, keep, add, strips, block)
+    for k in range(safe, depth):
+        root = roots + k if roots else NULL
+        if vector is vf:
+            memcpy(spare, loop.X.floats + (first + k) * width, 4 * width)
+            _pack_rows(<float*>spare, 0, 1, root, keep, add, strips, block + k)
+        else:
+            read_row(loop.X, first + k, spare)
+            _pack_rows(spare, 0, 1, root, keep, add, strips, block + k)
+    for j in range(loop.Y.width):
+        k = first * loop.Y.width + j
+        if loop.Y.single:
+            _pack_target(loop, loop.Y.floats + k, width + j, depth, roots, block)
+        else:
+            _pack_target(loop, loop.Y.doubles + k, width + j, depth, roots, block)
+
+
+cdef inline void _pack_target(
+    _Products loop, const floating* y, Py_ssize_t column, Py_ssize_t depth, const double* roots,
+    vector* block,
+) noexcept nogil:
+    cdef Py_ssize_t k, stride = loop.Y.width, lanes = F_LANES if vector is vf else D_LANES
+    cdef double value, shift = loop.shift[column]
+    block += column // lanes * PITCH
+    for k in range(depth):
+        value = (y[k * stride] - shift) * roots[k] if roots else y[k * stride] - shift
+        if vector is vf:
+            (<float*>(block + k))[column % lanes] = value
+        else:
+            (<double*>(block + k))[column % lanes] = value
 
 
 cdef inline void _add_segment(
@@ -280,20 +316,26 @@ def cross_products(
     """
     cdef _Products loop = _Scattered() if scattered else _Tiled()
     cdef _Merge merge = _Merge()
+    cdef Py_ssize_t j
+    cdef double keep, add
     loop.X, loop.Y, loop.rough = Rows(X), Rows(Y), rough
     if weights is not None:
         loop.weights = &weights[0]
     loop.size = loop.X.width + loop.Y.width + 1
     loop.lanes = F_LANES if rough else D_LANES
     loop.side = round_up(loop.size, F_LANES)
-    loop.depth = DEPTH if loop.size > 128 else DEPTH // 2
+    loop.depth = DEPTH if loop.size > 64 else DEPTH // 2
     loop.segments = segments
     # Splitting the columns changes no sum, so it may follow the thread count.
     loop.groups = 1 if threads == 1 else min((2 * threads - 1) // segments + 1, loop.size // 64 + 1)
-    loop.shift = <double*>loop.allocate(8 * loop.side)
-    loop.float_shift = <float*>loop.allocate(4 * loop.side)
-    for j in range(loop.size - 1):
-        loop.shift[j], loop.float_shift[j] = shift[j], shift[j]
+    loop.shift = &shift[0]
+    loop.keep, loop.add = <char*>loop.allocate(8 * loop.side), <char*>loop.allocate(8 * loop.side)
+    for j in range(loop.size):
+        keep, add = j < loop.X.width, -shift[j] if j < loop.X.width else 1
+        if rough:
+            (<float*>loop.keep)[j], (<float*>loop.add)[j] = keep, add
+        else:
+            (<double*>loop.keep)[j], (<double*>loop.add)[j] = keep, add
     loop.totals = <double*>loop.allocate(8 * segments * loop.side * loop.side)
     loop.reserve(threads, loop.side * (16 if scattered else 8 + PITCH * (4 if rough else 8)))
     loop.execute(segments * loop.groups, 1, threads)

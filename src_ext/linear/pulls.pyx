@@ -13,6 +13,7 @@ from simd.vector cimport (
     d_sum,
     d_widen,
     madd,
+    prefetch,
     round_up,
     vd,
 )
@@ -95,6 +96,7 @@ cdef inline void _dense_rows(
     cdef const double* coef = &loop.coef[c, 0]
     cdef const double* shift = &loop.shift[0]
     cdef const floating* rows[HEIGHT]
+    cdef const floating* ahead = X + first * width + max(HEIGHT * width, 1024)
     cdef vd scores[HEIGHT]
     cdef double weighed[HEIGHT]
     cdef vd total
@@ -104,6 +106,7 @@ cdef inline void _dense_rows(
         rows[r], scores[r] = X + (first + min(r, height - 1)) * width, d_splat(0)
     for j from 0 <= j < whole by D_LANES:
         for r in range(HEIGHT):
+            prefetch(ahead + j * HEIGHT + r * D_LANES)
             total = d_widen(rows[r] + j) - d_load(shift + j)
             scores[r] = d_madd(total, d_load(coef + j), scores[r])
     for r in range(HEIGHT):
