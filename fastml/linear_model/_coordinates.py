@@ -29,7 +29,7 @@ class Penalty(NamedTuple):
     positive: bool
 
     def cost(self, w: Array, squares: float) -> float:
-        return float(squares / 2 + self.l1 * np.abs(w).sum() + self.l2 / 2 * (w @ w))
+        return float(squares / 2 + self.l1 * np.abs(w).sum() + (self.l2 * w) @ w / 2)
 
     def excess(self, pulls: Array) -> Array:
         """How far each pull is beyond what holds a coefficient at zero."""
@@ -46,8 +46,9 @@ class Penalty(NamedTuple):
             return float(np.sum((free / norms[norms > 0]) ** 2) / 2)
         gaps = []
         if self.l1:  # The dual point is the residual, shrunk until it is feasible.
-            shrink = self.l1 / (self.l1 + max(self.excess(net).max(), 0))
-            total = squares + self.l2 * (w @ w)
+            rounding = 1e-14 * (squares**0.5 + np.abs(w) @ norms) * norms
+            shrink = self.l1 / (self.l1 + max((self.excess(net) - rounding).max(), 0))
+            total = squares + (self.l2 * w) @ w
             gaps.append((1 - shrink) ** 2 * total / 2 + l1_cost - shrink * (w @ net))
         if self.l2:  # The residual itself is feasible.
             over = self.excess(pulls).clip(0)
@@ -162,7 +163,7 @@ def descend(
             moved = np.abs((trail[-1] - trail[-2]) * norms[columns]).max()
             # Sweeps earn the operations that factorisations, which run far faster, may spend.
             credit += 100 * part.size + 4 * _OVERHEAD
-            if credit > part.newton_work(np.count_nonzero(v)):
+            if credit > part.newton_work(int(np.count_nonzero(v))):
                 point, credit = _newton(part, penalty, point, credit)
             elif (leapt := _point(part, penalty, _extrapolate(trail, penalty))).cost < point.cost:
                 point = leapt
@@ -178,7 +179,8 @@ def descend(
 
 def _choose(data: Squares, w: Array, urgency: Array) -> Array:
     """The columns in use, and as many again of the most urgent others."""
-    size = np.count_nonzero(w) + max(np.count_nonzero(w), _FIRST_COLUMNS)
+    used = int(np.count_nonzero(w))
+    size = used + max(used, _FIRST_COLUMNS)
     # A large share of a tall X is better served by its products than by a copy.
     if size >= (data.d // 3 if data.dense and data.n >= data.d else data.d):
         return np.arange(data.d)

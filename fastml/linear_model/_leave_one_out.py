@@ -36,7 +36,7 @@ def _by_columns(data: Squares, alphas: Array) -> Array:
     n, d, products = data.n, data.d, data.gram().products
     values, V = np.linalg.eigh(products[:d, :d])
     along = products[d:, :d] @ V
-    if values[-1] > _WORST_CONDITION * (values[0] + alphas.min()):
+    if values[-1] / _WORST_CONDITION > values[0] + alphas.min():
         Z, T = reduced(data)
         U, roots, Vt = thin_svd(Z)
         values, V, along = roots**2, Vt.T, T.T @ U * roots
@@ -80,7 +80,7 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
     values, U = np.linalg.eigh(reflect(reflect(products).T)[first:, first:])
     # The products of the rows that have no weight with the columns of Z'U.
     across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
-    if data.dense and values[-1] > _WORST_CONDITION * (values[0] + alphas.min()):
+    if data.dense and values[-1] / _WORST_CONDITION > values[0] + alphas.min():
         Z = reflect(data.whole()[used])[first:]
         U, singular, Vt = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - data.d)))))
         others = data.X[unused] - data.moments.means[: data.d]

@@ -86,7 +86,7 @@ def _ridge(Z: Array, T: Array, alpha: float) -> Array:
     """The penalty becomes extra rows of a problem that has full rank."""
     size = Z.shape[1]
     rows = np.block([[Z, T], [alpha**0.5 * np.eye(size), np.zeros((size, T.shape[1]))]])
-    R = np.linalg.qr(rows, mode="r")
+    R = linalg.qr(rows, mode="r", check_finite=False)[0]
     return linalg.solve_triangular(R[:size, :size], R[:size, size:], check_finite=False)
 
 

@@ -1,6 +1,6 @@
 """Ridge regression that chooses its own penalty."""
 
-import inspect
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -47,6 +47,16 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Array) -> Array:
         return X
+
+
+def _score(scorer: Any, model: Any, X: Matrix, y: Array, extras: dict[str, Any]) -> float:
+    try:
+        return scorer(model, X, y, **extras)
+    except TypeError as error:
+        if "unexpected keyword argument 'sample_weight'" not in str(error):
+            raise
+    warnings.warn("The scorer takes no sample_weight, so its scores are unweighted.", stacklevel=2)
+    return scorer(model, X, y, **{key: extras[key] for key in extras.keys() - {"sample_weight"}})
 
 
 class RidgeCV(SquaresModel):
@@ -170,7 +180,7 @@ class RidgeCV(SquaresModel):
             scorer = self._scorer()
 
             def score(predictions: Array, truth: Array) -> float:
-                return scorer(_Predictions(), predictions, truth, **for_scorer)
+                return _score(scorer, _Predictions(), predictions, truth, for_scorer)
 
             scores = np.array(
                 [list(map(score, each, data.Y.T)) for each in results]
@@ -210,7 +220,7 @@ class RidgeCV(SquaresModel):
                     model.n_features_in_ = data.d
                     coef = solve(data, np.full(data.Y.shape[1], alpha), _SPARSE_TOL).coef
                     model._keep(data, coef, y)
-                    scores[fold, column] = scorer(model, *held_out, **extras)
+                    scores[fold, column] = _score(scorer, model, *held_out, extras)
                     progress.advance(1)
         return scores.mean(axis=0)
 
@@ -232,10 +242,6 @@ class RidgeCV(SquaresModel):
                 f"Passing {', '.join(params)} to fit needs "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        if callable(self.scoring):
-            taken = inspect.signature(self.scoring).parameters.values()
-            if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in taken):
-                return {}, {}
         return {}, weighted
 
     def get_metadata_routing(self) -> MetadataRouter:

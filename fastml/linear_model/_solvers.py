@@ -172,7 +172,7 @@ def solve(data: Squares, alphas: Array, tol: float, max_iter: int | None = None)
             coef[outputs] = found.coef
             continue
         limit = max_iter or 10 * min(data.n, data.d)
-        for output in outputs:
+        for output in outputs.tolist():
             coef[output], counts[output] = _conjugate_gradients(data, alpha, output, tol, limit)
     if found is None:
         return Solution(coef, "sparse_cg", iterations=counts)

@@ -79,3 +79,9 @@ def test_path(rng, positive):
     ours, theirs = ElasticNet.path(X, y, **options), peer.ElasticNet.path(X, y, **options)
     for found, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_a_penalty_below_the_rounding_of_the_gradient(rng):
+    X, y = problem(rng, (100, 10))
+    model = Lasso().fit(1e12 * X, 1e12 * y)
+    np.testing.assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_)

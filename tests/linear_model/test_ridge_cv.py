@@ -77,3 +77,11 @@ def test_groups_are_routed_to_the_splitter(rng):
 def test_refusals(blobs, options, message):
     with pytest.raises(ValueError, match=message):
         RidgeCV(**options).fit(*blobs)
+
+
+def test_a_scorer_without_weights(blobs):
+    with pytest.warns(UserWarning, match="unweighted"):
+        model = RidgeCV(scoring="neg_max_error").fit(*blobs, np.ones(120))
+    assert model.best_score_ == pytest.approx(
+        RidgeCV(scoring="neg_max_error").fit(*blobs).best_score_
+    )
