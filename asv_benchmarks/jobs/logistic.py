@@ -37,7 +37,9 @@ def fit_estimator(library, data, **options):
 
 
 def predict_rows(library, data):
-    model, rows = estimator(library).fit(data.X, data.y), np.split(data.queries[:1000], 1000)
+    # The fit is not timed, and is tight so that every entrant predicts with the same model.
+    model = estimator(library, solver="newton-cholesky", tol=1e-8).fit(data.X, data.y)
+    rows = np.split(data.queries[:1000], 1000)
     return lambda: [model.predict(row) for row in rows]
 
 
@@ -63,7 +65,5 @@ JOBS = [
         fastml=partial(predict_rows, "fastml"),
         peers={"scikit-learn": partial(predict_rows, "sklearn")},
         quality=error,
-        # Two fits that stop at different points may disagree on a row at the boundary.
-        slack=0.01,
     ),
 ]

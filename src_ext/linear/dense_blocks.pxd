@@ -29,9 +29,9 @@ cdef inline void pack_block(
     double* block, Py_ssize_t pitch,
 ) noexcept nogil:
     """`centre` ends with -1, which turns the zero after each row into the intercept's 1."""
-    cdef Py_ssize_t i, j, whole = width - width % D_LANES
+    cdef Py_ssize_t _i, j, whole = width - width % D_LANES
     cdef int rest = width % D_LANES
-    for i in range(count):
+    for _i in range(count):
         for j from 0 <= j < whole by D_LANES:
             d_store(block + j, d_widen(X + j) - d_load(centre + j))
         d_store(block + whole, d_widen_first(X + whole, rest) - d_load(centre + whole))
