@@ -21,8 +21,8 @@ def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> 
     """`fill_scores` on any checked matrix, refusing NaN and infinity in X."""
     given, outputs = X, coef.shape[0]
     if not isinstance(coef, np.ndarray):
-        # Only the columns that have a weight need be dense.
-        used = np.unique(coef.indices) if coef.nnz else [0]
+        # Only the columns that have a weight need be dense, and the kernel needs at least one.
+        used = np.union1d(coef.nonzero()[1], [0])
         X, coef = as_floats(X)[:, used], coef[:, used].toarray()
     dense = isinstance(X, np.ndarray)
     if not (X.dtype.char in "fd" and X.dtype.isnative) or (

@@ -41,7 +41,7 @@ def drawn_rows(n_rows: int, weights: Array | None) -> Array:
     return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
 
 
-def given_start(given: Data, shape: tuple[int, ...], name: str) -> Array:
+def given_start(given: Data, shape: tuple[int, ...], name: str, trusted: bool = False) -> Array:
     """Coefficients or intercepts to start from, of a shape whose first axis counts the models."""
     if given is None:
         return np.zeros(shape)
@@ -51,6 +51,6 @@ def given_start(given: Data, shape: tuple[int, ...], name: str) -> Array:
             f"The provided {name} does not match the data: it has shape {values.shape}, and "
             f"this fit needs {shape}. Start afresh, or pass the same columns and classes."
         )
-    if values.dtype.kind not in "fiub" or not np.isfinite(values).all():
+    if values.dtype.kind not in "fiub" or not (trusted or np.isfinite(values).all()):
         raise ValueError(f"The provided {name} must hold finite numbers.")
     return values.reshape(shape)

@@ -21,7 +21,7 @@ def at_fixed_rate(problem: Problem, point: Point, rate: float, seed: int) -> Ite
 
 
 def with_halving(problem: Problem, point: Point, seed: int) -> Iterator[Point]:
-    """Corrected epochs on standardised columns. One that raises the cost is redone at half the rate."""
+    """Epochs on standardised columns. One that raises the cost is redone at half the rate."""
     assert problem.batch_size
     epoch = problem.epochs(problem.standard_scaling(), seed, corrected=True)
     # A standardised row's squared norm is about its length.

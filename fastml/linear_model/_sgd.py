@@ -140,7 +140,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     def _make_models(self, rows: Rows, class_weights: Array | None) -> Models:
         count = 1 if class_weights is None or len(class_weights) == 2 else len(class_weights)
         mean = Weights(
-            given_start(self.coef_, (count, self.n_features_in_), "coef_init"),
+            given_start(self.coef_, (count, self.n_features_in_), "coef_init", trusted=self.t_ > 1),
             given_start(self.intercept_, (count,), "intercept_init"),
         )
         models = Models(

@@ -76,7 +76,7 @@ class Models:
         self._kernel.state[Field.SCALE] = 1
         self.state = state = self._kernel.state[:, : self._count]
         state[Field.INTERCEPT] = start.intercept
-        if start.coef.any():
+        if time > 1 or start.coef.any():
             stored = self._interleave(start.coef, self._kernel.stored)
             state[Field.SQUARES] = np.einsum("tjl,tjl->tl", stored, stored).ravel()[: self._count]
             if settings["l1"]:
