@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import LARGEST, SMALLEST, Array, Matrix, as_doubles, as_floats, c_ordered
+from fastml._core.arrays import (
+    LARGEST,
+    SMALLEST,
+    Array,
+    Matrix,
+    as_doubles,
+    as_floats,
+    c_ordered,
+    precision_of,
+)
 from fastml._core.columns import column_moments
 from fastml._core.gram import Gram, count_segments, gram
 from fastml._core.memory import require_memory
@@ -35,7 +44,7 @@ class Squares:
     def __init__(self, X: Matrix, Y: Array, weights: Array | None, centred: bool) -> None:
         self.n, self.d = X.shape
         self.dense = isinstance(X, np.ndarray)
-        self.dtype = np.dtype(np.float32 if X.dtype.char == "f" else np.float64)
+        self.dtype = np.dtype(precision_of(X))
         self.narrow = self.d <= min(self.n, NARROW)
         # Tall X is checked later, as its products show any bad value and so save a pass.
         ready = self.dense and X.dtype == self.dtype and X.flags.c_contiguous and X.flags.aligned
