@@ -12,6 +12,7 @@ import pytest
 from sklearn.base import clone
 
 import fastml
+from fastml import linear_model
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.metrics import pairwise_distances, silhouette_samples
 from fastml.neighbors import (
@@ -21,7 +22,7 @@ from fastml.neighbors import (
     NearestNeighbors,
 )
 
-ESTIMATORS = [
+BY_DISTANCE = [
     KMeans(3, random_state=0),
     MiniBatchKMeans(3, max_iter=5, random_state=0),
     NearestNeighbors(),
@@ -29,6 +30,22 @@ ESTIMATORS = [
     KNeighborsRegressor(),
     KNeighborsClassifierCV([3, 5], cv=2),
 ]
+ESTIMATORS = [
+    *BY_DISTANCE,
+    linear_model.LinearRegression(),
+    linear_model.Ridge(tol=1e-12),
+    linear_model.RidgeCV(),
+    linear_model.Lasso(tol=1e-12),
+    linear_model.ElasticNet(tol=1e-12),
+    linear_model.LogisticRegression(),
+    linear_model.LogisticRegressionCV(Cs=2, cv=2, scoring="accuracy"),
+    linear_model.GDRegressor(),
+    linear_model.GDClassifier(alpha=1),
+    # As in scikit-learn, an intercept would move more slowly on sparse rows.
+    linear_model.SGDRegressor(fit_intercept=False, eta0=1e-6, tol=None, max_iter=5, random_state=0),
+    linear_model.SGDClassifier(fit_intercept=False, tol=None, max_iter=9, random_state=0),
+]
+FUNCTIONS = [pairwise_distances, silhouette_samples]
 
 
 def _name(subject):
@@ -39,7 +56,7 @@ def _answers(model, Q):
     found = {"predictions": model.predict(Q)} if hasattr(model, "predict") else {}
     if hasattr(model, "transform"):
         found["distances"] = model.transform(Q)
-    else:
+    elif hasattr(model, "kneighbors"):
         found["distances"], found["rows"] = model.kneighbors(Q)
     return found
 
@@ -56,14 +73,24 @@ def answers():
     return _answers
 
 
-@pytest.fixture(params=[*ESTIMATORS, pairwise_distances, silhouette_samples], ids=_name)
+def _computation(subject):
+    if subject is pairwise_distances:
+        return lambda X, y: {"distances": pairwise_distances(X)}
+    if subject is silhouette_samples:
+        return lambda X, y: {"scores": silhouette_samples(X, y)}
+    return lambda X, y: _answers(clone(subject).fit(X, y), X)
+
+
+@pytest.fixture(params=ESTIMATORS + FUNCTIONS, ids=_name)
 def compute(request):
     """``compute(X, y)``: a dict of each estimator's and each function's results on a data set."""
-    if request.param is pairwise_distances:
-        return lambda X, y: {"distances": pairwise_distances(X)}
-    if request.param is silhouette_samples:
-        return lambda X, y: {"scores": silhouette_samples(X, y)}
-    return lambda X, y: _answers(clone(request.param).fit(X, y), X)
+    return _computation(request.param)
+
+
+@pytest.fixture(params=BY_DISTANCE + FUNCTIONS, ids=_name)
+def measure(request):
+    """As `compute`, for those whose results depend on the rows' distances alone."""
+    return _computation(request.param)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from fastml._kernels.structure import is_canonical
 from fastml.metrics import silhouette_score
 from fastml.neighbors import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor
 
@@ -139,7 +140,6 @@ UNUSABLE = {
     "pandas_missing": (lambda X: pd.DataFrame(X).astype("Int64").mask(X == 0), "NaN"),
     "polars_missing": (lambda X: pl.DataFrame(np.where(X, X, np.nan)).fill_nan(None), "NaN"),
     "squares_overflow": (lambda X: X * 1e200, "Rescale"),
-    "squares_vanish": (lambda X: X * 1e-200, "Rescale"),
 }
 
 
@@ -148,6 +148,11 @@ def test_unusable_rows_give_an_error_that_names_the_cause(compute, blobs, proble
     spoil, cause = UNUSABLE[problem]
     with pytest.raises(ValueError, match=cause):
         compute(spoil(blobs[0]), blobs[1])
+
+
+def test_rows_whose_squares_vanish_are_refused(measure, blobs):
+    with pytest.raises(ValueError, match="Rescale"):
+        measure(blobs[0] * 1e-200, blobs[1])
 
 
 def test_unusable_queries_give_an_error_that_names_the_cause(estimator, answers, blobs):
@@ -185,26 +190,26 @@ def test_unusable_targets_give_an_error_that_names_the_cause(use, blobs):
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 1.7e9), (np.float32, 2.0**16)])
-def test_a_large_offset_costs_only_the_inputs_precision(compute, blobs, dtype, offset):
+def test_a_large_offset_costs_only_the_inputs_precision(measure, blobs, dtype, offset):
     X, y = blobs
-    found = compute((X + offset).astype(dtype), y)
+    found = measure((X + offset).astype(dtype), y)
     # A centre is stored in the input's type, so it may be off by half a step in each column.
-    assert_close(found, compute(X, y), atol=2 * np.spacing(dtype(offset)))
+    assert_close(found, measure(X, y), atol=2 * np.spacing(dtype(offset)))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("exponent", [-100, -30, 100])
-def test_scale_changes_only_the_distances(compute, blobs, dtype, exponent):
+def test_scale_changes_only_the_distances(measure, blobs, dtype, exponent):
     X, y = blobs
     scale = 2.0**exponent
-    assert_close(compute((X * scale).astype(dtype), y), compute(X, y), scale, atol=1e-4)
+    assert_close(measure((X * scale).astype(dtype), y), measure(X, y), scale, atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_constant_and_duplicated_columns(compute, blobs, dtype):
+def test_constant_and_duplicated_columns(measure, blobs, dtype):
     X, y = blobs
     wider = np.column_stack([X, np.full(len(X), 1.7e9), X]).astype(dtype)
-    assert_close(compute(wider, y), compute(X, y), np.sqrt(2), atol=1e-4)
+    assert_close(measure(wider, y), measure(X, y), np.sqrt(2), atol=1e-4)
 
 
 def untidy(X):
@@ -254,3 +259,13 @@ def test_dense_and_sparse_mix_between_fit_and_query(estimator, answers, blobs, f
     expected = answers(clone(estimator).fit(X, y), X)
     assert_close(answers(estimator.fit(X, y), form(X)), expected)
     assert_close(answers(estimator.fit(form(X), y), X), expected)
+
+
+@pytest.mark.kernel
+def test_only_tidy_structures_skip_the_full_check(rng):
+    for _ in range(3000):
+        columns = rng.integers(-1, 9, rng.integers(5), np.intc)
+        starts = np.array([0, *rng.integers(-1, 6, 2), len(columns)], np.intc)
+        rows = np.split(columns, starts[1:-1])
+        tidy = (np.diff(starts) >= 0).all() and all((np.diff([-1, *r, 8]) > 0).all() for r in rows)
+        assert is_canonical(columns, starts, 8) == tidy

@@ -13,6 +13,7 @@ from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.layout import transpose
 from fastml._kernels.magnitude import largest_magnitude
+from fastml._kernels.structure import is_canonical
 
 Array: TypeAlias = NDArray[Any]
 # An array, a list, a SciPy sparse matrix or a data frame.
@@ -42,12 +43,28 @@ def _is_plain_frame(X: Data) -> bool:
     )
 
 
+def _is_plain_csr(X: Data) -> bool:
+    return (
+        type(X) in (sparse.csr_array, sparse.csr_matrix)
+        and X.ndim == 2
+        and X.dtype.kind in "fiub"
+        and 0 < X.shape[0] == len(X.indptr) - 1
+        and 0 < X.shape[1] <= _INDEX_LIMIT
+        and X.data.shape == X.indices.shape
+        and all(part.dtype == np.intc and part.flags.contiguous for part in (X.indices, X.indptr))
+        and is_canonical(X.indices, X.indptr, X.shape[1])
+    )
+
+
 def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
     if is_plain(X):
         return X
     if _is_plain_frame(X) and is_plain(values := X.to_numpy()):
         return values
+    if _is_plain_csr(X):
+        # A new wrapper, so that nothing cached on the user's is trusted or changed.
+        return sparse.csr_array(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
@@ -61,7 +78,6 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
 def _canonical(X: Matrix, name: str) -> Matrix:
     if X.shape[1] > _INDEX_LIMIT:
         raise ValueError(f"Sparse {name} may have at most {_INDEX_LIMIT:,} columns.")
-    # A new wrapper, so that nothing cached on the user's is trusted or changed.
     X = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
     X.check_format()
     if X.nnz <= _INDEX_LIMIT:
