@@ -16,6 +16,7 @@ from linear.sparse_rows cimport add_row, score_row
 from simd.elementary cimport d_log
 from simd.vector cimport (
     D_LANES,
+    d_abs,
     d_load,
     d_load_first,
     d_madd,
@@ -38,8 +39,9 @@ cdef enum:
     SUMMING
     MERGING
 
-# Curvatures are kept above this, so that a row that is badly wrong still bounds a Newton step.
-cdef double FLOOR = 1e-14
+# A row that is badly wrong keeps this much curvature, so that it still bounds a Newton step. One
+# that is right must not, or an outlier would pin the weights. Its floor only averts subnormals.
+cdef double WRONG_FLOOR = 1e-14, FLOOR = 1e-100
 
 
 cdef class Likelihood(Loop):
@@ -161,7 +163,7 @@ cdef inline vd _binary_slopes(
     cdef double signs[DEPTH]
     cdef double curvatures[DEPTH]
     cdef const Py_ssize_t* codes = &loop.codes[first]
-    cdef vd weights, losses = d_splat(0)
+    cdef vd weights, floor, losses = d_splat(0)
     cdef VectorTerms terms
     cdef Py_ssize_t i
     for i in range(count):
@@ -173,9 +175,21 @@ cdef inline vd _binary_slopes(
         terms = logistic_terms(d_load(signs + i), d_load(scores + i))
         losses = d_madd(weights, terms.value, losses)
         d_store(scores + i, weights * terms.gradient)
-        d_store(curvatures + i, weights * d_max(terms.hessian, d_splat(FLOOR)))
+        floor = d_madd(d_abs(terms.gradient), d_splat(WRONG_FLOOR), d_splat(FLOOR))
+        d_store(curvatures + i, weights * d_max(terms.hessian, floor))
     memcpy(&loop.curvatures[first, 0], curvatures, 8 * count)
     return losses
+
+
+cdef inline double _sum_of_others(
+    const double* chances, Py_ssize_t count, Py_ssize_t own
+) noexcept nogil:
+    """One minus a probability, with the digits that an outlier's large values would magnify."""
+    cdef double total = 0
+    cdef Py_ssize_t k
+    for k in range(count):
+        total += chances[k] if k != own else 0
+    return total
 
 
 cdef inline vd _softmax_slopes(
@@ -188,7 +202,7 @@ cdef inline vd _softmax_slopes(
     cdef const Py_ssize_t* codes = &loop.codes[first]
     cdef const double* weights = loop.weights
     cdef double* out = &loop.curvatures[first, 0]
-    cdef double weight
+    cdef double own
     cdef double* row
     cdef vd floor = d_splat(FLOOR), losses = d_splat(0)
     for i in range(count):
@@ -204,11 +218,13 @@ cdef inline vd _softmax_slopes(
         else:
             for k in range(outputs):
                 out[i * outputs + k] = max(row[k], FLOOR)
-        weight = weights[first + i] if weights else 1
+        own = row[codes[i]]
+        if own < WRONG_FLOOR:
+            out[i * outputs + codes[i]] = WRONG_FLOOR
+        row[codes[i]] = own - 1 if own < 1 - 1e-8 else -_sum_of_others(row, outputs, codes[i])
         if weights:
             for k from 0 <= k < span by D_LANES:
-                d_store(row + k, d_load(row + k) * d_splat(weight))
-        row[codes[i]] -= weight
+                d_store(row + k, d_load(row + k) * d_splat(weights[first + i]))
     for i in range(count, round_up(count, 8)):
         sums[i], gaps[i] = 1, 0
     for i from 0 <= i < count by D_LANES:

@@ -169,6 +169,42 @@ def test_offset_tiny_constant_and_repeated_columns_change_no_probability(route, 
     assert not model.coef_[:, -1].any()
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize(("C", "l1_ratio"), [(np.inf, 0), (1e20, 1)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_columns_that_are_nearly_equal_are_told_apart(fit_intercept, C, l1_ratio, k, layout):
+    X, y = problem(k=k)
+    X = np.round(X * 8)
+    if not fit_intercept:
+        X[:, 0] = 1
+    expected = LogisticRegression(None, fit_intercept=fit_intercept, tol=1e-8).fit(X, y)
+    alike = X + 1e9 * X[:, :1]
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
+    found = model.fit(layout(alike), y).predict_proba(alike)
+    assert_allclose(found, expected.predict_proba(X), atol=1e-3)
+
+
+def test_a_penalised_intercept_is_told_from_timestamps():
+    X, y = problem(k=2)
+    found = LogisticRegression(solver="liblinear").fit(X + 1.7e9, y).predict_proba(X + 1.7e9)
+    # In the limit the weights sum to zero, and what they lack of it makes a free intercept.
+    limit = X - X.mean(axis=1, keepdims=True)
+    assert_allclose(found, LogisticRegression().fit(limit, y).predict_proba(limit), atol=1e-3)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("k", "l1_ratio"), [(2, 0), (3, 0), (2, 1)])
+@pytest.mark.parametrize("sentinel", [999_999, 1e10, 1e18])
+def test_a_sentinel_on_the_right_side_changes_nothing(route, sentinel, l1_ratio, k, layout):
+    X, y = problem(k=k)
+    expected = LogisticRegression(l1_ratio=l1_ratio, tol=1e-8).fit(X, y)
+    outlier = np.eye(6)[[abs(expected.coef_).max(axis=0).argmax()]] * sentinel
+    rows, labels = layout(np.r_[outlier, X]), np.r_[expected.predict(outlier), y]
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(rows, labels)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-3)
+
+
 def test_float32_columns_with_an_offset_or_a_near_twin():
     X, y = problem(5000, k=2)
     X = np.float32(np.c_[X[:, :5] + [5e4, 0, 0, 0, 0], X[:, 4] + 1e-4 * X[:, 5]])

@@ -3,10 +3,10 @@
 All are unchanged by the columns' scales and offsets, which is why X needs no standardising.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from fastml._core.arrays import Array
 from fastml._core.columns import column_moments
@@ -18,6 +18,10 @@ from fastml.linear_model._logistic.objective import Objective
 _LARGEST_CHOLESKY, _LARGEST_EIGEN = 3500, 1600
 # Added to a unit diagonal, so that rounding cannot drive a step along collinear columns.
 _JITTER = 1e-11
+# A pivot under this may owe much to the jitter.
+DOUBTFUL = 1e-9
+# Above this `offset_ratio`, a rough model cannot tell the columns apart.
+PARALLEL = 100
 # Wide data leave most directions to the penalty alone, and a full diagonal would understep there.
 _DAMPING = 0.15
 
@@ -60,13 +64,16 @@ class Cholesky:
 
     def __init__(self, matrix: Array) -> None:
         self._scales = np.sqrt(_reciprocal(matrix.diagonal()))
-        unit = matrix * self._scales * self._scales[:, None]
+        unit = self._unit(matrix)
         for jitter in (_JITTER, 1e-8, 1e-5, 1e-2):
             unit.flat[:: len(unit) + 1] = 1 + jitter
             self._factor, failed = lapack.dpotrf(unit.T, lower=True, clean=False)
             if not failed:
                 return
         raise ValueError("The Hessian is beyond float64's range. Rescale X or the weights.")
+
+    def _unit(self, matrix: Array) -> Array:
+        return matrix * self._scales * self._scales[:, None]
 
     @property
     def smallest_pivot(self) -> float:
@@ -76,15 +83,67 @@ class Cholesky:
         return self._scales * lapack.dpotrs(self._factor, self._scales * vector, lower=True)[0]
 
 
+class Resolved(Cholesky):
+    """The inverse of the Hessian's block for the `free` weights, even along near-collinear columns.
+
+    Products square the columns' condition, so the matrix cannot tell columns that differ by 1e-6
+    from equal ones. The curvature along such directions is measured again, from the rows.
+    """
+
+    def __init__(self, objective: Objective, matrix: Array, free: Any = slice(None)) -> None:
+        super().__init__(matrix)
+        self._flat, self._boosts = np.empty((len(matrix), 0)), np.empty(0)
+        singular = objective.X.shape[0] <= objective.width and not objective.l2.any()
+        if self.smallest_pivot > DOUBTFUL or singular:
+            return
+        flat = _flat_directions(self._unit(matrix))
+        if not 0 < flat.shape[1] <= _LARGEST_EIGEN:
+            return
+        directions = np.zeros((objective.shape[0] * objective.outputs, flat.shape[1]))
+        directions[free] = flat * self._scales[:, None]
+        bends, rotation = np.linalg.eigh(objective.hessian_along(directions))
+        # Columns that differ only by the rounding of their values do count as collinear.
+        offsets = np.repeat(np.append(objective.centre, 0), objective.outputs)[: len(directions)]
+        directions = directions @ rotation
+        sizes = 1 + objective.row_curvatures().sum() * offsets**2 @ directions**2
+        real = bends > sizes * (500 * np.finfo(objective.X.dtype).eps) ** 2
+        real &= bends > 1e-15 * bends[-1]
+        self._flat = directions[free][:, real]
+        self._boosts = 1 / bends[real] - 1 / (bends[real] + _JITTER)
+
+    def solve(self, vector: Array) -> Array:
+        step = super().solve(vector)
+        if self._boosts.size:
+            step += self._flat @ (self._boosts * (vector @ self._flat))
+        return step
+
+
+def _flat_directions(unit: Array) -> Array:
+    """An orthonormal basis of the directions in which a matrix with a unit diagonal is near 0."""
+    np.fill_diagonal(unit, 1)
+    factor, order, rank, _ = lapack.dpstrf(unit, tol=DOUBTFUL)
+    basis = np.empty((len(unit), len(unit) - rank))
+    leading = solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
+    basis[order - 1] = np.vstack([-leading, np.eye(len(unit) - rank)])
+    return np.linalg.qr(basis)[0]
+
+
 class Exact:
     """The Hessian itself. float32 products serve until they prove too coarse."""
 
     def __init__(self, objective: Objective, previous: object) -> None:
         self.rough = objective.dense and objective.X.itemsize == 4 and objective.outputs == 1
         self.rough &= previous.rough if isinstance(previous, Exact) else True
-        self._inverse = Cholesky(objective.hessian(self.rough))
-        if self.rough and self._inverse.smallest_pivot < 1e-3:
-            self.rough, self._inverse = False, Cholesky(objective.hessian())
+        if self.rough:
+            self._inverse = Cholesky(objective.hessian(rough=True))
+            self.rough = self._inverse.smallest_pivot >= 1e-3
+        if not self.rough:
+            hessian = objective.hessian()
+            if objective.outputs > 1:
+                # No step moves all classes alike, so that direction may as well not look flat.
+                blocks = np.einsum("jajb->jab", hessian.reshape(objective.shape * 2))
+                blocks += np.einsum("jaa->ja", blocks).min(axis=1)[:, None, None]
+            self._inverse = Resolved(objective, hessian)
 
     def solve(self, gradient: Array) -> Array:
         step = self._inverse.solve(gradient.ravel()).reshape(gradient.shape)
@@ -97,9 +156,7 @@ def _factor_classes(objective: Objective) -> tuple[Array, Array]:
     chances, weights = objective.curvatures, objective.weights
     if objective.outputs == 1:
         return chances[:, 0], np.ones((1, 1))
-    spreads = np.maximum(1 - np.einsum("ij,ij->i", chances, chances), 1e-14)
-    if weights is not None:
-        spreads *= weights
+    spreads = objective.row_curvatures()
     pairs = chances.T @ (chances if weights is None else chances * weights[:, None])
     np.fill_diagonal(pairs, 0)
     return spreads, (np.diag(pairs.sum(axis=1)) - pairs) / spreads.sum()

@@ -6,29 +6,36 @@ through the columns of X whose weights are not zero or want to leave zero.
 """
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
-from fastml.linear_model._logistic.curvature import Cholesky, costs_of
+from fastml.linear_model._logistic.curvature import DOUBTFUL, PARALLEL, Cholesky, Resolved, costs_of
 from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 5e-4
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
 _FEWEST_ENTRANTS = 500
+# A fit that takes more than this gets an explicit Hessian at any price.
+_USUAL_ITERATIONS = 25
 _POWERS = np.linspace(0, 1, 8)[:, None]
 
 
 def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
     """Yield the point after each iteration, and whether it is the optimum."""
     through_columns = 1e6 + 60 * objective.X.size * objective.outputs
-    solve = _by_hessian if costs_of(objective).exact < through_columns else _by_columns
-    least = np.inf
-    while True:
-        target = solve(objective, point)
+    cost, least = costs_of(objective).exact, np.inf
+    for iteration in count():
+        wary = iteration >= _USUAL_ITERATIONS or objective.offset_ratio > PARALLEL
+        hessian = objective.hessian() if cost < (np.inf if wary else through_columns) else None
+        if hessian is None:
+            target = _by_columns(objective, point)
+        else:
+            target = _by_hessian(objective, point, hessian)
         step = target - point.theta
         slope = np.vdot(step, point.gradient)
         slope += (objective.l1.T @ (np.abs(target) - np.abs(point.theta))).sum()
@@ -36,11 +43,40 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
         gain = -slope / 2
         stalled = found is None or objective.stalled(point, gain, least)
         point, least = found or point, min(least, gain)
-        yield point, stalled or objective.negligible(point, gain, tol)
+        finished = stalled or objective.negligible(point, gain, tol)
+        if hessian is not None and (finished or wary):
+            point, gain = _cross_flats(objective, point, hessian)
+            finished = finished and objective.negligible(point, gain, max(tol, 1e-6))
+        yield point, finished and not objective.steep(point, tol)
 
 
-def _by_hessian(objective: Objective, point: Point) -> Array:
-    hessian, l1 = objective.hessian(), np.repeat(objective.l1, objective.outputs)
+def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Point, float]:
+    """A Newton step for the present signs, if columns in use are too alike for `_by_hessian`.
+
+    Returns where it leads, and the gain that it promised.
+    """
+    theta, l1 = point.theta.ravel(), np.repeat(objective.l1, objective.outputs)
+    free = np.flatnonzero((theta != 0) | (l1 == 0))
+    if objective.outputs > 1 and objective.intercept.free:
+        free = free[:-1]  # the intercepts matter only by their differences
+    if not free.size or Cholesky(recent[np.ix_(free, free)]).smallest_pivot > DOUBTFUL:
+        return point, 0.0
+    signs = np.sign(theta) * (l1 > 0)
+    residual, step = point.gradient.ravel() + l1 * signs, np.zeros_like(theta)
+    inverse = Resolved(objective, objective.hessian()[np.ix_(free, free)], free)
+    step[free] = -inverse.solve(residual[free])
+    # A weight may change its sign if that gains. If not, the step ends where the first one is zero.
+    reach = np.divide(-theta, step, out=np.ones_like(step), where=signs * step < 0)
+    length = min(reach.min(), 1)
+    for move in (step, np.where(reach <= length * (length < 1), -theta, length * step)):
+        slope = move @ point.gradient.ravel() + l1 @ (np.abs(theta + move) - np.abs(theta))
+        if slope < 0 and (found := objective.descend(point, move.reshape(objective.shape), slope)):
+            return found, -slope / 2
+    return point, 0.0
+
+
+def _by_hessian(objective: Objective, point: Point, hessian: Array) -> Array:
+    l1 = np.repeat(objective.l1, objective.outputs)
     theta, slopes, total = point.theta.flatten(), point.gradient.flatten(), 0.0
     for _ in range(_MOST_ROUNDS):
         gain = sum(sweep_hessian(hessian, slopes, theta, l1) for _ in range(_SWEEPS_IN_ROUND))
@@ -65,8 +101,10 @@ def _jump(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float:
     reach = np.divide(-now, step, out=np.full(len(free), np.inf), where=signs * step < 0)
     # Try several lengths, with each weight stopping at zero. The shortest always gains.
     lengths = min(max(reach.min(), 1e-30), 1) ** _POWERS
-    moves = np.where(lengths >= reach, -now, lengths * step)
+    # The whole step crosses zero instead, which a weak penalty may allow.
+    moves = np.vstack([np.where(lengths >= reach, -now, lengths * step), step])
     gains = -((residual + moves @ block / 2) * moves).sum(axis=1)
+    gains[-1] -= 2 * l1[free] @ np.maximum(-signs * (now + step), 0)
     if not gains.max() > 0:
         return 0.0
     theta[free] += moves[gains.argmax()]

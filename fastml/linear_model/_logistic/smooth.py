@@ -13,7 +13,7 @@ import numpy as np
 from fastml._core.arrays import Array
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import combine, dots
-from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, costs_of
+from fastml.linear_model._logistic.curvature import PARALLEL, Diagonal, Exact, Kronecker, costs_of
 from fastml.linear_model._logistic.objective import Objective, Point
 
 _MOST_STEPS = 10
@@ -23,6 +23,7 @@ _FIRST_OUTLAY = 15
 _FAST = 0.05
 # A rough model may overlook a flat direction, so more of its steps in a row must gain nothing.
 _ROUGH_PATIENCE = 3
+_ANY_PRICE = 1e300
 _ONE = np.ones(1)
 
 
@@ -85,19 +86,21 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
     model: Any = None
     steps = age = quiet = 0
     gain = least = np.inf
+    # Rough or old models mislead on parallel columns and on outliers.
+    wary = objective.offset_ratio > PARALLEL
     while True:
-        budget = (_FIRST_OUTLAY + steps) * costs.step
+        budget = _ANY_PRICE if wary else (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
         lifetime = max(1, round(0.75 * cost / costs.step)) if kind is Exact else _MOST_STEPS
-        if not isinstance(model, kind) or age >= lifetime:
+        if wary or not isinstance(model, kind) or age >= lifetime:
             model, age = kind(objective, model), 0
-            if kind is Exact:
+            if kind is Exact or wary:
                 secants.clear()
         for _ in range(_MOST_STEPS):
             step, slope = secants.step(point.gradient, model)
             found = objective.descend(point, step, slope) if slope < 0 else None
             if found is None:
-                if not age:
+                if not age and not objective.steep(point, tol):
                     yield point, True
                     return
                 model = None
@@ -108,8 +111,11 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
             least = min(least, gain)
             quiet = quiet + 1 if objective.negligible(point, gain, tol) or stalled else 0
             if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE):
-                yield found, True
-                return
+                if not objective.steep(found, tol):
+                    yield found, True
+                    return
+                point, wary, quiet = found, True, 0
+                break
             secants.add(point, found, model)
             point = found
             if age >= lifetime and (gain > _FAST * before or lifetime == 1):
