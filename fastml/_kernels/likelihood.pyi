@@ -1,6 +1,7 @@
 from fastml._core.arrays import Array, Matrix
 
 class Likelihood:
+    floor: float
     def __init__(
         self,
         X: Matrix,

@@ -39,14 +39,17 @@ cdef enum:
     SUMMING
     MERGING
 
-# A row that is badly wrong keeps this much curvature, so that it still bounds a Newton step. One
-# that is right must not, or an outlier would pin the weights. Its floor only averts subnormals.
-cdef double WRONG_FLOOR = 1e-14, FLOOR = 1e-100
+# A row that is badly wrong always keeps this much curvature, so that it bounds a Newton step.
+cdef double FLOOR = 1e-14
 
 
 cdef class Likelihood(Loop):
-    """`curvatures` receives each row's weighted Hessian, or for a softmax its probabilities."""
+    """`curvatures` receives each row's weighted Hessian, or for a softmax its probabilities.
 
+    Neither goes below `floor`, before weighting.
+    """
+
+    cdef public double floor
     cdef Rows X
     cdef const Py_ssize_t[::1] codes
     cdef const double* weights
@@ -64,7 +67,7 @@ cdef class Likelihood(Loop):
     def __init__(
         self, X, codes, const double[::1] weights, centre, curvatures, segments, int threads
     ):
-        self.X, self.codes, self.curvatures = Rows(X), codes, curvatures
+        self.X, self.codes, self.curvatures, self.floor = Rows(X), codes, curvatures, FLOOR
         if weights is not None:
             self._weights, self.weights = weights, &weights[0]
         self.outputs, self.segments, self.threads = curvatures.shape[1], segments, threads
@@ -175,7 +178,7 @@ cdef inline vd _binary_slopes(
         terms = logistic_terms(d_load(signs + i), d_load(scores + i))
         losses = d_madd(weights, terms.value, losses)
         d_store(scores + i, weights * terms.gradient)
-        floor = d_madd(d_abs(terms.gradient), d_splat(WRONG_FLOOR), d_splat(FLOOR))
+        floor = d_max(d_abs(terms.gradient) * d_splat(FLOOR), d_splat(loop.floor))
         d_store(curvatures + i, weights * d_max(terms.hessian, floor))
     memcpy(&loop.curvatures[first, 0], curvatures, 8 * count)
     return losses
@@ -204,7 +207,7 @@ cdef inline vd _softmax_slopes(
     cdef double* out = &loop.curvatures[first, 0]
     cdef double own
     cdef double* row
-    cdef vd floor = d_splat(FLOOR), losses = d_splat(0)
+    cdef vd floor = d_splat(loop.floor), losses = d_splat(0)
     for i in range(count):
         gaps[i] = -scores[i * span + codes[i]]
     softmax_block(scores, count, span, largest, sums)
@@ -217,10 +220,10 @@ cdef inline vd _softmax_slopes(
                 d_store(out + i * outputs + k, d_max(d_load(row + k), floor))
         else:
             for k in range(outputs):
-                out[i * outputs + k] = max(row[k], FLOOR)
+                out[i * outputs + k] = max(row[k], loop.floor)
         own = row[codes[i]]
-        if own < WRONG_FLOOR:
-            out[i * outputs + codes[i]] = WRONG_FLOOR
+        if own < FLOOR:
+            out[i * outputs + codes[i]] = FLOOR
         row[codes[i]] = own - 1 if own < 1 - 1e-8 else -_sum_of_others(row, outputs, codes[i])
         if weights:
             for k from 0 <= k < span by D_LANES:

@@ -20,8 +20,6 @@ _LARGEST_CHOLESKY, _LARGEST_EIGEN = 3500, 1600
 _JITTER = 1e-11
 # A pivot under this may owe much to the jitter.
 DOUBTFUL = 1e-9
-# Above this `offset_ratio`, a rough model cannot tell the columns apart.
-PARALLEL = 100
 # Wide data leave most directions to the penalty alone, and a full diagonal would understep there.
 _DAMPING = 0.15
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.arrays import Array, Matrix, take_rows
 from fastml._core.columns import column_moments
 from fastml._core.gram import gram
 from fastml._core.memory import require_memory
@@ -21,12 +21,13 @@ from fastml._kernels.likelihood import Likelihood
 
 _CENTRE_ROWS = 15
 _MOST_SEGMENTS = 64
-_MOST_SUSPECTS = 4
 _BLOCK = 1 << 16
 # Arrays of theta's size that a fit holds at once: the solver's, and the kernel's padded ones.
 _COPIES = 32
 # The share of the objective that rounding may add to it.
 _ROUNDING = 1e-14
+# Small enough for any outlier, and large enough that products of two are not subnormal.
+_LOWEST_FLOOR = 1e-100
 
 
 class Point(NamedTuple):
@@ -128,79 +129,29 @@ class Objective:
         self.at(point.theta)
         return None
 
-    def _magnitude(self, point: Point) -> float:
+    def magnitude(self, point: Point) -> float:
         """What a gain is compared with. The objective itself tends to 0 if classes separate."""
         return max(point.value, 0.01 * self.total_weight)
 
     def negligible(self, point: Point, gain: float, tol: float) -> bool:
-        return gain <= max(10 * tol**2, 1e-24) * self._magnitude(point)
+        return gain <= max(10 * tol**2, 1e-24) * self.magnitude(point)
 
     def stalled(self, point: Point, gain: float, least: float) -> bool:
         """Whether gains that are lost in rounding have also stopped shrinking."""
-        return 0.8 * least <= gain <= _ROUNDING * self._magnitude(point)
+        return 0.8 * least <= gain <= _ROUNDING * self.magnitude(point)
 
-    @cached_property
-    def _spreads(self) -> Array:
-        """Each column's usual distance from its shift, judged from a few rows."""
-        sample = _few_rows(self.X, self.weights)
-        if self.dense:
-            spreads = np.sort(np.abs(sample - self.shift), axis=0)[len(sample) // 2]
-        else:
-            spreads = np.full(self.width, np.inf)
-            np.minimum.at(spreads, sample.indices, np.abs(sample.data, dtype=np.float64))
-            spreads[np.isinf(spreads)] = 0
-        known = spreads[spreads > 0]
-        return np.where(spreads > 0, spreads, known.min() if known.size else 1)
-
-    def steep(self, point: Point, tol: float) -> bool:
-        """Whether some weight could still gain much, were it not for its column's outliers.
-
-        An outlier's curvature keeps the steps tiny until its loss has died away, so that they look
-        just like the last steps to an optimum. `point` must be the one evaluated last.
-        """
-        slopes, limit = np.abs(point.gradient[: self.width]), self._magnitude(point)
-        if not self.smooth:
-            theta, l1 = point.theta[: self.width], self.l1[: self.width]
-            moved = np.abs(point.gradient[: self.width] + l1 * np.sign(theta))
-            slopes = np.where(theta == 0, np.maximum(slopes - l1, 0), moved)
-        least = max(100 * tol**2, 1e-10) * limit
-        guessed = self.l2[: self.width, 0] + 0.01 * limit * self._spreads**2
-        excess = np.einsum("jk,jk->j", slopes, slopes) / (guessed + 1e-300)
-        if not (suspects := np.flatnonzero(excess > least)).size:
-            return False
-        suspects = suspects[np.argsort(-excess[suspects], kind="stable")[:_MOST_SUSPECTS]]
-        bends, columns = self.row_curvatures(), self.X[:, suspects]
-        for i, j in enumerate(suspects):
-            sizes = np.abs(as_doubles(columns[:, [i]])[:, 0] - self.shift[j])
-            if (varying := sizes[(sizes > 0) & (bends > 0)]).size:
-                usual = np.median(varying[:: len(varying) // 1000 + 1])
-                bend = bends @ np.minimum(sizes, 100 * usual) ** 2 + self.l2[j, 0]
-                if slopes[j].max() ** 2 > least * max(bend, 1e-3 * usual**2 * bends.max()):
-                    return True
-        return False
-
-    @cached_property
-    def offset_ratio(self) -> float:
-        """How nearly the columns' offsets make two of them parallel, where none is removed."""
-        if self.intercept.free:
-            return 0.0
-        sample = _few_rows(self.X, self.weights)
-        if not self.dense:
-            sample = sample[
-                :, reduce(np.intersect1d, np.split(sample.indices, sample.indptr[1:-1]))
-            ]
-        sample = np.sort(as_doubles(sample), axis=0)
-        spans = sample[-1] - sample[0]
-        ratios = np.abs(sample[len(sample) // 2])[spans > 0] / spans[spans > 0]
-        # A constant column is parallel to any offset.
-        constant = self.intercept.fitted or sample[0, spans == 0].any()
-        return float(np.sort(np.r_[0, 0, ratios])[-1 if constant else -2])
+    def lower_floor(self, point: Point) -> None:
+        """Let rows that are right lose all curvature, or an outlier's would pin the weights."""
+        if self._kernel.floor > _LOWEST_FLOOR:
+            self._kernel.floor = _LOWEST_FLOOR
+            self.at(point.theta)
 
     def row_curvatures(self) -> Array:
         """The trace of each row's Hessian in its scores."""
         if self.outputs == 1:
             return self.curvatures[:, 0]
-        traces = np.maximum(1 - np.einsum("ij,ij->i", self.curvatures, self.curvatures), 1e-100)
+        squares = np.einsum("ij,ij->i", self.curvatures, self.curvatures)
+        traces = np.maximum(1 - squares, self._kernel.floor)
         return traces if self.weights is None else traces * self.weights
 
     def hessian_along(self, directions: Array) -> Array:
@@ -292,7 +243,7 @@ def _count_segments(X: Matrix, outputs: int) -> int:
     return 1 << max(1, min(_MOST_SEGMENTS, work, room)).bit_length() - 1
 
 
-def _few_rows(X: Matrix, weights: Array | None) -> Matrix:
+def few_rows(X: Matrix, weights: Array | None) -> Matrix:
     if weights is None:
         return X[:: X.shape[0] // _CENTRE_ROWS + 1]
     rows = np.flatnonzero(weights >= 1e-3 * weights.max())
@@ -301,7 +252,7 @@ def _few_rows(X: Matrix, weights: Array | None) -> Matrix:
 
 def _typical_row(X: Array, weights: Array | None) -> Array:
     """The medians of a few rows: near enough to remove an offset, and exact for a constant."""
-    sample = _few_rows(X, weights)
+    sample = few_rows(X, weights)
     return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 
 
@@ -315,5 +266,5 @@ def _centre_full_columns(X: Matrix, weights: Array | None) -> tuple[Matrix, Arra
     full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
     if not full.size:
         return X, centre
-    centre[full] = _typical_row(_few_rows(X, weights)[:, full].toarray(), None)
+    centre[full] = _typical_row(few_rows(X, weights)[:, full].toarray(), None)
     return type(X)((X.data - centre[X.indices], X.indices, X.indptr), X.shape), centre

@@ -13,7 +13,8 @@ import numpy as np
 from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
-from fastml.linear_model._logistic.curvature import DOUBTFUL, PARALLEL, Cholesky, Resolved, costs_of
+from fastml.linear_model._logistic.curvature import DOUBTFUL, Cholesky, Resolved, costs_of
+from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
@@ -29,8 +30,9 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
     """Yield the point after each iteration, and whether it is the optimum."""
     through_columns = 1e6 + 60 * objective.X.size * objective.outputs
     cost, least = costs_of(objective).exact, np.inf
+    wary = has_parallel_columns(objective)
     for iteration in count():
-        wary = iteration >= _USUAL_ITERATIONS or objective.offset_ratio > PARALLEL
+        wary |= iteration >= _USUAL_ITERATIONS
         hessian = objective.hessian() if cost < (np.inf if wary else through_columns) else None
         if hessian is None:
             target = _by_columns(objective, point)
@@ -47,7 +49,10 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
         if hessian is not None and (finished or wary):
             point, gain = _cross_flats(objective, point, hessian)
             finished = finished and objective.negligible(point, gain, max(tol, 1e-6))
-        yield point, finished and not objective.steep(point, tol)
+        if finished and held_by_outliers(objective, point, tol):
+            objective.lower_floor(point)
+            finished = False
+        yield point, finished
 
 
 def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Point, float]:

@@ -13,7 +13,8 @@ import numpy as np
 from fastml._core.arrays import Array
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import combine, dots
-from fastml.linear_model._logistic.curvature import PARALLEL, Diagonal, Exact, Kronecker, costs_of
+from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, costs_of
+from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point
 
 _MOST_STEPS = 10
@@ -87,7 +88,7 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
     steps = age = quiet = 0
     gain = least = np.inf
     # Rough or old models mislead on parallel columns and on outliers.
-    wary = objective.offset_ratio > PARALLEL
+    wary = has_parallel_columns(objective)
     while True:
         budget = _ANY_PRICE if wary else (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
@@ -100,9 +101,11 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
             step, slope = secants.step(point.gradient, model)
             found = objective.descend(point, step, slope) if slope < 0 else None
             if found is None:
-                if not age and not objective.steep(point, tol):
-                    yield point, True
-                    return
+                if not age:
+                    if not held_by_outliers(objective, point, tol):
+                        yield point, True
+                        return
+                    objective.lower_floor(point)
                 model = None
                 secants.clear()
                 break
@@ -111,9 +114,10 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
             least = min(least, gain)
             quiet = quiet + 1 if objective.negligible(point, gain, tol) or stalled else 0
             if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE):
-                if not objective.steep(found, tol):
+                if not held_by_outliers(objective, found, tol):
                     yield found, True
                     return
+                objective.lower_floor(found)
                 point, wary, quiet = found, True, 0
                 break
             secants.add(point, found, model)

@@ -1,0 +1,68 @@
+"""Checks for data on which a solver's steps can dwindle far from the optimum."""
+
+from functools import reduce
+
+import numpy as np
+
+from fastml._core.arrays import Array, as_doubles
+from fastml.linear_model._logistic.objective import Objective, Point, few_rows
+
+_MOST_SUSPECTS = 4
+# A value counts as an outlier, or an offset as large, at this many times the usual spread.
+_FAR = 100
+
+
+def has_parallel_columns(objective: Objective) -> bool:
+    """Whether offsets that no intercept removes make two columns too alike for a rough model."""
+    if objective.intercept.free:
+        return False
+    sample = few_rows(objective.X, objective.weights)
+    if not objective.dense:
+        sample = sample[:, reduce(np.intersect1d, np.split(sample.indices, sample.indptr[1:-1]))]
+    sample = as_doubles(sample)
+    spans = np.ptp(sample, axis=0)
+    offset = np.abs(sample[0]) > _FAR * spans
+    return bool(spans[offset].any()) and offset.sum() + objective.intercept.fitted > 1
+
+
+def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:
+    """Whether some weight could still gain much, were it not for its column's outliers.
+
+    An outlier's curvature keeps the steps tiny until its loss has died away, so that they look
+    just like the last steps to an optimum. `point` must be the one evaluated last.
+    """
+    slopes, width = point.gradient, objective.width
+    if not objective.smooth:
+        at_zero = slopes.clip(-objective.l1, objective.l1)
+        slopes = slopes + np.where(point.theta == 0, -at_zero, objective.l1 * np.sign(point.theta))
+    squares = np.einsum("jk,jk->j", slopes[:width], slopes[:width])
+    l2, magnitude = objective.l2[:width, 0], objective.magnitude(point)
+    least = max(100 * tol**2, 1e-10) * magnitude
+    # A guess at each column's curvature picks the few that are worth reading in full.
+    gains = squares / (l2 + 0.1 * magnitude * _spreads(objective) ** 2 + 1e-300)
+    if not (suspects := np.flatnonzero(gains > least)).size:
+        return False
+    suspects = suspects[np.argsort(-gains[suspects], kind="stable")[:_MOST_SUSPECTS]]
+    bends, columns = objective.row_curvatures(), objective.X[:, suspects]
+    for i, j in enumerate(suspects):
+        sizes = np.abs(as_doubles(columns[:, [i]])[:, 0] - objective.shift[j])
+        if (varying := sizes[(sizes > 0) & (bends > 0)]).size:
+            usual = np.median(varying[:: len(varying) // 1000 + 1])
+            bend = bends @ np.minimum(sizes, _FAR * usual) ** 2 + l2[j]
+            # A column that separates its rows has little curvature, and little to gain.
+            if squares[j] > least * max(bend, 1e-3 * usual**2 * bends.max()):
+                return True
+    return False
+
+
+def _spreads(objective: Objective) -> Array:
+    """Each column's usual distance from its shift, judged from a few rows."""
+    sample = few_rows(objective.X, objective.weights)
+    if objective.dense:
+        spreads = np.sort(np.abs(sample - objective.shift), axis=0)[len(sample) // 2]
+    else:
+        spreads = np.zeros(objective.width)
+        spreads[sample.indices] = np.inf
+        np.minimum.at(spreads, sample.indices, np.abs(sample.data, dtype=np.float64))
+    known = spreads[spreads > 0]
+    return np.where(spreads > 0, spreads, known.min() if known.size else 1)
