@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from fastml._core.arrays import Array, Data, Matrix, precision_of
+from fastml._core.arrays import Array, Data, Matrix, as_matrix, csr_class, precision_of
 from fastml._core.columns import ColumnMoments, column_moments
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
@@ -35,13 +35,20 @@ def as_columns(X: Matrix) -> Matrix:
     return copy
 
 
-def finite_moments(
-    X: Matrix, weights: Array | None = None, problem: str = INFINITY
-) -> ColumnMoments:
+def finite_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
     moments = column_moments(X, weights)
     if np.isinf(moments.low).any() or np.isinf(moments.high).any():
-        raise ValueError(problem)
+        raise ValueError(INFINITY)
     return moments
+
+
+def refuse_overflow(extremes: Array) -> None:
+    """Check the results for each column's lowest and highest value, which bound all the others."""
+    if (overflows := np.isinf(extremes).any(axis=0)).any():
+        raise ValueError(
+            f"Column {overflows.argmax()} of X has values so far beyond those seen in fit that "
+            f"their result overflows {extremes.dtype}. Clip them."
+        )
 
 
 def result_for(X: Array, original: Array, copy: bool) -> Array:
@@ -53,12 +60,23 @@ def result_for(X: Array, original: Array, copy: bool) -> Array:
 
 def in_format_of(given: Data, result: Matrix) -> Matrix:
     """A sparse result as a matrix or an array, and as CSC or else CSR, as the user's input was."""
+    if not sparse.issparse(given):  # a frame of sparse columns
+        return csr_class()(result)
     if not isinstance(given, sparse.spmatrix):
         return result.tocsc() if given.format == "csc" else result
     return (sparse.csc_matrix if given.format == "csc" else sparse.csr_matrix)(result)
 
 
 class Transformer(TransformerMixin, Estimator):
+    @staticmethod
+    def _as_matrix(X: Data) -> Matrix:
+        """Numbers written as text, as ``csv.reader`` gives them, are read too."""
+        if isinstance(X, (list, tuple)):
+            X = np.asarray(X)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "US":
+            X = X.astype(float)
+        return as_matrix(X)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True

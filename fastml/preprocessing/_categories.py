@@ -63,7 +63,8 @@ def _number(column: Array, codes: Array) -> Array:
 
 
 def _number_pandas(column: Data, codes: Array) -> Array:
-    if isinstance(column.dtype, np.dtype) or getattr(column.dtype, "storage", "") == "python":
+    plain = isinstance(column.dtype, np.dtype) or hasattr(column.dtype, "fill_value")  # or sparse
+    if plain or getattr(column.dtype, "storage", "") == "python":
         return _number(np.asarray(column.array), codes)
     # Categorical and Arrow columns are numbered in their own form, with no object for each row.
     codes[:], values = column.array.factorize(use_na_sentinel=False)
@@ -113,6 +114,13 @@ def sorted_categories(values: Array) -> Array:
     return np.fromiter(ordered, object, len(ordered))
 
 
+def as_objects(values: Array) -> Array:
+    """``astype(object)``, which would turn times in nanoseconds into integers."""
+    if values.dtype.kind in "mM":
+        return np.fromiter(values, object, len(values))
+    return values.astype(object, copy=False)
+
+
 def index_of(categories: Array) -> dict[Any, int]:
     return dict(zip(categories.tolist(), range(len(categories)), strict=True))
 
@@ -120,7 +128,8 @@ def index_of(categories: Array) -> dict[Any, int]:
 def look_up(values: Array, categories: Array, index: dict[Any, int] | None = None) -> Array:
     """Each value's place among the categories, or -1. `index` saves making `index_of` again."""
     kinds = {values.dtype.kind, categories.dtype.kind}
-    if kinds <= set(NUMBERS) or kinds in ({"M"}, {"m"}):
+    # NumPy would search signed among unsigned integers as floats.
+    if (kinds <= set(NUMBERS) and kinds != {"i", "u"}) or kinds in ({"M"}, {"m"}):
         # Searching for many values in rising order keeps the categories in the cache.
         order = values.argsort() if len(values) >= _MANY else slice(None)
         places = np.empty(len(values), np.intp)

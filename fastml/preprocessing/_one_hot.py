@@ -1,5 +1,6 @@
 """One-hot encoding."""
 
+import contextlib
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -17,6 +18,7 @@ from fastml.preprocessing._base import Transformer
 from fastml.preprocessing._categories import (
     NUMBERS,
     Table,
+    as_objects,
     given_categories,
     index_of,
     look_up,
@@ -137,15 +139,18 @@ class OneHotEncoder(Transformer):
         X = as_floats(self._read_result(X, self._edges[-1]))
         if not isinstance(X, np.ndarray) and X.nnz and X.data.min() < 0:
             X = X.toarray()  # Scores, among which a zero that is not stored may be the largest.
-        features = []
+        features, kinds = [], {each.dtype.kind for each in self.categories_}
         for j, places in enumerate(strongest(X, self._edges, threads_for(X.size))):
             labels, dropped = self._labels(j)
+            # Times share an array only with their own kind, and not with None.
+            if kinds & set("mM") and (len(kinds) > 1 or (places.min() < 0 and not len(dropped))):
+                labels, dropped = as_objects(labels), as_objects(dropped)
             if len(dropped) or places.min() < 0:
                 labels = np.append(labels, dropped if len(dropped) else self._unknown(j, places))
             features.append(labels.take(places))
         out = np.empty((X.shape[0], len(features)), np.result_type(*features))
         for j, feature in enumerate(features):
-            out[:, j] = feature
+            out[:, j] = as_objects(feature) if out.dtype == object else feature
         return out
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
@@ -212,6 +217,9 @@ class OneHotEncoder(Transformer):
             binary = (~rare).sum() + rare.any() == 2
             return int(rare.argmin()) if self.drop == "first" or (self.drop and binary) else None
         wanted = np.array(self.drop, object)[j : j + 1]
+        if self.categories_[j].dtype.kind in "fmM" and wanted[0] is not None:
+            with contextlib.suppress(TypeError, ValueError):  # It is then reported as not found.
+                wanted = wanted.astype(self.categories_[j].dtype)
         (place,) = look_up(wanted, self.categories_[j], self._indexes[j])
         if place < 0 or rare[place]:
             why = "was not found in the training data" if place < 0 else "is infrequent"
@@ -241,7 +249,7 @@ class OneHotEncoder(Transformer):
         kept = self._columns[j] >= 0
         if not rare.any():
             return labels[kept[:-1]], labels[~kept[:-1]]
-        labels = np.append(labels[~rare], np.array(_INFREQUENT, object))
+        labels = np.append(as_objects(labels[~rare]), np.array(_INFREQUENT, object))
         kept = kept[np.append(~rare, True)]
         return labels[kept], labels[~kept]
 

@@ -25,6 +25,7 @@ from fastml.preprocessing._base import (
     allocate,
     as_columns,
     finite_moments,
+    refuse_overflow,
     result_for,
 )
 
@@ -32,9 +33,6 @@ from fastml.preprocessing._base import (
 _BATCH = 8
 # The squares of exponentials up to this can be summed in float64.
 _MOST_EXPONENT = 340.0
-_OVERFLOW = (
-    "X has values so far beyond those seen in fit that their transform overflows. Clip them."
-)
 
 
 def _yeo_johnson_bounds(low: float, high: float, limits: np.finfo) -> tuple[float, float]:
@@ -111,7 +109,7 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
         """Find each column's power, leaving out NaN. `y` is ignored."""
         X = self._columns(self._start_fit(X))
         self._offset = float(self.method == "yeo-johnson")
-        low, high = self._ranges(X)
+        low, high = self._seen = self._ranges(X)
         n, width = X.shape
         # Logarithms are taken relative to a pivot in the column, and so keep an offset's digits.
         if self._offset:
@@ -131,6 +129,8 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
                 if low[j] < high[j]:
                     self._fit_column(j, logs[:, j % _BATCH], bounds(low[j], high[j], limits))
                 progress.advance(1)
+        if not self.standardize:
+            self._warn_if_flattened(X.dtype)
         return self
 
     def fit_transform(self, X: Data, y: Data = None) -> Array:
@@ -140,32 +140,52 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
     def transform(self, X: Data) -> Array:
         """Bend each column of X. NaN stays NaN."""
         X = self._columns(matrix := self._read(X))
-        self._ranges(X)
+        curves = self._curves(self.standardize)
+        refuse_overflow(self._bent(self._ranges(X), curves, X.dtype))
         out = result_for(X, matrix, self.copy)
-        self._bend(X, out, self._curves(self.standardize), Direction.FORWARD)
-        finite_moments(out, problem=_OVERFLOW)
+        self._bend(X, out, curves, Direction.FORWARD)
         return out
 
     def inverse_transform(self, X: Data) -> Array:
         """Undo ``transform``. A value that no input gives becomes NaN, with a warning."""
         self._require_fitted()
         X = self._columns(matrix := self._read_result(X, self.n_features_in_))
-        present, out = finite_moments(X).weight, result_for(X, matrix, self.copy)
-        self._bend(X, out, self._curves(self.standardize), Direction.INVERSE)
-        if len(lost := np.flatnonzero(column_moments(out).weight < present)):
+        present, curves = finite_moments(X).weight, self._curves(self.standardize)
+        out = result_for(X, X, copy=True)
+        self._bend(X, out, curves, Direction.INVERSE)
+        # A steep curve, as for a rare flag, rounds its extreme onto the limit that has no inverse.
+        ends = self._bent(self._seen, curves, X.dtype)
+        for value, end in zip(self._seen, np.where(ends[0] < ends[1], ends, np.nan), strict=True):
+            np.copyto(out, value, where=end == X)
+        found = column_moments(out)
+        endless = np.isinf(found.low) | np.isinf(found.high)
+        if len(lost := np.flatnonzero((found.weight < present) | endless)):
             warnings.warn(
                 f"Some values in columns {lost.tolist()} are beyond what the transform can give, "
-                "so their inverse is NaN. Clip them to the range of the transformed data.",
+                "so their inverse is NaN or infinite. Clip them to the range of its results.",
                 stacklevel=2,
             )
+        if not self.copy and X is matrix and X.flags.writeable:
+            X[:] = out  # Only now, because the warning may have been raised as an error.
+            return X
         return out
+
+    def _warn_if_flattened(self, dtype: Any) -> None:
+        low, high = self._bent(self._seen, self._curves(standardize=False), dtype)
+        flat = high - low <= 100 * np.finfo(dtype).eps * np.abs(high)
+        if len(lost := np.flatnonzero(flat & (self.lambdas_ != 1))):
+            warnings.warn(
+                f"Columns {lost.tolist()} are narrow and far from 0, and their most likely powers "
+                "round nearly all their values to one. Use standardize=True, or centre them first.",
+                stacklevel=5,
+            )
 
     def _columns(self, X: Matrix) -> Array:
         if not isinstance(X, np.ndarray):
             raise TypeError("PowerTransformer does not take sparse input. Pass X.toarray().")
         return as_columns(X)
 
-    def _ranges(self, X: Array) -> tuple[Array, Array]:
+    def _ranges(self, X: Array) -> Array:
         moments = finite_moments(X)
         if not self._offset and (refused := moments.low <= 0).any():
             raise ValueError(
@@ -173,7 +193,7 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
                 f"{moments.low[refused][0]:g}, and the Box-Cox transformation can only be applied "
                 "to strictly positive data. Use method='yeo-johnson'."
             )
-        return moments.low, moments.high
+        return np.array([moments.low, moments.high])
 
     def _mirrored(self, power: Any) -> Any:
         """The power of the curve's lower side."""
@@ -215,6 +235,10 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
         upper, lower = np.where(pivot < 0, far, near), np.where(pivot < 0, near, far)
         lower[1] *= -1
         return np.array([above, *upper, below, *lower, far_level]).T.copy()
+
+    def _bent(self, rows: Array, curves: Array, dtype: Any) -> Array:
+        self._bend(rows, out := np.empty(rows.shape, dtype), curves, Direction.FORWARD)
+        return out
 
     def _bend(self, X: Array, out: Array, curves: Array, direction: Direction) -> None:
         bend(X, out, curves, self._offset, direction, threads_for(8 * X.size))

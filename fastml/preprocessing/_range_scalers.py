@@ -62,20 +62,26 @@ class MinMaxScaler(Scaler):
         self.clip = clip
 
     def _publish(self, moments: ColumnMoments, n_rows: int, dtype: Any) -> None:
-        low, high = self._interval = tuple(map(float, self.feature_range))
-        self._divisor = usable_scale(moments.high - moments.low, moments)
-        scale = (high - low) / self._divisor
+        low, high = map(float, self.feature_range)
+        divisor = usable_scale(moments.high - moments.low, moments)
+        scale = (high - low) / divisor
         self.n_samples_seen_ = getattr(self, "n_samples_seen_", 0) + n_rows
         self.data_min_, self.data_max_ = moments.low.astype(dtype), moments.high.astype(dtype)
         self.data_range_ = self.data_max_ - self.data_min_
         self.scale_, self.min_ = scale.astype(dtype), (low - moments.low * scale).astype(dtype)
+        self._exact, self._published = (moments.low, divisor, high - low, low), self._attributes()
+
+    def _attributes(self) -> bytes:
+        return np.asarray(self.scale_).tobytes() + np.asarray(self.min_).tobytes()
 
     def _affine(self) -> Affine:
-        low, high = self._interval
-        return Affine(ColumnMoments(*self._moments).low, self._divisor, high - low, low)
+        """`min_` has lost an offset's digits, so it is read only if the user has changed it."""
+        if self._attributes() == getattr(self, "_published", None):
+            return Affine(*self._exact)
+        return Affine(multiply=self.scale_, add=self.min_)
 
     def _bounds(self) -> tuple[float, float]:
-        return (self._interval[0], self._interval[1]) if self.clip else UNBOUNDED
+        return (self.feature_range[0], self.feature_range[1]) if self.clip else UNBOUNDED
 
 
 class MaxAbsScaler(Scaler):

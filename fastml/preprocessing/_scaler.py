@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin
 
 from fastml._core.arrays import Array, Data, Matrix, as_matrix
@@ -15,12 +16,12 @@ from fastml._core.targets import as_weights
 from fastml._core.threads import threads_for
 from fastml._kernels.rescaling import rescale
 from fastml.preprocessing._base import (
-    INFINITY,
     Transformer,
     allocate,
     as_columns,
     finite_moments,
     in_format_of,
+    refuse_overflow,
     result_for,
 )
 
@@ -64,7 +65,19 @@ class Scaler(OneToOneFeatureMixin, Transformer):
         """CSC stays CSC: converting it would take longer than scaling it."""
         if sparse.issparse(X) and X.format == "csc" and min(X.shape):
             return as_matrix(X.T).T
-        return as_matrix(X)
+        return Transformer._as_matrix(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """A scaler may also be rebuilt by assigning its attributes, and then has no width."""
+        return "scale_" in self.__dict__ or "mean_" in self.__dict__
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            super()._require_fitted()
+
+    def _check_width(self, width: int) -> None:
+        if "n_features_in_" in self.__dict__:
+            super()._check_width(width)
 
     def _publish(self, moments: ColumnMoments, n_rows: int, dtype: Any) -> None:
         """Set the fitted attributes, after `n_rows` more rows of that dtype."""
@@ -107,7 +120,7 @@ class Scaler(OneToOneFeatureMixin, Transformer):
         self._measure(X, sample_weight, resume)
 
     def _measure(self, X: Data, sample_weight: Data, resume: bool) -> None:
-        resume = resume and self.__sklearn_is_fitted__()
+        resume = resume and "_moments" in self.__dict__
         X = self._columns(self._read(X) if resume else self._start_fit(X))
         weights = as_weights(sample_weight, X.shape[0])
         moments = finite_moments(X, weights)
@@ -130,26 +143,34 @@ class Scaler(OneToOneFeatureMixin, Transformer):
 
     def _backward(self, X: Data, copy: bool) -> Matrix:
         self._require_fitted()
-        matrix = self._read_result(X, self.n_features_in_)
+        # The scaler of one column, such as a target, undoes any number of columns.
+        width = getattr(self, "n_features_in_", 1)
+        matrix = self._as_matrix(X) if width == 1 else self._read_result(X, width)
         return self._apply(X, matrix, self._affine().inverse(), UNBOUNDED, copy)
 
     def _apply(
         self, given: Data, matrix: Matrix, affine: Affine, bounds: tuple[float, float], copy: bool
     ) -> Matrix:
         X = self._columns(matrix)
-        if not copy:
-            finite_moments(X)  # An error must come before the user's values are overwritten.
         if isinstance(X, np.ndarray):
-            out = values = result_for(X, matrix, copy)
-        elif not copy and _can_overwrite(given, X):
-            out, values = given, X.data
-        else:
-            values = allocate(X.data.shape, X.dtype)
-            out = type(X)((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
-            values = out.data
-        if rescale(X, values, affine, *bounds, threads_for(X.size // 2)):
-            raise ValueError(INFINITY)
-        return out if out is values or out is given else in_format_of(given, out)
+            if not copy:
+                # An error must come before the user's values are overwritten.
+                _require_finite(X, affine, bounds)
+            out = result_for(X, matrix, copy)
+            if rescale(X, out, affine, *bounds, threads_for(X.size // 2)) and copy:
+                _require_finite(as_columns(matrix), affine, bounds)  # X may be `out`.
+            return out
+        values = _scaled_values(X, affine, bounds)
+        if not copy and _can_overwrite(given, X) and not self._returns_frames():
+            X.data[:] = values
+            return given
+        out = type(X)((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
+        return in_format_of(given, out)
+
+    def _returns_frames(self) -> bool:
+        """Whether ``set_output`` asks for frames, and so will refuse a sparse result."""
+        chosen = getattr(self, "_sklearn_output_config", {})
+        return bool(chosen.get("transform", get_config()["transform_output"]) != "default")
 
 
 class WeightedScaler(Scaler):
@@ -168,8 +189,31 @@ class SparseInputError(ValueError, TypeError):
     """Sparse input where a shift is asked for, for which scikit-learn raises either type."""
 
 
-def _can_overwrite(given: Matrix, X: Matrix) -> bool:
+def _require_finite(X: Matrix, affine: Affine, bounds: tuple[float, float]) -> None:
+    moments = finite_moments(X)
+    extremes = np.array([moments.low, moments.high], X.dtype)
+    rescale(extremes, extremes, affine, *bounds, 1)
+    refuse_overflow(extremes)
+
+
+def _scaled_values(X: Matrix, affine: Affine, bounds: tuple[float, float]) -> Array:
+    """The results for the stored values of a sparse matrix."""
+    values, source, terms = allocate(X.data.shape, X.dtype), X, affine
+    if X.format == "csr" and X.nnz < X.shape[1] // 2:
+        # Taken as one dense row, a few values do not pay for every column of a vocabulary.
+        source = np.ascontiguousarray(X.data[None])
+        terms = Affine(*(_at_entries(term, X) for term in affine))
+    if X.nnz and rescale(source, values, terms, *bounds, threads_for(X.size // 2)):
+        _require_finite(X, affine, bounds)
+    return values
+
+
+def _at_entries(term: Array | float, X: Matrix) -> Array | float:
+    return term if isinstance(term, float) else np.broadcast_to(term, X.shape[1])[X.indices]
+
+
+def _can_overwrite(given: Data, X: Matrix) -> bool:
     """Whether the stored values of X, a checked sparse matrix, are those that the user gave."""
-    return (
-        given.format == X.format and X.data.flags.carray and np.may_share_memory(X.data, given.data)
-    )
+    if not sparse.issparse(given) or given.format != X.format:
+        return False
+    return bool(X.data.flags.carray and np.may_share_memory(X.data, given.data))

@@ -1,7 +1,7 @@
 """The map of every scaler, column by column: ``(x - subtract) / divide * multiply + add``."""
 
 from cython cimport floating
-from libc.math cimport INFINITY
+from libc.math cimport fabs
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, row_start
@@ -149,8 +149,9 @@ cdef int _repeat(terms, double* table, Py_ssize_t width, Py_ssize_t length) exce
         table[0], width = terms, 1
     else:
         each = np.ascontiguousarray(terms, np.float64)
-        if each.shape[0] != width:
+        if each.shape[0] != width and each.shape[0] != 1:
             raise ValueError(f"The scaler has {each.shape[0]} values for {width} columns.")
+        width = each.shape[0]
         for j in range(width):
             table[j] = each[j]
     for j in range(width, length):
@@ -159,10 +160,10 @@ cdef int _repeat(terms, double* table, Py_ssize_t width, Py_ssize_t length) exce
 
 
 def rescale(X, out, terms, double low, double high, int threads):
-    """Write the map of X, clipped to the bounds, and return whether X holds an infinity.
+    """Write the map of X, clipped to the bounds, and return whether a value may be infinite.
 
     X is CSR, CSC, or contiguous in either order. `out` is laid out like its values, or is them.
-    Each of the four `terms` is a float, or has a value for each column.
+    Each of the four `terms` has one value, or one for each column.
     """
     cdef _Rescale loop = _Rescale()
     cdef Py_ssize_t j, width = X.shape[1], itemsize = out.itemsize
@@ -185,7 +186,13 @@ def rescale(X, out, terms, double low, double high, int threads):
         chunk, loop.lead = HUGE_PAGE // itemsize, address % HUGE_PAGE // 64 * 64 // itemsize
     loop.reserve(threads, sizeof(double))
     loop.execute(loop.X.size + loop.lead, chunk, threads)
+    cdef double reach, largest = 0, limit = 1e38 if loop.X.single else 1e308
     for j in range(threads):
-        if (<double*>loop.scratch(j))[0] == INFINITY:
+        largest = max(largest, (<double*>loop.scratch(j))[0])
+    for j in range(width):
+        reach = (largest + fabs(loop.map.subtract[j])) * fabs(loop.map.multiply[j])
+        if not loop.X.single:
+            reach /= fabs(loop.map.divide[j])
+        if reach + fabs(loop.map.add[j]) > limit:
             return True
-    return False
+    return largest > limit

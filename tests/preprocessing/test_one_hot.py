@@ -171,3 +171,20 @@ def test_inverse_of_scores_and_of_zeros():
         ]
         with pytest.raises(ValueError, match="all zeros"):
             model.inverse_transform(form([[0, 0, 0]]))
+
+
+@pytest.mark.parametrize("other", [[1, 2], ["a", "b"]])
+def test_times_beside_other_columns(other):
+    days = pd.to_datetime(["2020-01-01", "2021-01-01"]).as_unit("ns")
+    frame, model = pd.DataFrame({"day": days, "other": other}), OneHotEncoder()
+    for drop in (None, [days[0], other[1]]):
+        found = model.inverse_transform(model.set_params(drop=drop).fit_transform(frame))
+        assert found.tolist() == frame.to_numpy().tolist()
+
+
+def test_numbers_are_matched_across_types():
+    assert OneHotEncoder(drop=[0.2]).fit(np.float32([[0.1], [0.2]])).drop_idx_ == [1]
+    model = OneHotEncoder().fit([[2**60], [2**60 + 1]])
+    assert model.transform(np.uint64([[2**60 + 1]])).indices == [1]
+    model.fit(pd.DataFrame({"a": pd.arrays.SparseArray([0, 1])}))
+    assert model.get_feature_names_out().tolist() == ["a_0", "a_1"]

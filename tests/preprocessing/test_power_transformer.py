@@ -74,3 +74,29 @@ def test_values_outside_the_domain():
     model = PowerTransformer("box-cox", standardize=False).fit([[1], [2], [99]])
     with pytest.warns(UserWarning, match="inverse is NaN"):
         assert np.isnan(model.inverse_transform([[1e3]]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_in_place_only_on_success():
+    model, X = PowerTransformer(copy=False).fit([[0]] + [[1]] * 99), np.array([[1], [1e99]])
+    with pytest.raises(ValueError, match="overflows"):
+        model.transform(X)
+    with pytest.raises(UserWarning, match="inverse is NaN"):
+        model.fit([[1], [2], [99]]).inverse_transform(X)
+    assert_array_equal(X, [[1], [1e99]])
+    X[1] = 5
+    assert model.inverse_transform(model.transform(X)) is X
+    assert_allclose(X, [[1], [5]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_rare_flag_comes_back(dtype, standardize):
+    X = (np.arange(500)[:, None] < [1, 3, 10, 40]).astype(dtype)
+    model = PowerTransformer(standardize=standardize)
+    assert_array_equal(model.inverse_transform(model.fit_transform(X)), X)
+
+
+def test_a_column_that_rounds_to_one_value_is_reported(rng):
+    with pytest.warns(UserWarning, match=r"Columns \[1\] are narrow"):
+        PowerTransformer(standardize=False).fit(rng.gamma(2, size=(99, 2)) + np.array([0, 1990]))

@@ -1,6 +1,7 @@
 """The scalers, against scikit-learn and against exact answers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.preprocessing
 from hypothesis import given, settings
@@ -144,3 +145,59 @@ def test_extremes_are_exact(X):
     assert_array_equal(np.abs(MaxAbsScaler().fit_transform(X)).max(0), X.any(0))
     expected = (X - X.mean(0)) / np.where(varying, np.ptp(X, axis=0), 1)
     assert_allclose(MeanNormalizer().fit_transform(X), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize(
+    "layout", [np.array, np.asfortranarray, sparse.csr_array, sparse.csc_array]
+)
+@pytest.mark.parametrize(("dtype", "large"), [(np.float32, 1e30), (np.float64, 1e300)])
+def test_overflow_is_refused_before_anything_is_written(copy, layout, dtype, large):
+    model = MaxAbsScaler(copy=copy).fit(np.array([[2, 1e-20]], dtype))
+    X = layout(values := np.array([[1, 1], [3, large]], dtype)).copy()
+    with pytest.raises(ValueError, match=r"Column 1 .* overflows"):
+        model.transform(X)
+    assert_array_equal(sparse.csr_array(X).toarray(), values)
+    assert (
+        model.transform(np.array([[large, 0]], dtype).repeat(2, 0)[::2])[0, 0] == dtype(large) / 2
+    )
+    assert model.set_params(clip=True).transform(X).max() == 1
+
+
+def test_a_refused_frame_output_leaves_sparse_input():
+    X = sparse.csr_array([[2.0, 4]])
+    with pytest.raises(ValueError, match="sparse"):
+        MaxAbsScaler(copy=False).set_output(transform="pandas").fit_transform(X)
+    assert X.sum() == 6
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_sparse_frames_and_numbers_as_text(copy):
+    frame = pd.DataFrame([[2.0, 0], [4, 5]]).astype(pd.SparseDtype(float, 0))
+    model, expected = MaxAbsScaler(copy=copy), [[0.5, 0], [1, 1]]
+    assert_array_equal(model.fit_transform(frame).toarray(), expected)
+    assert_array_equal(model.fit_transform([["2", "0"], ["4.0", "5"]]), expected)
+
+
+def test_assigned_attributes_are_used():
+    standard, target, both = StandardScaler(), MinMaxScaler(), MinMaxScaler().fit([[2, 0], [6, 1]])
+    standard.mean_, standard.scale_ = [1, 2], np.array([2, 4])
+    assert_array_equal(standard.transform([[3, 10]]), [[1, 2]])
+    target.min_, target.scale_ = both.min_[0], both.scale_[0]
+    assert_array_equal(target.inverse_transform([[0.5]]), [[4]])
+    both.scale_[1] = 3
+    assert_array_equal(both.transform([[4, 1]]), [[0.5, 3]])
+
+
+@pytest.mark.parametrize("kind", EACH)
+def test_the_scaler_of_one_column_undoes_many(kind):
+    model = kind()
+    assert_allclose(model.inverse_transform(model.fit_transform([[1], [2], [7]]).T), [[1, 2, 7]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_values_of_a_wide_sparse_matrix(rng, dtype):
+    X = sparse.random_array((300, 200), density=0.03, format="csr", dtype=dtype, rng=rng)
+    model = StandardScaler(with_mean=False).fit(X)
+    assert_array_equal(model.transform(X[:3]).toarray(), model.transform(X)[:3].toarray())
+    assert model.transform(sparse.csr_array((2, 200), dtype=dtype)).nnz == 0
