@@ -25,7 +25,7 @@ class Gram(NamedTuple):
     weight: float
     means: Array  # zeros, if not centred
     products: Array  # (Z - means)' W (Z - means), exactly symmetric
-    rough: bool  # whether the products were made in float32
+    rough: bool  # whether the products are those of rounded rows
 
 
 def gram(
@@ -39,8 +39,9 @@ def gram(
     """The statistics of X, and of the C-ordered float matrix Y beside it.
 
     X is as `as_floats` gives it, and `weights` are float64, contiguous and not negative. `rough`
-    lets dense float32 X be multiplied in float32, which is twice as fast and errs by up to about
-    1e-6 of the columns' norms. A NaN or an infinity in a column shows on the diagonal.
+    lets dense float32 X be rounded by about 1e-4 of its columns' spread for the products, which
+    then suit only a solver that refines. The means keep float32's precision. A NaN or an
+    infinity in a column shows on the diagonal.
     """
     n, d = X.shape
     Y = np.empty((n, 0)) if Y is None else Y
@@ -61,10 +62,10 @@ def gram(
             elif rough:
                 shift[:d] = shift[:d].astype(np.float32)
             work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
-            raw = cross_products(
+            raw, exact_sums = cross_products(
                 X, Y, weights, shift, rough, scattered, segments, threads_for(work)
             )
-            weight, sums, squares = raw[-1, -1], raw[-1, :-1], raw.diagonal()[:-1]
+            weight, sums, squares = exact_sums[-1], exact_sums[:-1], raw.diagonal()[:-1]
             if rough and not _suits_float32(squares, sums, shift, n):
                 rough = False
                 continue
@@ -77,7 +78,8 @@ def gram(
                 scattered = False
             else:
                 guess, recentred = shift + errors, True
-        roots = sums / np.sqrt(weight)
+        # Rough products are centred on the means of their own, rounded, rows.
+        roots = raw[-1, :-1] / np.sqrt(raw[-1, -1])
         products = np.multiply.outer(-roots, roots)
         products += raw[:-1, :-1]
         return Gram(float(weight), shift + errors, products, rough)

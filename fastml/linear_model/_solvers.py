@@ -20,7 +20,7 @@ from fastml.linear_model._squares import Squares
 
 # The relative error that is asked of the coefficients, by the size of the input's floats.
 _ACCURACY = {4: 1e-7, 8: 1e-13}
-# Products in float32 need a pass of refinement, which pays from this width.
+# Rough products need passes of refinement, which pays from this width.
 _ROUGH_WIDTH = 128
 _MOST_REFINEMENTS = 6
 

@@ -3,6 +3,7 @@
 A block of rows is shifted, scaled by the weights' roots and packed into strips one vector wide.
 Tiles of the upper triangle are summed over the block in registers, then added to float64 totals,
 which are laid out in the same strips. Each segment of the rows has totals of its own.
+Rough products are those of the block rounded to 16-bit integers: see `rounding.pxd`.
 """
 
 from cython cimport floating
@@ -11,6 +12,7 @@ from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
+from linear.rounding cimport i_to_floats, round_strip
 from simd.vector cimport (
     D_LANES,
     F_LANES,
@@ -24,10 +26,13 @@ from simd.vector cimport (
     f_madd,
     f_splat,
     f_store,
+    i_madd_pairs,
+    i_splat,
     prefetch,
     round_up,
     vd,
     vf,
+    vi,
 )
 
 import numpy as np
@@ -46,25 +51,29 @@ ctypedef fused vector:
     vf
     vd
 
+ctypedef fused factor_vector:
+    vi
+    vd
+
 
 cdef inline void _add_tile(
-    const vector* block, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t strip, int strips,
-    double* totals, Py_ssize_t side, const char* ahead, Py_ssize_t step,
+    const factor_vector* block, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t strip, int strips,
+    double* totals, Py_ssize_t side, const float* units, const char* ahead, Py_ssize_t step,
 ) noexcept nogil:
     """Add the products of HEIGHT columns from `top` with some strips, while fetching `ahead`."""
-    cdef vector sums[HEIGHT][STRIPS]
-    cdef vector factor
-    cdef Py_ssize_t k, lanes = F_LANES if vector is vf else D_LANES
-    cdef const vector* left = block + top // lanes * PITCH
-    cdef const vector* right = block + strip * PITCH
-    cdef const char* factors = <const char*>left + top % lanes * (sizeof(vector) // lanes)
+    cdef factor_vector sums[HEIGHT][STRIPS]
+    cdef factor_vector factor
+    cdef Py_ssize_t k, lanes = F_LANES if factor_vector is vi else D_LANES
+    cdef const factor_vector* left = block + top // lanes * PITCH
+    cdef const factor_vector* right = block + strip * PITCH
+    cdef const char* factors = <const char*>left + top % lanes * (sizeof(factor_vector) // lanes)
     cdef double* out
     cdef float staged[STRIPS * HEIGHT * F_LANES]
     cdef int r, v
     for r in range(HEIGHT):
         for v in range(strips):
-            if vector is vf:
-                sums[r][v] = f_splat(0)
+            if factor_vector is vi:
+                sums[r][v] = i_splat(0)
             else:
                 sums[r][v] = d_splat(0)
     if side > 256:
@@ -74,10 +83,10 @@ cdef inline void _add_tile(
     for k in range(depth):
         prefetch(ahead + k * step)
         for r in range(HEIGHT):
-            if vector is vf:
-                factor = f_splat((<const float*>factors)[k * lanes + r])
+            if factor_vector is vi:
+                factor = i_splat((<const int*>factors)[k * lanes + r])
                 for v in range(strips):
-                    sums[r][v] = f_madd(factor, right[v * PITCH + k], sums[r][v])
+                    sums[r][v] = i_madd_pairs(factor, right[v * PITCH + k], sums[r][v])
             else:
                 factor = d_splat(
                     (<const double*>factors)[(r // lanes * PITCH + k) * lanes + r % lanes]
@@ -86,13 +95,17 @@ cdef inline void _add_tile(
                     sums[r][v] = d_madd(factor, right[v * PITCH + k], sums[r][v])
     for r in range(HEIGHT):
         for v in range(strips):
-            if vector is vf:
-                f_store(staged + (v * HEIGHT + r) * lanes, sums[r][v])
+            if factor_vector is vi:
+                f_store(
+                    staged + (v * HEIGHT + r) * lanes,
+                    i_to_floats(sums[r][v]) * f_splat(units[top + r])
+                    * f_load(units + (strip + v) * lanes),
+                )
             else:
                 out = totals + ((strip + v) * side + top + r) * lanes
                 d_store(out, d_load(out) + sums[r][v])
     # Widening in the loop above would stop its unrolling, and so keep the sums out of registers.
-    for v in range(strips if vector is vf else 0):
+    for v in range(strips if factor_vector is vi else 0):
         out = totals + ((strip + v) * side + top) * lanes
         for k from 0 <= k < HEIGHT * lanes by D_LANES:
             d_store(out + k, d_load(out + k) + d_load_floats(staged + v * HEIGHT * lanes + k))
@@ -141,6 +154,7 @@ cdef class _Products(Loop):
     cdef char* keep
     cdef char* add
     cdef double* totals
+    cdef double* sums  # if rough: each segment's weighted sums of the unrounded columns
     cdef bint rough
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
 
@@ -208,23 +222,44 @@ cdef inline void _pack_target(
             (<double*>(block + k))[column % lanes] = value
 
 
-cdef inline void _add_segment(
-    _Products loop, Py_ssize_t segment, Py_ssize_t group, vector* block, double* spare, int thread
+cdef void _round(
+    _Products loop, vf* block, Py_ssize_t depth, float* units, double* sums
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = F_LANES if vector is vf else D_LANES, side = loop.side
+    cdef Py_ssize_t column, last = loop.size - 1
+    # The column of ones holds the weights' roots, and lies in the strip that is rounded last.
+    cdef const float* roots = <const float*>(block + last // F_LANES * PITCH) + last % F_LANES
+    for column from 0 <= column < loop.size by F_LANES:
+        round_strip(block + column // F_LANES * PITCH, depth, roots, units + column, sums + column)
+
+
+cdef inline void _add_segment(
+    _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, double* spare,
+    int thread,
+) noexcept nogil:
+    cdef Py_ssize_t lanes = F_LANES if factor_vector is vi else D_LANES, side = loop.side
+    cdef float* units = <float*>(spare + side)
     cdef Py_ssize_t first = loop.X.count * segment // loop.segments
     cdef Py_ssize_t stop = loop.X.count * (segment + 1) // loop.segments
     cdef Py_ssize_t low = loop.edge(group), high = loop.edge(group + 1)
-    cdef Py_ssize_t depth, end, top, strip, step, tiles = 0
+    cdef Py_ssize_t depth, steps, end, top, strip, step, tiles = 0
     cdef double* totals = loop.total(segment, 0, 0)
     cdef const char* ahead
     for end from high >= end > low by STRIPS:
         tiles += (min(end * lanes, loop.size) + HEIGHT - 1) // HEIGHT
     # The tiles of one block fetch the rows of the next between them.
     step = 0 if loop.X.sparse else loop.X.width * (4 if loop.X.single else 8) // max(tiles, 1) + 1
+    step *= 1 + loop.rough
     while first < stop and tiles:
         depth = min(loop.depth, stop - first)
-        _pack(loop, first, depth, block, spare)
+        if factor_vector is vi:
+            _pack(loop, first, depth, <vf*>block, spare)
+            # Each group rounds every column. The one that has the last strip keeps the sums.
+            _round(loop, <vf*>block, depth, units,
+                   loop.sums + segment * side if high * lanes >= loop.size else spare)
+            steps = (depth + 1) // 2
+        else:
+            _pack(loop, first, depth, block, spare)
+            steps = depth
         first += depth
         ahead = row_address(loop.X, first)
         for end from high >= end > low by STRIPS:
@@ -233,12 +268,12 @@ cdef inline void _add_segment(
             for top from 0 <= top < min(end * lanes, loop.size) by HEIGHT:
                 strip = max(end - STRIPS, low, top // lanes)
                 if end - strip == 1:
-                    _add_tile(block, depth, top, strip, 1, totals, side, ahead, step)
+                    _add_tile(block, steps, top, strip, 1, totals, side, units, ahead, step)
                 elif end - strip == 2:
-                    _add_tile(block, depth, top, strip, 2, totals, side, ahead, step)
+                    _add_tile(block, steps, top, strip, 2, totals, side, units, ahead, step)
                 else:
-                    _add_tile(block, depth, top, strip, STRIPS, totals, side, ahead, step)
-                ahead += depth * step
+                    _add_tile(block, steps, top, strip, STRIPS, totals, side, units, ahead, step)
+                ahead += steps * step
         if first // depth % 64 == 0 and loop.interrupted(thread):
             return
 
@@ -246,10 +281,10 @@ cdef inline void _add_segment(
 cdef class _Tiled(_Products):
     cdef void run(self, Py_ssize_t task, Py_ssize_t _stop, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
-        cdef double* spare = <double*>carve(&memory, 8 * self.side)
+        cdef double* spare = <double*>carve(&memory, 16 * self.side)
         cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
         if self.rough:
-            _add_segment(self, segment, group, <vf*>memory, spare, thread)
+            _add_segment(self, segment, group, <vi*>memory, spare, thread)
         else:
             _add_segment(self, segment, group, <vd*>memory, spare, thread)
 
@@ -310,8 +345,9 @@ def cross_products(
     X, Y, const double[::1] weights, const double[::1] shift,
     bint rough, bint scattered, Py_ssize_t segments, int threads,
 ):
-    """Z'WZ. `rough` multiplies in float32, and needs dense float32 X and a shift that it holds.
+    """Z'WZ, and the weighted sums of Z's columns, which are not rounded as `rough` products are.
 
+    `rough` needs dense float32 X and a shift that float32 holds.
     `scattered` visits only the stored values of sparse X, whose shift must be zero.
     """
     cdef _Products loop = _Scattered() if scattered else _Tiled()
@@ -337,9 +373,11 @@ def cross_products(
         else:
             (<double*>loop.keep)[j], (<double*>loop.add)[j] = keep, add
     loop.totals = <double*>loop.allocate(8 * segments * loop.side * loop.side)
-    loop.reserve(threads, loop.side * (16 if scattered else 8 + PITCH * (4 if rough else 8)))
+    cdef double[:, ::1] sums = np.zeros((segments, loop.side))
+    loop.sums = &sums[0, 0]
+    loop.reserve(threads, loop.side * (16 if scattered else 16 + PITCH * (4 if rough else 8)))
     loop.execute(segments * loop.groups, 1, threads)
     out = np.empty((loop.size, loop.size))
     merge.parts, merge.out = loop, out
     merge.execute(loop.size, loop.lanes, threads if loop.size > 128 else 1)
-    return out
+    return out, np.sum(sums, axis=0)[:loop.size] if rough else out[loop.size - 1]

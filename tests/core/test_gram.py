@@ -32,7 +32,10 @@ def test_products(rng, shape, kind, n_targets, centred):
     given = sparse.csr_array(X) if kind in ("sparse", "scattered") else X
     found = gram(given, weights, Y, centred=centred, rough=kind == "rough")
     assert found.rough == (kind == "rough")
-    assert_matches(found, np.c_[X, Y], weights, 3e-6 if found.rough else 1e-12, centred)
+    assert_matches(found, np.c_[X, Y], weights, 1e-4 if found.rough else 1e-12, centred)
+    # Rounding the rows must not reach the means, from which the intercept comes.
+    means = np.average(np.c_[X, Y], axis=0, weights=weights)
+    assert np.abs(found.means - centred * means).max() < 3e-6
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
