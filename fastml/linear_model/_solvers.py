@@ -117,34 +117,45 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
 def _conjugate_gradients(
     data: Squares, alpha: float, output: int, tol: float, limit: int
 ) -> tuple[Array, int]:
-    """Iterate until the gradient is at most `tol` of what it was at zero."""
+    """Iterate until the gradient on scaled columns is `tol` of what it was at zero.
+
+    The goal shrinks with the cost, or one column that explains most of y would hide the others.
+    """
     # Only heavy columns are scaled down: the many eigenvalues near alpha are best left together.
-    # Without a penalty, any scaling would lead away from the solution of least norm.
-    squares = data.moments.squares[: data.d]
-    scale = 1 / (100 * alpha + squares) if alpha else np.ones(data.d)
-    w = np.zeros(data.d)
+    squares, total = data.moments.squares[: data.d], data.moments.squares[data.d + output]
+    scale = 1 / np.where(squares > 0, 100 * alpha + squares, np.inf)
+    w, cost = np.zeros(data.d), total
     pull = data.pulls(w[None], np.array([output]))[0][0]
-    direction = scale * pull
-    size = pull @ direction
-    goal = max(tol, 1e-13) ** 2 * size
+    first, direction, size = pull @ (scale * pull), np.zeros(data.d), np.inf
+    # Without a penalty, scaled steps lead away from the least norm, so they are the last resort.
+    unscaled = 0 if alpha else limit // 5
+    # Then too the cost may fall to zero, which the goal must not follow.
+    least = max(0 if alpha else tol**2 / 1e6, 1e-26)
     with Progress("Conjugate gradients", limit, "it") as progress:
-        for iteration in range(limit):
-            if size <= goal:
-                return w, iteration
+        for iteration in range(limit + 1):
+            scaled = scale * pull
+            left = pull @ scaled
+            reached = not left or left / first <= max(tol**2 * cost / total, least)
+            if reached or iteration == limit:
+                break
+            last = np.inf if iteration == unscaled else size
+            size, downhill = (pull @ pull, pull) if iteration < unscaled else (left, scaled)
+            direction *= size / last
+            direction += downhill
             pushed, curvature = data.pulls(direction[None], None)
             step = size / (curvature[0] + alpha * (direction @ direction))
             w += step * direction
             pull += step * (pushed[0] - alpha * direction)
-            scaled = scale * pull
-            last, size = size, pull @ scaled
-            direction *= size / last
-            direction += scaled
+            cost -= step * size
             progress.advance(1)
-    if size > goal:
+    if not reached:
         message = f"Conjugate gradients did not reach tol={tol:g} in {limit} iterations. "
-        cure = "Scale the columns, or raise tol, or Ridge's alpha or max_iter."
+        cure = "Raise tol, or Ridge's alpha or max_iter."
         warnings.warn(message + cure, ConvergenceWarning, stacklevel=2)
-    return w, limit
+    elif iteration > unscaled > 0:
+        message = "The fit is the best, but if others are as good it may not have the least norm. "
+        warnings.warn(message + "Scale the columns, or use Ridge.", ConvergenceWarning, 2)
+    return w, iteration
 
 
 def _solve_directly(data: Squares, alpha: float, outputs: Array) -> Solution | None:

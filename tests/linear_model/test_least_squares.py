@@ -168,3 +168,23 @@ def test_large_sparse_input_is_iterated(rng, alpha):
     )
     with pytest.warns(ConvergenceWarning, match="did not reach"):
         Ridge(alpha, max_iter=2).fit(X, y)
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("effect", [1e-5, 1])
+def test_heavy_sparse_columns_do_not_hide_the_others(rng, alpha, effect):
+    X = sparse.random_array((4000, 1100), density=0.005, rng=rng, format="lil")
+    y = X @ rng.normal(size=1100) + rng.normal(size=4000)
+    X[:, :2] = incomes = rng.lognormal(11, 1, (4000, 2))
+    y += effect * incomes.sum(axis=1)
+    model = Ridge(alpha) if alpha else LinearRegression()
+    expected = model.fit(X.toarray(), y).coef_
+    np.testing.assert_allclose(model.fit(X, y).coef_, expected, atol=0.02)
+
+
+def test_sparse_columns_of_every_scale_reach_the_best_fit(rng):
+    X = sparse.random_array((4000, 1100), density=0.005, rng=rng)
+    y, scales = rng.normal(size=4000), 10 ** rng.uniform(-3, 3, 1100)
+    with pytest.warns(ConvergenceWarning, match="least norm"):
+        found = LinearRegression().fit(X @ sparse.diags_array(scales), y).coef_
+    np.testing.assert_allclose(found * scales, LinearRegression().fit(X, y).coef_, atol=1e-3)
