@@ -12,11 +12,14 @@ from fastml._core.arrays import Array, as_doubles
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml.linear_model._orthogonal import reduced, thin_svd
+from fastml.linear_model._solvers import solve
 from fastml.linear_model._squares import Squares
 
 # Eigenvalues of products err by the rounding of the largest, which must be small beside the least.
 _WORST_CONDITION = 1e9
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES, _DENSE_VALUES = 1 << 16, 1 << 20
+# Below this, 1 - h is mostly rounding. That takes an outlier, so few rows need a fit of their own.
+_LEAST_SLACK, _MOST_REFITS = 1e-12, 32
 
 
 def left_out_residuals(data: Squares, alphas: Array) -> Array:
@@ -43,7 +46,7 @@ def _by_columns(data: Squares, alphas: Array) -> Array:
     weight, means, _ = data.moments
     inverses = 1 / (values + alphas[:, None])
     coefs = (inverses[:, None] * along).reshape(-1, d)
-    out = np.empty((len(alphas), len(along), n))
+    out, slacks = np.empty((len(alphas), len(along), n)), np.empty(n)
     step = max(256, _BLOCK_VALUES // max(d, len(coefs)))
 
     def fill(start: int) -> None:
@@ -56,11 +59,40 @@ def _by_columns(data: Squares, alphas: Array) -> Array:
             leverages *= data.weights[rows]
         np.subtract((data.Y[rows] - means[d:]).T, fitted, out=fitted)
         np.divide(fitted, (1 - leverages).clip(1e-16)[:, None], out=out[:, :, rows])
+        slacks[rows] = 1 - leverages[alphas.argmin()]
 
     threads = threads_for(n * d * (d + len(coefs)) // 64)
     with ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(fill, range(0, n, step)))
+    outliers = np.flatnonzero(slacks < _LEAST_SLACK)
+    for row in outliers[np.argsort(slacks[outliers], kind="stable")[:_MOST_REFITS]]:
+        out[:, :, row] = _refit_without(data, row, alphas)
     return out
+
+
+def _refit_without(data: Squares, row: int, alphas: Array) -> Array:
+    """One row's residuals, of shape (n_alphas, n_outputs)."""
+    weights = np.ones(data.n) if data.weights is None else data.weights.copy()
+    weights[row] = 0
+    rest, x = Squares(data.X, data.Y, weights, data.centred), as_doubles(data.X[[row]])[0]
+    coefs = np.array([solve(rest, np.full(data.Y.shape[1], alpha), 0).coef for alpha in alphas])
+    return data.Y[row] - coefs @ x - rest.intercepts(coefs)
+
+
+def _condensed(data: Squares) -> Array:
+    """A dense matrix whose rows have the products of X - means, without rounding them together.
+
+    Of large sparse X the heaviest columns are kept, and the rest become a root of their products.
+    """
+    n, (_, means, squares) = data.n, data.moments
+    kept = data.d if data.dense else min(data.d, max(n, _DENSE_VALUES // n))
+    require_memory(80 * n * kept, "The singular vectors of X", "Use larger alphas, or pass cv=5.")
+    if kept == data.d:
+        return as_doubles(data.X) - means[:kept]
+    heavy, light = map(np.sort, np.split(np.argsort(-squares[: data.d], kind="stable"), [kept]))
+    rest = Squares(data.X[:, light], data.Y, data.weights, data.centred)
+    values, V = np.linalg.eigh(rest.row_products)
+    return np.c_[as_doubles(data.X[:, heavy]) - means[heavy], V * np.sqrt(values.clip(0))]
 
 
 def _by_rows(data: Squares, alphas: Array) -> Array:
@@ -80,11 +112,11 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
     values, U = np.linalg.eigh(reflect(reflect(products).T)[first:, first:])
     # The products of the rows that have no weight with the columns of Z'U.
     across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
-    if data.dense and values[-1] / _WORST_CONDITION > values[0] + alphas.min():
-        Z = reflect(data.whole()[used])[first:]
-        U, singular, Vt = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - data.d)))))
-        others = data.X[unused] - data.moments.means[: data.d]
-        values, across = singular**2, others @ Vt[:, : data.d].T * singular
+    if values[-1] / _WORST_CONDITION > values[0] + alphas.min():
+        rows = _condensed(data)
+        Z, width = reflect(rows[used] * roots[:, None])[first:], rows.shape[1]
+        U, singular, Vt = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - width)))))
+        values, across = singular**2, rows[unused] @ Vt[:, :width].T * singular
     U = reflect(np.pad(U, ((first, 0), (0, 0))))
     inverses = 1 / (values.clip(0) + alphas[:, None])
     along = inverses[:, None] * (data.targets()[used].T @ U)

@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._core.arrays import Array, Data, Matrix, as_matrix, take_rows
@@ -148,6 +149,7 @@ class RidgeCV(SquaresModel):
         for name in ("store_cv_results", "alpha_per_target"):
             if self.cv is not None and getattr(self, name):
                 raise ValueError(f"{name}=True needs leave-one-out validation. Pass cv=None.")
+        given = X, y
         data, y = self._read_training(X, y, sample_weight)
         for_splitter, for_scorer = self._route(data.weights, params)
         with serial_blas():
@@ -155,7 +157,9 @@ class RidgeCV(SquaresModel):
                 scores = self._score_left_out(data, y, alphas, for_scorer)
             else:
                 X = data.X if data.dense else as_matrix(X)
-                scores = self._score_folds(X, y, data.weights, alphas, for_splitter, for_scorer)
+                scores = self._score_folds(
+                    given, X, y, data.weights, alphas, for_splitter, for_scorer
+                )
             # If no penalty could be scored, as by R² on folds of one row, the first is kept.
             best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
             chosen = np.broadcast_to(alphas[best], data.Y.shape[1])
@@ -193,6 +197,7 @@ class RidgeCV(SquaresModel):
 
     def _score_folds(
         self,
+        given: tuple[Data, Data],
         X: Matrix,
         y: Array,
         weights: Array | None,
@@ -200,8 +205,12 @@ class RidgeCV(SquaresModel):
         for_splitter: dict[str, Any],
         for_scorer: dict[str, Any],
     ) -> Array:
-        """The mean score of each penalty. Those of one fold share its products."""
-        splits = list(check_cv(self.cv).split(X, y, **for_splitter))
+        """The mean score of each penalty. Those of one fold share its products.
+
+        The user's own splitter and scorer see frames as they were `given`, with their labels.
+        """
+        framed = hasattr(given[0], "columns")
+        splits = list(check_cv(self.cv).split(*(given if framed else (X, y)), **for_splitter))
         if not splits:
             raise ValueError("cv gave no splits. An iterator is used up by one fit: pass a list.")
         scorer, scores = self._scorer(), np.empty((len(splits), len(alphas)))
@@ -210,17 +219,21 @@ class RidgeCV(SquaresModel):
                 train, test = (np.arange(len(y))[rows] for rows in split)
                 part = None if weights is None else weights[train]
                 data = read_squares(take_rows(X, train), y[train], part, self.fit_intercept)
-                held_out = take_rows(X, test), y[test]
+                model = Ridge(fit_intercept=self.fit_intercept)
+                if framed and callable(self.scoring):
+                    held_out = [_safe_indexing(each, test) for each in given]
+                else:
+                    held_out = [take_rows(X, test), y[test]]
+                model._start_fit(held_out[0])
                 extras = {
                     name: np.asarray(value)[test] if np.shape(value)[:1] == y.shape[:1] else value
                     for name, value in for_scorer.items()
                 }
                 for column, alpha in enumerate(alphas):
-                    model = Ridge(alpha, fit_intercept=self.fit_intercept)
-                    model.n_features_in_ = data.d
+                    model.alpha = alpha
                     coef = solve(data, np.full(data.Y.shape[1], alpha), _SPARSE_TOL).coef
                     model._keep(data, coef, y)
-                    scores[fold, column] = _score(scorer, model, *held_out, extras)
+                    scores[fold, column] = _score(scorer, model, held_out[0], held_out[1], extras)
                     progress.advance(1)
         return scores.mean(axis=0)
 

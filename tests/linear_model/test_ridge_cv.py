@@ -1,6 +1,7 @@
 """RidgeCV against refits that really leave rows out, and against scikit-learn."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from scipy import sparse
@@ -85,3 +86,32 @@ def test_a_scorer_without_weights(blobs):
     assert model.best_score_ == pytest.approx(
         RidgeCV(scoring="neg_max_error").fit(*blobs).best_score_
     )
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(30, 4), (10, 40), (10, 110_000)])
+def test_outliers_are_left_out_exactly(rng, shape, kind):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    X[0, 0], X[5, 1] = 1e10, -999_999_999
+    found = RidgeCV([2], store_cv_results=True).fit(kind(X), y).cv_results_[:, 0]
+    for row in (0, 1, 5):
+        model = Ridge(2).fit(np.delete(X, row, axis=0), np.delete(y, row))
+        assert found[row] == pytest.approx((model.predict(X[[row]])[0] - y[row]) ** 2, rel=1e-4)
+
+
+def test_splitters_and_scorers_see_the_frame(rng):
+    class ByYear:
+        def split(self, X, y, groups=None):
+            yield np.flatnonzero(X["year"] < 5), np.flatnonzero(X["year"] >= 5)
+
+        def get_n_splits(self, X, y, groups=None):
+            return 1
+
+    def scoring(model, X, y):
+        return -(model.predict(X) - y).abs()[X["year"] > 6].mean()
+
+    X = pd.DataFrame({"year": np.arange(40) % 10, "size": rng.normal(size=40)})
+    ours, theirs = (
+        each(cv=ByYear(), scoring=scoring).fit(X, X.sum(axis=1)) for each in (RidgeCV, peer.RidgeCV)
+    )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
