@@ -36,9 +36,9 @@ def left_out_residuals(data: Squares, alphas: Array) -> Array:
 
 
 def _by_columns(data: Squares, alphas: Array) -> Array:
-    n, d, products = data.n, data.d, data.gram().products
-    values, V = np.linalg.eigh(products[:d, :d])
-    along = products[d:, :d] @ V
+    n, d, normal = data.n, data.d, data.normal()
+    values, V = np.linalg.eigh(normal.products)
+    along = normal.along @ V
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():
         Z, T = reduced(data)
         U, roots, Vt = thin_svd(Z)

@@ -24,9 +24,7 @@ def column_noise(data: Squares) -> Array:
 
 def reduced(data: Squares) -> tuple[Array, Array]:
     """Z and T, rotated together into at most d rows."""
-    if data.d > data.n:
-        return data.whole(), data.targets()
-    return data.triangle[: data.d, : data.d], data.triangle[: data.d, data.d :]
+    return (data.whole(), data.targets()) if data.d > data.n else data.factors
 
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:

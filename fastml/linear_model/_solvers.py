@@ -71,13 +71,13 @@ class _Cholesky:
 
 def _by_columns(data: Squares, alpha: float, outputs: Array, rough: bool) -> Solution | None:
     """(Z'Z + alpha I) w = Z'T."""
-    d, found = data.d, data.gram(rough)
-    factor = _Cholesky(found.products[:d, :d], alpha)
+    found = data.normal(rough)
+    factor = _Cholesky(found.products, alpha)
     if factor.rcond < 1e-11 or (found.rough and factor.least < 1e-5):
         return _by_columns(data, alpha, outputs, False) if found.rough else None
     if not alpha and factor.least < (4 * column_noise(data).max()) ** 2:
         return None
-    coef, accuracy = factor.solve(found.products[d + outputs, :d]), _ACCURACY[data.dtype.itemsize]
+    coef, accuracy = factor.solve(found.along[outputs]), _ACCURACY[data.dtype.itemsize]
     if (found.rough or accuracy * factor.rcond < 1e-16) and not factor.refine(
         coef, lambda w: data.pulls(w, outputs)[0] - alpha * w, accuracy
     ):

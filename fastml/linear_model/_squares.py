@@ -4,6 +4,8 @@ Throughout, Z is sqrt(W) (X - means) and T is sqrt(W) (Y - means), for n rows, d
 outputs. The means are zeros if there is no intercept. Coefficients have shape (k, d).
 """
 
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +23,7 @@ from fastml._core.arrays import (
     precision_of,
 )
 from fastml._core.columns import column_moments
-from fastml._core.gram import Gram, count_segments, gram
+from fastml._core.gram import count_segments, gram
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.pulls import residual_sums
@@ -29,13 +31,22 @@ from fastml._kernels.reflections import triangles
 
 # Up to this width, the columns' products cost no more than a few passes over X.
 NARROW = 200
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES, _BLOCK_OUTPUTS = 1 << 20, 48
 
 
 class Moments(NamedTuple):
     weight: float
     means: Array  # of the columns of [X, Y]
     squares: Array  # the diagonal of [Z, T]' [Z, T]
+
+
+class Normal(NamedTuple):
+    """The terms of the normal equations."""
+
+    moments: Moments
+    products: Array  # Z'Z
+    along: Array  # T'Z
+    rough: bool  # whether the products were made in float32
 
 
 class Squares:
@@ -52,7 +63,7 @@ class Squares:
         self.X = X if self._unchecked else as_floats(X, whole=True)
         self.Y, self.weights, self.centred = Y, weights, centred
         self.offsets = np.zeros(self.d)
-        self._gram: Gram | None = None
+        self._normal: Normal | None = None
         if centred and not self.dense:
             self._remove_offsets()
 
@@ -68,23 +79,38 @@ class Squares:
             self.X = self.X - ones @ sparse.csr_array(self.offsets[None])
             self.X.sort_indices()
 
-    def gram(self, rough: bool = False) -> Gram:
-        """[Z, T]' [Z, T], which is kept."""
-        if self._gram is None or (self._gram.rough and not rough):
-            found = gram(self.X, self.weights, self.Y, centred=self.centred, rough=rough)
-            with np.errstate(all="ignore"):
-                sizes = np.sqrt(np.abs(found.products.diagonal()) / found.weight) + abs(found.means)
-            if not SMALLEST < sizes[: self.d].max() < LARGEST / self.n:
-                as_floats(self.X, whole=True)
-            _require_finite(sizes)
-            self._gram = found
-        return self._gram
+    def _output_blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Y in blocks of one width, which may overlap. A pass costs the square of its columns."""
+        k = self.Y.shape[1]
+        width = math.ceil(k / max(1, k // max(self.d, _BLOCK_OUTPUTS)))
+        for start in range(0, k, width):
+            outputs = slice(min(start, k - width), start + width)
+            yield outputs, np.ascontiguousarray(self.Y[:, outputs])
+
+    def normal(self, rough: bool = False) -> Normal:
+        """One pass over X, unless the outputs are many. The result is kept."""
+        if self._normal is not None and (rough or not self._normal.rough):
+            return self._normal
+        d, k, any_rough = self.d, self.Y.shape[1], False
+        along, (means, squares) = np.empty((k, d)), np.empty((2, d + k))
+        for outputs, Y in self._output_blocks():
+            found = gram(self.X, self.weights, Y, centred=self.centred, rough=rough)
+            along[outputs], any_rough = found.products[d:, :d], any_rough or found.rough
+            for whole, part in (means, found.means), (squares, found.products.diagonal()):
+                whole[:d], whole[d:][outputs] = part[:d], part[d:]
+        with np.errstate(all="ignore"):
+            sizes = np.sqrt(np.abs(squares) / found.weight) + abs(means)
+        if not SMALLEST < sizes[:d].max() < LARGEST / self.n:
+            as_floats(self.X, whole=True)
+        _require_finite(sizes)
+        moments = Moments(found.weight, means, squares.clip(0))
+        self._normal = Normal(moments, found.products[:d, :d], along, any_rough)
+        return self._normal
 
     @cached_property
     def moments(self) -> Moments:
-        if self.narrow or self._gram is not None:
-            found = self._gram or self.gram()
-            return Moments(found.weight, found.means, found.products.diagonal().clip(0))
+        if self.narrow or self._normal is not None:
+            return (self._normal or self.normal()).moments
         if self._unchecked:
             as_floats(self.X, whole=True)
         parts = column_moments(self.X, self.weights), column_moments(self.Y, self.weights)
@@ -146,16 +172,25 @@ class Squares:
         return pulls, squares
 
     @cached_property
-    def triangle(self) -> Array:
-        """The R of the QR factorisation of [Z, T], whose accuracy does not hang on conditioning."""
-        weight, shift, squares = self.moments
+    def factors(self) -> tuple[Array, Array]:
+        """R and Q'T, from Z = Q R. Their accuracy does not hang on conditioning."""
+        d, rotated = self.d, np.empty((self.d, self.Y.shape[1]))
+        for outputs, Y in self._output_blocks():  # Equal widths give each block the same Q.
+            R = self._triangle(Y, np.r_[:d, d + outputs.start : d + outputs.start + Y.shape[1]])
+            rotated[:, outputs] = R[:d, d:]
+        return R[:d, :d], rotated
+
+    def _triangle(self, Y: Array, columns: Array) -> Array:
+        """The R of these columns of [Z, T], of which the last are those of `Y`."""
+        weight, means, squares = self.moments
+        shift, squares = means[columns], squares[columns]
         if self.centred:  # A first column of ones takes out what rounding left of the means.
             shift, squares = np.r_[0, shift], np.r_[weight, squares]
         size, scale = len(shift), np.ldexp(1.0, -np.frexp(np.sqrt(squares))[1])
         segments = count_segments(self.X, 8 * size**2, least=2 if self.n > 8 * size else 1)
         require_memory(8 * (segments + 8) * size**2, "The factors of X", "Use fewer columns.")
         threads = threads_for(self.n * size**2 // 4)
-        R = triangles(self.X, self.Y, self.weights, shift, scale, segments, threads)
+        R = triangles(self.X, Y, self.weights, shift, scale, segments, threads)
         while segments > 1:
             segments = max(1, segments // 4)
             R = triangles(R, R[:, :0], None, np.zeros(size), np.ones(size), segments, threads)

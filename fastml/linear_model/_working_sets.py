@@ -30,9 +30,8 @@ def _solve(products: Array, l2: float, right: Array) -> Array:
 class Products:
     """A working set held as Z'Z. Its state is the pulls."""
 
-    def __init__(self, products: Array, columns: Array, target: int) -> None:
-        self.products = products.take(columns, axis=0).take(columns, axis=1)
-        self.along, self.total = products[target, columns], products[target, target]
+    def __init__(self, products: Array, along: Array, total: float) -> None:
+        self.products, self.along, self.total = np.ascontiguousarray(products), along, total
         self.size = self.products.size
 
     def state(self, w: Array) -> Array:
@@ -104,7 +103,10 @@ def working_set(data: Squares, columns: Array, output: int) -> Products | Column
     if size**2 > 2 * data.X.size * size / data.d and not data.narrow:
         return Columns(data, columns, output)
     if size == data.d:
-        return Products(data.gram().products, columns, data.d + output)
+        normal = data.normal()
+        return Products(
+            normal.products, normal.along[output], normal.moments.squares[size + output]
+        )
     X = data.X.take(columns, axis=1) if data.dense else data.X[:, columns]
-    found = gram(X, data.weights, data.Y.take([output], axis=1), centred=data.centred)
-    return Products(found.products, np.arange(size), size)
+    found = gram(X, data.weights, data.Y.take([output], axis=1), centred=data.centred).products
+    return Products(found[:-1, :-1], found[-1, :-1], found[-1, -1])

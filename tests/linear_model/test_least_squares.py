@@ -188,3 +188,11 @@ def test_sparse_columns_of_every_scale_reach_the_best_fit(rng):
     with pytest.warns(ConvergenceWarning, match="least norm"):
         found = LinearRegression().fit(X @ sparse.diags_array(scales), y).coef_
     np.testing.assert_allclose(found * scales, LinearRegression().fit(X, y).coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("collinear", [False, True])
+@pytest.mark.parametrize(("n", "outputs"), [(3000, 151), (20, 100_003)])
+def test_many_outputs_are_not_multiplied_by_each_other(rng, n, outputs, collinear):
+    X, Y = rng.normal(3, size=(n, 5)), rng.normal(size=(n, outputs)) * rng.lognormal(size=outputs)
+    X[:, 0] = X[:, 1] if collinear else X[:, 0]
+    assert_fits(LinearRegression().fit(X, Y), solution(X, Y), 1e-10)
