@@ -6,7 +6,23 @@ from libc.math cimport log
 
 from linear.losses cimport d_sigmoid, logistic_terms
 from simd.elementary cimport d_exp
-from simd.vector cimport D_LANES, d_load, d_splat, d_store, d_zip_high, d_zip_low, vd
+from simd.vector cimport (
+    D_LANES,
+    d_load,
+    d_load_first,
+    d_lowest,
+    d_max,
+    d_splat,
+    d_store,
+    d_sum,
+    d_zip_high,
+    d_zip_low,
+    vd,
+)
+
+
+cdef enum:
+    TAIL = -37  # below this a sigmoid is an exponential, so a shift keeps the proportions
 
 
 cdef inline void pick_labels(
@@ -28,9 +44,15 @@ cdef inline void pick_labels(
 cdef inline double _largest(const double* values, Py_ssize_t count) noexcept nogil:
     cdef double top = values[0]
     cdef Py_ssize_t i
-    for i in range(1, count):
-        top = max(values[i], top)
-    return top
+    cdef vd tops
+    if count < D_LANES:
+        for i in range(1, count):
+            top = max(values[i], top)
+        return top
+    tops = d_load(values + count - D_LANES)
+    for i from 0 <= i < count - D_LANES by D_LANES:
+        tops = d_max(tops, d_load(values + i))
+    return -d_lowest(-tops)
 
 
 cdef inline vd _log_sigmoid(vd score) noexcept nogil:
@@ -50,25 +72,35 @@ cdef inline void two_classes(
         d_store(out + 2 * i + D_LANES, d_zip_high(first, second))
 
 
+cdef inline double _total(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, whole = count - count % D_LANES
+    cdef vd total = d_load_first(values + whole, count - whole)
+    for i from 0 <= i < whole by D_LANES:
+        total += d_load(values + i)
+    return d_sum(total)
+
+
 cdef inline void many_classes(
     double* scores, Py_ssize_t count, Py_ssize_t outputs, bint one_vs_rest, bint logs, double* out
 ) noexcept nogil:
-    """The softmax of the scores, or of their sigmoids' logarithms. The scores are overwritten."""
+    """The scores' exponentials or sigmoids, scaled to sum to 1. The scores are overwritten."""
     cdef Py_ssize_t i, row, size = count * outputs
     cdef double top, total
-    if one_vs_rest:
+    cdef vd score
+    if one_vs_rest and logs:
         for i from 0 <= i < size by D_LANES:
             d_store(scores + i, _log_sigmoid(d_load(scores + i)))
+        one_vs_rest = False
     for row in range(count):
         top = _largest(scores + row * outputs, outputs)
-        for i in range(row * outputs, (row + 1) * outputs):
-            scores[i] -= top
+        if not one_vs_rest or top < TAIL:
+            for i in range(row * outputs, (row + 1) * outputs):
+                scores[i] = scores[i] - top + (TAIL if one_vs_rest else 0)
     for i from 0 <= i < size by D_LANES:
-        d_store(out + i, d_exp(d_load(scores + i)))
+        score = d_load(scores + i)
+        d_store(out + i, d_sigmoid(score) if one_vs_rest else d_exp(score))
     for row in range(count):
-        total = 0
-        for i in range(row * outputs, (row + 1) * outputs):
-            total += out[i]
+        total = _total(out + row * outputs, outputs)
         total = log(total) if logs else 1 / total
         for i in range(row * outputs, (row + 1) * outputs):
             out[i] = scores[i] - total if logs else out[i] * total

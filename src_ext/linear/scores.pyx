@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, rows_for
+from linear.dense_blocks cimport TILE_HEIGHT, add_product
 from linear.links cimport many_classes, pick_labels, two_classes
 from linear.updates cimport Row, dot, get_row, lanes_dot, value_of
 from simd.vector cimport (
@@ -28,6 +29,7 @@ import numpy as np
 
 cdef enum:
     HEIGHT = 4  # of a tile of sums, which is TILE_VECTORS outputs wide
+    PANEL = 64  # columns of X that are widened together
 
 cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
@@ -174,11 +176,37 @@ cdef class _Scores(Loop):
             memcpy(<double*>self.out.doubles + start * self.out.width, values, 8 * size)
 
 
+cdef void _by_outputs(
+    _Scores loop, const floating* X, Py_ssize_t count, double* spare, double* out
+) noexcept nogil:
+    """With an output in each lane. X lies by columns, or has no more than PANEL of them."""
+    cdef Py_ssize_t i, j, first, depth, width = loop.coef.count, span = loop.coef.width
+    cdef const double* coef = loop.coef.doubles
+    cdef double* panel = spare + 2 * loop.area
+    memset(spare, 0, 8 * round_up(count, TILE_HEIGHT) * span)
+    if loop.by_columns:
+        for first from 0 <= first < width by PANEL:
+            depth = min(width - first, <Py_ssize_t>PANEL)
+            for j in range(depth):
+                for i in range(count):
+                    panel[j * count + i] = X[(first + j) * loop.X.width + i]
+            add_product(panel, 1, count, count, depth, coef + first * span, span, spare)
+    else:
+        for i in range(count * width):
+            panel[i] = X[i]
+        add_product(panel, width, 1, count, width, coef, span, spare)
+    for i in range(count):
+        for j from 0 <= j < span by D_LANES:
+            d_store(out + i * loop.outputs + j, d_load(spare + i * span + j))
+
+
 cdef inline void _dense_rows(
     _Scores loop, const floating* X, Py_ssize_t start, Py_ssize_t count, double* spare, double* out
 ) noexcept nogil:
     cdef Py_ssize_t width = loop.coef.width, outputs = loop.outputs
-    if loop.by_columns:
+    if loop.interleaved:
+        _by_outputs(loop, X + start * (1 if loop.by_columns else loop.X.width), count, spare, out)
+    elif loop.by_columns:
         _by_columns(X + start, count, width, loop.X.width, loop.coef.doubles, outputs, spare, out)
     elif width < D_LANES:
         _by_values(X + start * width, count, width, loop.coef.doubles, outputs, out)
@@ -215,7 +243,7 @@ def fill_scores(
     class's number. Dense X is contiguous in either order.
     """
     cdef _Scores loop = _Scores()
-    cdef Py_ssize_t chunk, count = len(out), outputs = len(intercept)
+    cdef Py_ssize_t chunk, count = len(out), outputs = len(intercept), width = X.shape[1]
     loop.intercept, loop.outputs = intercept, outputs
     loop.probabilities, loop.one_vs_rest, loop.logs = probabilities, one_vs_rest, logs
     if out.ndim == 1:
@@ -224,21 +252,27 @@ def fill_scores(
         loop.out = Rows(out)
     loop.by_columns = isinstance(X, np.ndarray) and not X.flags.c_contiguous
     loop.X = Rows(X.T if loop.by_columns else X)
-    # With each column's weights side by side, a stored value takes one run of memory.
-    loop.interleaved = loop.X.sparse and outputs > 1 and loop.X.size > 2 * loop.X.width
+    # With each column's weights side by side, a value of X takes one run of memory.
+    if loop.X.sparse:
+        loop.interleaved = outputs > 1 and loop.X.size > 2 * width
+    else:
+        loop.interleaved = outputs >= D_LANES and (loop.by_columns or width <= PANEL)
     if loop.interleaved:
-        # The last vector of the last column overhangs it.
-        padded = np.empty((loop.X.width + D_LANES, outputs))
-        padded[:loop.X.width], padded[loop.X.width:] = coef.T, 0
+        # Sparse X may be very wide, so there each column's last vector overhangs the next.
+        shape = (width + D_LANES, outputs) if loop.X.sparse else (width, round_up(outputs, D_LANES))
+        padded = np.zeros(shape)
+        padded[:width, :outputs] = coef.T
         coef = padded
     elif not loop.X.sparse:
         coef = np.ascontiguousarray(coef, np.float64)
     loop.coef = Rows(coef)
     if loop.by_columns:
-        chunk = min(count, max(4096 // outputs, 256))
+        chunk = min(count, 128 if loop.interleaved else max(4096 // outputs, 256))
     else:
         chunk = min(count, min(rows_for(loop.X, 1 << 17, outputs), 2048 // outputs) + HEIGHT)
-    loop.area = round_up((chunk + HEIGHT) * outputs + D_LANES, 8)
-    loop.reserve(threads, 3 * 8 * loop.area)
+    loop.area = round_up((chunk + TILE_HEIGHT) * outputs + D_LANES, 8)
+    # The sums, twice as much room to spare, and a panel of X.
+    panel = (chunk + TILE_HEIGHT) * PANEL if loop.interleaved else 0
+    loop.reserve(threads, 8 * (3 * loop.area + panel))
     loop.execute(count, chunk, threads)
     return not loop.overflowed

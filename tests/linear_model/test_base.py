@@ -18,7 +18,7 @@ LAYOUTS = [np.asarray, np.asfortranarray, sparse.csr_array]
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n", [1, 7, 4500])
 def test_scores_are_the_product_in_float64(rng, layout, dtype, n):
-    for d, k in [(1, 1), (3, 2), (8, 1), (9, 5), (37, 1), (16, 26), (70, 3)]:
+    for d, k in [(1, 1), (3, 2), (8, 1), (9, 5), (37, 1), (16, 26), (70, 3), (64, 8), (131, 43)]:
         X, coef = rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(k, d)).astype(dtype)
         intercept = rng.normal(size=k)
         expected = X.astype(float) @ coef.T.astype(float) + intercept
@@ -38,7 +38,7 @@ def test_a_bad_value_is_found_even_where_its_weight_is_zero(layout, value, word)
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("model", [GDClassifier(tol=1), SGDClassifier("log_loss", tol=1e9)])
-@pytest.mark.parametrize("n_classes", [2, 3, 11])
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 26])
 @pytest.mark.parametrize("size", [1, 1000])
 def test_probabilities_and_labels_follow_the_scores(rng, model, n_classes, size):
     X = rng.normal(size=(301, 4))
@@ -53,6 +53,15 @@ def test_probabilities_and_labels_follow_the_scores(rng, model, n_classes, size)
     expected = special.log_softmax(scores, axis=1)
     assert_allclose(model.predict_log_proba(X), expected, rtol=1e-12, atol=1e-14)
     assert_allclose(model.predict_proba(X), np.exp(expected), rtol=1e-10, atol=1e-300)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("shift", [-30, -40, -800, -1e18])
+def test_classes_that_all_disown_a_row_still_share_it(shift):
+    model = SGDClassifier("log_loss").partial_fit(np.eye(9), range(9), range(9))
+    model.intercept_ = np.full(9, float(shift))
+    scores = special.log_expit(model.decision_function(np.eye(9)))
+    assert_allclose(model.predict_proba(np.eye(9)), special.softmax(scores, axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [SGDClassifier, SGDRegressor])
