@@ -60,7 +60,7 @@ class Estimator(BaseEstimator):
         return "n_features_in_" in self.__dict__
 
     def _require_fitted(self) -> None:
-        if "n_features_in_" not in self.__dict__:
+        if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.exceptions import DataConversionWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
@@ -50,6 +49,14 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float
     return _fill(_result(X, coef.shape[0], dtype), X, coef, intercept)
 
 
+def linear_probabilities(
+    X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float64, **link: bool
+) -> Array:
+    """The classes' probabilities from those scores. `link` is as for `fill_scores`."""
+    out = _result(X, max(coef.shape[0], 2), dtype)
+    return _fill(out, X, coef, intercept, probabilities=True, **link)
+
+
 def as_vector(y: Data, n_rows: int) -> Array:
     """The targets of a model that has one output."""
     y = as_targets(y, n_rows)
@@ -73,10 +80,27 @@ class LinearModel(Estimator):
         tags.input_tags.sparse = True
         return tags
 
+    # Weights that were assigned by hand serve without a fit, as they do in scikit-learn.
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in self.__dict__ or super().__sklearn_is_fitted__()
+
+    def _check_width(self, width: int) -> None:
+        if "n_features_in_" in self.__dict__:
+            super()._check_width(width)
+
+    def _coef_matrix(self) -> Matrix:
+        coef = self.coef_
+        if type(coef) is not np.ndarray and not sparse.issparse(coef):
+            coef = np.asarray(coef)
+        return coef if coef.ndim == 2 else coef.reshape(1, -1)
+
+    def _precision(self, X: Matrix, coef: Matrix) -> type[np.floating]:
+        wide = isinstance(self.intercept_, np.ndarray) and self.intercept_.dtype.char == "d"
+        return np.float64 if wide else precision_of(X, coef)
+
     def _operands(self, X: Data) -> tuple[Matrix, Matrix]:
         """X, and ``coef_`` as a matrix."""
-        X = self._read(X)
-        coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
+        X, coef = self._read(X), self._coef_matrix()
         if coef.shape[1] != X.shape[1]:
             raise ValueError(f"coef_ has {coef.shape[1]} columns, and X has {X.shape[1]}.")
         return X, coef
@@ -84,7 +108,7 @@ class LinearModel(Estimator):
     def _scores(self, X: Data) -> Array:
         """The scores, of shape (m, k), with k = 1 if ``coef_`` is a vector."""
         X, coef = self._operands(X)
-        return linear_scores(X, coef, self.intercept_, precision_of(X, coef))
+        return linear_scores(X, coef, self.intercept_, self._precision(X, coef))
 
 
 class LinearRegressor(Regressor, LinearModel):
@@ -103,7 +127,7 @@ class LinearRegressor(Regressor, LinearModel):
         ndarray of shape (m,), or (m, n_outputs) if ``coef_`` is a matrix
         """
         scores = self._scores(X)
-        return scores[:, 0] if self.coef_.ndim == 1 or self._one_output else scores
+        return scores[:, 0] if np.ndim(self.coef_) == 1 or self._one_output else scores
 
 
 class LinearClassifier(Classifier, LinearModel):
@@ -147,14 +171,14 @@ class LinearClassifier(Classifier, LinearModel):
         ndarray of shape (m,)
         """
         X, coef = self._operands(X)
-        return self.classes_.take(_fill(np.empty(X.shape[0], np.intp), X, coef, self.intercept_))
+        codes = _fill(np.empty(X.shape[0], np.intp), X, coef, self.intercept_)
+        return np.asarray(self.classes_).take(codes)
 
     def _probabilities(self, X: Data, *, one_vs_rest: bool = False, log: bool = False) -> Array:
         """The softmax of the scores, or each class's own sigmoid scaled so that they sum to 1."""
         X, coef = self._operands(X)
-        out = _result(X, max(coef.shape[0], 2), precision_of(X, coef))
-        return _fill(
-            out, X, coef, self.intercept_, probabilities=True, one_vs_rest=one_vs_rest, logs=log
+        return linear_probabilities(
+            X, coef, self.intercept_, self._precision(X, coef), one_vs_rest=one_vs_rest, logs=log
         )
 
 
@@ -167,9 +191,7 @@ class SparseCoefficients(LinearModel):
         self
         """
         self._require_fitted()
-        wants_array = get_config()["sparse_interface"] == "sparray"
-        rows = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
-        self.coef_ = (sparse.csr_array if wants_array else sparse.csr_matrix)(rows)
+        self.coef_ = csr_class()(self._coef_matrix())
         return self
 
     def densify(self) -> Self:

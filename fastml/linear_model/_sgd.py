@@ -112,14 +112,19 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
         """Read X for a new fit, leaving in ``coef_`` and ``intercept_`` the start, or None."""
         if self.warm_start and self.__sklearn_is_fitted__():
             coef = self.coef_ if coef is None else coef
-            intercept = self.intercept_ if intercept is None else intercept
+            intercept = getattr(self, "intercept_", None) if intercept is None else intercept
         X = self._start_fit(X)
         self.coef_, self.intercept_, self._latest_, self.t_ = coef, intercept, None, 1.0
         self._dtype_ = precision_of(X)
         return as_floats(X)
 
     def _next_batch(self, X: Data) -> Matrix:
-        return as_floats(self._read(X)) if self.__sklearn_is_fitted__() else self._begin(X)
+        if "n_features_in_" in self.__dict__:
+            return as_floats(self._read(X))
+        # These may have been assigned by hand.
+        coef, intercept, time = map(self.__dict__.get, ("coef_", "intercept_", "t_"))
+        X, self.t_ = self._begin(X, coef, intercept), time or 1.0
+        return X
 
     def _settings(self, X: Matrix, classify: bool) -> Settings:
         l1_share = {"l1": 1, "elasticnet": self.l1_ratio}.get(self.penalty or "") or 0

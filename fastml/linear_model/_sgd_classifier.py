@@ -169,7 +169,7 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         -------
         self
         """
-        if isinstance(self.class_weight, str):
+        if isinstance(self.class_weight, str) and not self.__sklearn_is_fitted__():
             raise ParameterError(
                 "class_weight 'balanced' is not supported for partial_fit, where one batch may not "
                 "be typical. Pass a dict, such as sklearn.utils.compute_class_weight can fill."

@@ -113,7 +113,8 @@ class Models:
 
     def new_weights(self, dtype: type[np.floating]) -> Weights:
         shape = self._count, self._kernel.stored.shape[1]
-        return Weights(np.empty(shape, dtype), np.empty(self._count, dtype))
+        # A lone intercept is float64 in scikit-learn.
+        return Weights(np.empty(shape, dtype), np.empty(shape[0], dtype if shape[0] > 1 else float))
 
     def read(self, chosen: Array, out: Weights, latest: Weights | None = None) -> None:
         """Write the chosen models' weights: the average if it has begun, and the last step's."""

@@ -4,10 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import compute_class_weight
 
 from fastml._core.class_weights import weight_of_classes
-from fastml.linear_model import GDClassifier, SGDClassifier, SGDRegressor
+from fastml.linear_model import (
+    GDClassifier,
+    LinearRegression,
+    LogisticRegression,
+    SGDClassifier,
+    SGDRegressor,
+)
 from fastml.linear_model._base import linear_scores
 
 LAYOUTS = [np.asarray, np.asfortranarray, sparse.csr_array]
@@ -74,6 +81,17 @@ def test_sparse_coefficients_predict_alike(rng, kind, layout):
     assert_allclose(model.predict(X), expected)
     assert isinstance(model.densify().coef_, np.ndarray)
     assert_allclose(model.predict(X), expected)
+
+
+def test_weights_assigned_by_hand_need_no_fit():
+    line, classifier = LinearRegression(), LogisticRegression()
+    line.coef_, line.intercept_ = [1, 2], 3
+    assert make_pipeline(line).predict([[10, 100]]).tolist() == [213]
+    classifier.coef_, classifier.intercept_, classifier.classes_ = [[np.log(3)]], [0], ["a", "b"]
+    assert_allclose(classifier.predict_proba([[1]]), [[0.25, 0.75]])
+    assert classifier.predict([[-1], [1]]).tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="columns"):
+        line.predict([[1, 2, 3]])
 
 
 @pytest.mark.parametrize("given", [None, "balanced", {"b": 3}, {"a": 1, "b": 2, "c": 0, "d": 5}])

@@ -246,3 +246,31 @@ def test_the_last_epoch_warns_unless_tol_is_none():
     with pytest.warns(ConvergenceWarning, match="max_iter") as caught:
         SGDRegressor(max_iter=2).fit([[0], [1]], [0, 1])
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_training_goes_on_from_weights_assigned_by_hand(rng, method):
+    X, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    models = [
+        kind(warm_start=True, shuffle=False, max_iter=1, tol=None)
+        for kind in (SGDRegressor, peer(SGDRegressor))
+    ]
+    for model in models:
+        model.coef_, model.intercept_, model.t_ = np.full(3, 9.0), np.ones(1), 50.0
+        getattr(model, method)(X, y)
+    assert_same(*models)
+
+
+def test_partial_fit_may_follow_a_balanced_fit(rng):
+    X, y = rng.normal(size=(30, 3)), np.arange(30) % 4 == 0
+    models = (
+        kind(class_weight="balanced", shuffle=False, tol=None, max_iter=2).fit(X, y)
+        for kind in (SGDClassifier, peer(SGDClassifier))
+    )
+    assert_same(*(model.partial_fit(X, y) for model in models))
+
+
+def test_the_intercept_of_float32_keeps_its_digits():
+    X, y = np.zeros((50, 1), np.float32), np.full(50, 1e9 + 1)
+    model = SGDRegressor(learning_rate="constant", eta0=0.5).partial_fit(X, y)
+    assert_allclose(model.predict(X), y, atol=0.01, rtol=0)
