@@ -1,4 +1,4 @@
-"""Stochastic gradient descent jobs."""
+"""Stochastic gradient descent jobs. oneDAL is no peer: daal4py 2026 has no SGD solver."""
 
 from functools import partial
 from importlib import import_module

@@ -24,10 +24,8 @@ from fastml._core.rules import (
 from fastml.linear_model._base import LinearModel
 from fastml.linear_model._descent_inputs import FINITE_POSITIVE, Rows, given_start, seed_of
 from fastml.linear_model._gd_problem import Point, Problem
-from fastml.linear_model._gd_steps import at_fixed_rate, with_halving, with_momentum
+from fastml.linear_model._gd_steps import PATIENCE, at_fixed_rate, with_halving, with_momentum
 
-# Epochs of batches are noisy, so this many in a row must fail to beat the best cost by `tol`.
-_PATIENCE = 5
 # As multiples of the first cost: a rise that is only rounding, and one past all recovery.
 _ROUNDING, _RUNAWAY = 1e-9, 1e12
 
@@ -86,7 +84,8 @@ class DescentModel(CallbackSupportMixin, LinearModel):
             point = problem.at(theta)
             if not math.isfinite(point.cost):
                 raise ValueError(f"The cost at the start is {point.cost}. Rescale y, or the start.")
-            steps, monitor = self._steps(problem, point), _Monitor(self, problem, point, tol)
+            steps = self._steps(problem, point, tol or 0)
+            monitor = _Monitor(self, problem, point, tol)
             for _ in range(hook.limit):
                 hook.begin()
                 point = next(steps)
@@ -103,18 +102,18 @@ class DescentModel(CallbackSupportMixin, LinearModel):
         if tol is not None and not stopped:
             message = (
                 f"The cost had not settled after {self.n_iter_} iterations. Raise max_iter or tol, "
-                "or try another learning_rate."
+                "or try another learning_rate or batch_size."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
-    def _steps(self, problem: Problem, start: Point) -> Iterator[Point]:
+    def _steps(self, problem: Problem, start: Point, tol: float) -> Iterator[Point]:
         seed = seed_of(self.random_state) if problem.batch_size else 0
         if self.learning_rate != "auto":
             return at_fixed_rate(problem, start, float(self.learning_rate), seed)
         return (
-            with_halving(problem, start, seed)
+            with_halving(problem, start, tol, seed)
             if problem.batch_size
-            else with_momentum(problem, start)
+            else with_momentum(problem, start, tol)
         )
 
 
@@ -142,7 +141,7 @@ class _Monitor:
         if self._tol is None:
             return False
         self._stale = self._stale + 1 if gain <= self._tol else 0
-        return self._stale >= _PATIENCE if self._problem.batch_size else abs(rise) <= self._tol
+        return self._stale >= PATIENCE if self._problem.batch_size else abs(rise) <= self._tol
 
     def check_end(self) -> None:
         """A bounded gradient, as of the log loss, makes too large a rate wander, not run away."""

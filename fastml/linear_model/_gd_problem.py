@@ -12,16 +12,19 @@ import numpy as np
 
 from fastml._core.arrays import Array, row_range
 from fastml._core.columns import column_moments
-from fastml._core.losses import Loss
+from fastml._core.losses import Kind, Loss
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.descent import Batches, Totals
 from fastml._kernels.shuffling import shuffle
+from fastml.linear_model._base import linear_probabilities
 from fastml.linear_model._descent_inputs import Rows, drawn_rows
 
-# The kernels' sums and the line search's points.
-_COPIES_OF_THETA = 16
+# The kernels' sums, the line search's points and the remembered steps.
+_COPIES_OF_THETA = 24
 _BLOCK_VALUES = 1 << 18
+# A row whose loss is lost in the cost's rounding is given next to no say in the scaling.
+_UNSEEN_DOUBT, _LEAST_DOUBT = 1e-12, 1e-100
 
 
 def inner(a: Array, b: Array) -> float:
@@ -41,7 +44,7 @@ class Scaling(NamedTuple):
     centre: Array
     rates: Array
 
-    def step(self, gradient: Array) -> Array:
+    def solve(self, gradient: Array) -> Array:
         step = gradient.copy()
         step[:-1] -= self.centre[:, None] * gradient[-1]
         step *= self.rates[:, None]
@@ -62,7 +65,7 @@ class Problem:
         batch_size: int | None,
     ) -> None:
         X, self._rows, self._loss, self._outputs = rows.X, rows, loss, outputs
-        self._fit_intercept = fit_intercept
+        self._fit_intercept, self.saturates = fit_intercept, loss.kind == Kind.LOGISTIC
         self.n_rows = len(rows.y) if rows.weights is None else np.count_nonzero(rows.weights)
         self.batch_size = int(batch_size) if batch_size and batch_size < self.n_rows else None
         self._total = len(rows.y) if rows.weights is None else float(rows.weights.sum())
@@ -93,14 +96,24 @@ class Problem:
         width = self._rows.X.shape[1]
         return Scaling(np.zeros(width), np.append(np.ones(width), self._fit_intercept))
 
-    def standard_scaling(self) -> Scaling:
-        """Centre the columns where that is free, and give each a curvature of at most 1."""
-        moments = column_moments(self._rows.X, self._rows.weights)
-        centre = moments.mean * (self._fit_intercept and not self._lazy)
-        spread = self._curvature * (moments.variance + (moments.mean - centre) ** 2)
+    def standard_scaling(self, theta: Array | None = None, *, batches: bool = False) -> Scaling:
+        """Centre the columns where that is free, and give each a curvature of at most 1.
+
+        Given `theta`, the log loss's curvature there takes the place of its bound.
+        """
+        (X, _, weights), curvature = self._rows, self._curvature
+        if theta is not None:
+            shares = linear_probabilities(X, theta[:-1].T, theta[-1])
+            doubts = np.einsum("mk,mk->m", shares, 1 - shares) / shares.shape[1]
+            doubts[doubts < _UNSEEN_DOUBT] = _LEAST_DOUBT
+            weights = doubts if weights is None else doubts * (weights / weights.max())
+            curvature = float(np.average(doubts, weights=self._rows.weights))
+        moments = column_moments(X, weights)
+        centre = moments.mean * (self._fit_intercept and not (batches and self._lazy))
+        spread = curvature * (moments.variance + (moments.mean - centre) ** 2)
         rates = np.zeros(len(centre) + 1)
         np.divide(1, spread + self._penalty, out=rates[:-1], where=spread > np.finfo(float).tiny)
-        rates[-1] = self._fit_intercept / self._curvature
+        rates[-1] = self._fit_intercept / curvature
         return Scaling(centre, rates)
 
     def safe_rate(self) -> float:

@@ -1,11 +1,17 @@
 """The ways to descend. Each yields the point that every iteration reaches, without end."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
 from fastml._core.arrays import Array
-from fastml.linear_model._gd_problem import Point, Problem, inner
+from fastml.linear_model._gd_problem import Point, Problem, Scaling, inner
+from fastml.linear_model._logistic.smooth import Secants
 
+# Epochs of batches are noisy, so this many in a row must fail to beat the best cost by `tol`.
+PATIENCE = 5
+# In a narrow valley, several steps may gain next to nothing before one finds the way along it.
+_LOOK_AHEAD = 20
 _MOST_TRIALS = 30
 # A line search ends when the slope has shrunk to this share.
 _FLAT = 0.02
@@ -20,51 +26,75 @@ def at_fixed_rate(problem: Problem, point: Point, rate: float, seed: int) -> Ite
         yield (point := problem.at(theta))
 
 
-def with_halving(problem: Problem, point: Point, seed: int) -> Iterator[Point]:
+def with_halving(problem: Problem, point: Point, tol: float, seed: int) -> Iterator[Point]:
     """Epochs on standardised columns. One that raises the cost is redone at half the rate."""
     assert problem.batch_size
-    epoch = problem.epochs(problem.standard_scaling(), seed, corrected=True)
+    epoch = problem.epochs(problem.standard_scaling(batches=True), seed, corrected=True)
     # A standardised row's squared norm is about its length.
-    rate = min(1, problem.batch_size / len(point.theta)) / 2
-    while True:
+    rate, stale = min(1, problem.batch_size / len(point.theta)) / 2, 0
+    while stale < PATIENCE - 1:
+        before = point.cost
         for trial in range(_MOST_TRIALS):
             reached = problem.at(epoch(point, rate / 2**trial))
             if reached.cost <= point.cost:
                 point, rate = reached, rate / 2**trial * _GROWTH
                 break
+        stale = stale + 1 if before - point.cost <= tol else 0
         yield point
+    # Batches stall in a narrow valley too, which only full steps can tell from the minimum.
+    yield from with_momentum(problem, point, tol)
 
 
-def with_momentum(problem: Problem, point: Point) -> Iterator[Point]:
-    """Full steps on standardised columns, with Polak and Ribiere's momentum and a line search."""
-    scaling, rate = problem.standard_scaling(), 1.0
-    steepest = scaling.step(point.gradient)
-    direction = -steepest
-    while True:
-        reached, rate = _search(problem, point, direction, rate)
-        if reached is point and not inner(direction + steepest, direction + steepest):
+def with_momentum(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
+    """Full steps on standardised columns. An iteration takes several if one gains only `tol`."""
+    steps, gain = _quasi_newton(problem, point, problem.standard_scaling()), math.inf
+    while gain > tol:
+        # A cost that is all but zero has no more than `tol` to lose, so any lower point will do.
+        bar = point.cost - (0 if 0 <= point.cost <= tol else tol)
+        reached = _first_below(bar, steps, point)
+        if reached.cost >= bar and problem.saturates:
+            # An outlier whose class is no longer in doubt may have set its column's scale.
+            steps = _quasi_newton(problem, reached, problem.standard_scaling(reached.theta))
+            reached = _first_below(bar, steps, reached)
+        gain, point = point.cost - reached.cost, reached
+        yield point
+    yield from itertools.repeat(point)
+
+
+def _first_below(bar: float, steps: Iterator[Point], point: Point) -> Point:
+    """The first of the next few points to cost less than `bar`, or else the last."""
+    for _ in range(_LOOK_AHEAD):
+        if (point := next(steps, point)).cost < bar:
             break
-        before, steepest = inner(steepest, point.gradient), scaling.step(reached.gradient)
-        momentum = inner(steepest, reached.gradient - point.gradient) / before if before else 0
-        direction = max(momentum, 0) * direction - steepest
-        if not inner(direction, reached.gradient) < 0:
-            direction = -steepest
-        yield (point := reached)
-    # Not even the steepest direction leads any lower.
+    return point
+
+
+def _quasi_newton(problem: Problem, point: Point, scaling: Scaling) -> Iterator[Point]:
+    """L-BFGS, which ends when not even the steepest direction leads any lower."""
+    secants, steepest = Secants(point.theta.size), True
     while True:
-        yield point
+        reached = _search(problem, point, secants.step(point.gradient, scaling)[0])
+        if reached is not point:
+            secants.add(point, reached, scaling)
+            point, steepest = reached, False
+            yield point
+        elif steepest:
+            return
+        else:
+            secants.clear()
+            steepest = True
 
 
-def _search(problem: Problem, start: Point, direction: Array, rate: float) -> tuple[Point, float]:
-    """The lowest point found along a direction, and its rate, by secants to the slope's zero."""
+def _search(problem: Problem, start: Point, direction: Array) -> Point:
+    """The lowest point found along a direction, by secants to the slope's zero."""
     first_slope = inner(start.gradient, direction)
-    best, best_rate = start, rate
+    best, rate = start, 1.0
     low, low_slope, high = 0.0, first_slope, math.inf
     for _ in range(_MOST_TRIALS if first_slope < 0 else 0):
         point = problem.at(start.theta + rate * direction)
         slope = inner(point.gradient, direction)
         if point.cost < best.cost:
-            best, best_rate = point, rate
+            best = point
         if abs(slope) <= _FLAT * -first_slope and point.cost <= start.cost:
             break
         # By convexity, nothing between here and the start is lower by more than rounding.
@@ -81,4 +111,4 @@ def _search(problem: Problem, start: Point, direction: Array, rate: float) -> tu
             rate = min(guess, 100 * rate)
         else:
             rate = guess if low < guess < high - (high - low) / 100 else (low + high) / 2
-    return best, best_rate
+    return best

@@ -100,6 +100,36 @@ def test_auto_is_blind_to_the_units_of_the_columns(n_classes, change):
     assert found == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("batch_size", [None, 32])
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_auto_does_not_stop_in_a_narrow_valley(rng, n_classes, batch_size):
+    kind, X, y = problem(n_classes, 3)
+    X[:, 0] = rng.normal(size=len(y))
+    # A start and an end, of which only the difference matters.
+    times = X @ [[1e7, 1e7, 0], [0, 1e3, 0], [0, 0, 1]] + [1.7e9, 1.7e9, 0]
+    found = kind(batch_size=batch_size, random_state=0).fit(times, y).cost_history_[-1]
+    assert found == pytest.approx(kind().fit(X, y).cost_history_[-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_auto_reaches_the_optimum_of_raw_powers(n_classes):
+    kind, X, y = problem(n_classes, 1)
+    found, expected = (kind().fit(x ** [1, 2, 3], y).cost_history_[-1] for x in (2000 + 9 * X, X))
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("batch_size", [None, 32])
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_an_outlier_on_its_own_side_does_not_mute_its_column(n_classes, size, batch_size):
+    _, X, y = problem(n_classes, 3)
+    clean = GDClassifier().fit(X, y)
+    outlier = [[size, 0, 0]]
+    model = GDClassifier(batch_size=batch_size, random_state=0)
+    model.fit(np.vstack((X, outlier)), np.append(y, clean.predict(outlier)))
+    assert_allclose(model.predict_proba(X), clean.predict_proba(X), atol=0.01)
+
+
 @pytest.mark.kernel
 @pytest.mark.parametrize("alpha", [0, 5])
 @pytest.mark.parametrize("n_classes", [0, 3])
