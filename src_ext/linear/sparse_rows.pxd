@@ -1,16 +1,25 @@
 # The products of one sparse row with a model's weights, and with the row's slopes.
 #
 # Weights and totals have `span` values for each column, then the intercept's. With several scores
-# they outgrow the cache, so those products fetch ahead.
+# they outgrow the cache, so those products fetch ahead, into the next rows. One score is left to
+# updates.pxd, whose rows may come in any order.
 
 from cython cimport floating
 
 from fastml._kernels.rows cimport Rows
-from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_store, madd, prefetch, vd
+from linear.updates cimport Row, add, dot, get_row
+from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_store, prefetch, vd
 
 
 cdef enum:
     _LEAD = 24  # how many stored values ahead to fetch
+
+
+cdef inline Row _typed_row(Rows X, const floating* values, Py_ssize_t row) noexcept nogil:
+    """The type of `values` makes the row's precision a constant."""
+    cdef Row x = get_row(X, row, True)
+    x.single = sizeof(values[0]) == 4
+    return x
 
 
 cdef inline void _score_vectors(
@@ -39,14 +48,9 @@ cdef inline void _score_vectors(
 cdef inline void score_row(
     Rows X, const floating* values, Py_ssize_t row, const double* coef, Py_ssize_t span, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t k, entry = X.starts[row], stop = X.starts[row + 1]
-    cdef const int* columns = X.columns
-    cdef double even = coef[X.width], odd = 0
+    cdef Py_ssize_t k
     if span == 1:
-        for entry from entry <= entry < stop - 1 by 2:
-            even = madd(values[entry], coef[columns[entry]], even)
-            odd = madd(values[entry + 1], coef[columns[entry + 1]], odd)
-        out[0] = even + odd + (values[entry] * coef[columns[entry]] if entry < stop else 0)
+        out[0] = dot(_typed_row(X, values, row), coef) + coef[X.width]
         return
     for k from 0 <= k < span by 4 * D_LANES:
         if span - k == D_LANES:
@@ -65,15 +69,13 @@ cdef inline void add_row(
 ) noexcept nogil:
     cdef Py_ssize_t k, entry, start = X.starts[row], stop = X.starts[row + 1], last = X.size - 1
     cdef const int* columns = X.columns
-    cdef double slope = slopes[0]
     cdef double* out
     cdef const double* ahead
     cdef vd value
     for k in range(span):
         total[X.width * span + k] += slopes[k]
     if span == 1:
-        for entry in range(start, stop):
-            total[columns[entry]] += values[entry] * slope
+        add(_typed_row(X, values, row), d_splat(slopes[0]), total)
         return
     for entry in range(start, stop):
         out, value = total + columns[entry] * span, d_splat(values[entry])
