@@ -49,7 +49,8 @@ class Secants:
     def _dot(self, a: Array, b: Array) -> float:
         return dots(a.reshape(1, -1), b.ravel(), self._threads)[0]
 
-    def add(self, old: Point, new: Point, model: Any) -> None:
+    def add(self, old: Any, new: Any, model: Any) -> None:
+        """The points have a `theta` and a `gradient`, and the model a `solve`."""
         slot, threads = self._count % len(self._steps), self._threads
         step, change, gradient = self._steps[slot], self._changes[slot], new.gradient.ravel()
         combine(-1, old.theta.ravel(), _ONE, new.theta.reshape(1, -1), step, threads)
