@@ -185,9 +185,19 @@ def test_columns_that_are_nearly_equal_are_told_apart(fit_intercept, C, l1_ratio
     assert_allclose(found, expected.predict_proba(X), atol=1e-3)
 
 
-def test_a_penalised_intercept_is_told_from_timestamps():
-    X, y = problem(k=2)
-    found = LogisticRegression(solver="liblinear").fit(X + 1.7e9, y).predict_proba(X + 1.7e9)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [1e5, 1.7e9])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((200, 6, 2), {"solver": "liblinear"}),
+        ((200, 6, 4), {"fit_intercept": False}),
+        ((30, 500, 2), {"fit_intercept": False}),
+    ],
+)
+def test_timestamps_need_no_free_intercept(route, shape, options, offset, layout):
+    X, y = problem(*shape)
+    found = LogisticRegression(**options).fit(layout(X + offset), y).predict_proba(X + offset)
     # In the limit the weights sum to zero, and what they lack of it makes a free intercept.
     limit = X - X.mean(axis=1, keepdims=True)
     assert_allclose(found, LogisticRegression().fit(limit, y).predict_proba(limit), atol=1e-3)
@@ -203,6 +213,14 @@ def test_a_sentinel_on_the_right_side_changes_nothing(route, sentinel, l1_ratio,
     rows, labels = layout(np.r_[outlier, X]), np.r_[expected.predict(outlier), y]
     model = LogisticRegression(l1_ratio=l1_ratio).fit(rows, labels)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-3)
+
+
+def test_descent_that_crawls_along_offsets_warns():
+    X, y = problem(20, 40, 2)
+    with pytest.warns(ConvergenceWarning):
+        LogisticRegression(l1_ratio=1, fit_intercept=False, max_iter=5).fit(
+            np.tile(X, 50) + 1.7e9, y
+        )
 
 
 def test_float32_columns_with_an_offset_or_a_near_twin():

@@ -1,4 +1,4 @@
-"""Three models of the Hessian, from cheap to exact, and what each costs to make.
+"""Models of the Hessian, from cheap to exact, and what each costs to make.
 
 All are unchanged by the columns' scales and offsets, which is why X needs no standardising.
 """
@@ -185,15 +185,18 @@ class Kronecker:
         return self._columns.T @ (rotated * self._inverse) @ self._classes.T
 
 
+def _strengths(weights: Array, classes: Array) -> Array:
+    """Each class's curvature. The floor keeps one with no rows from swamping the others' steps."""
+    return weights.sum() * np.maximum(classes.diagonal(), 0.01 * classes.diagonal().mean())
+
+
 class Diagonal:
     """`Kronecker`, if also the classes, and the columns about their means, were uncorrelated."""
 
     def __init__(self, objective: Objective, _previous: object) -> None:
         weights, classes = _factor_classes(objective)
         moments = column_moments(objective.X, weights)
-        # The floor keeps a class with no rows from swamping the others' steps.
-        strengths = classes.diagonal()
-        self._strengths = weights.sum() * np.maximum(strengths, 0.01 * strengths.mean())
+        self._strengths = _strengths(weights, classes)
         self._objective, self._threads = objective, threads_for(objective.width * objective.outputs)
         if objective.intercept.fitted:
             self._means, self._squares = moments.mean - objective.shift, _DAMPING * moments.variance
@@ -212,3 +215,25 @@ class Diagonal:
             if len(shifts) > 1:
                 step[-1] -= step[-1].mean()
         return step
+
+
+class Uncentred:
+    """`Diagonal` about the means, plus the means' own product, which no intercept takes out."""
+
+    def __init__(self, objective: Objective, _previous: object) -> None:
+        weights, classes = _factor_classes(objective)
+        moments, size = column_moments(objective.X, weights), objective.shape[0]
+        strengths = _strengths(weights, classes)
+        self._means = np.append(moments.mean, 1)[:size, None]
+        squares = _DAMPING * np.append(moments.variance, 0)[:size, None] + 1e-26 * self._means**2
+        self._inverse = _reciprocal(squares * strengths + objective.l2)
+        along = self._inverse * self._means
+        length = (along * self._means).sum(axis=0)
+        self._along, self._share = along / length, length / (1 + strengths * length)
+
+    def solve(self, gradient: Array) -> Array:
+        # Sherman and Morrison's formula, with the move along the means set last, as it cancels.
+        pull = (self._along * gradient).sum(axis=0)
+        step = self._inverse * (gradient - self._means * pull)
+        step += self._along * (self._share * pull - (self._means * step).sum(axis=0))
+        return step if gradient.shape[1] == 1 else step - step.mean(axis=1, keepdims=True)

@@ -8,8 +8,8 @@ from fastml._core.arrays import Array, as_doubles
 from fastml.linear_model._logistic.objective import Objective, Point, few_rows
 
 _MOST_SUSPECTS = 4
-# A value counts as an outlier, or an offset as large, at this many times the usual spread.
-_FAR = 100
+# An outlier is this many times a column's usual size, and a large offset so many times its range.
+_FAR, _LARGE = 100, 20
 
 
 def has_parallel_columns(objective: Objective) -> bool:
@@ -21,8 +21,16 @@ def has_parallel_columns(objective: Objective) -> bool:
         sample = sample[:, reduce(np.intersect1d, np.split(sample.indices, sample.indptr[1:-1]))]
     sample = as_doubles(sample)
     spans = np.ptp(sample, axis=0)
-    offset = np.abs(sample[0]) > _FAR * spans
+    offset = np.abs(sample[0]) > _LARGE * spans
     return bool(spans[offset].any()) and offset.sum() + objective.intercept.fitted > 1
+
+
+def least_slopes(objective: Objective, point: Point) -> Array:
+    """The objective's subgradient that is nearest to zero."""
+    if objective.smooth:
+        return point.gradient
+    at_zero, l1 = point.gradient.clip(-objective.l1, objective.l1), objective.l1
+    return point.gradient + np.where(point.theta == 0, -at_zero, l1 * np.sign(point.theta))
 
 
 def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:
@@ -31,10 +39,7 @@ def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:
     An outlier's curvature keeps the steps tiny until its loss has died away, so that they look
     just like the last steps to an optimum. `point` must be the one evaluated last.
     """
-    slopes, width = point.gradient, objective.width
-    if not objective.smooth:
-        at_zero = slopes.clip(-objective.l1, objective.l1)
-        slopes = slopes + np.where(point.theta == 0, -at_zero, objective.l1 * np.sign(point.theta))
+    slopes, width = least_slopes(objective, point), objective.width
     squares = np.einsum("jk,jk->j", slopes[:width], slopes[:width])
     l2, magnitude = objective.l2[:width, 0], objective.magnitude(point)
     least = max(100 * tol**2, 1e-10) * magnitude

@@ -14,15 +14,19 @@ from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
 from fastml.linear_model._logistic.curvature import DOUBTFUL, Cholesky, Resolved, costs_of
-from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
+from fastml.linear_model._logistic.hazards import (
+    has_parallel_columns,
+    held_by_outliers,
+    least_slopes,
+)
 from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 5e-4
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
 _FEWEST_ENTRANTS = 500
-# A fit that takes more than this gets an explicit Hessian at any price.
-_USUAL_ITERATIONS = 25
+# A fit that takes more than this will pay so many times more for an explicit Hessian.
+_USUAL_ITERATIONS, _WARY_OUTLAY = 25, 20
 _POWERS = np.linspace(0, 1, 8)[:, None]
 
 
@@ -30,10 +34,11 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
     """Yield the point after each iteration, and whether it is the optimum."""
     through_columns = 1e6 + 60 * objective.X.size * objective.outputs
     cost, least = costs_of(objective).exact, np.inf
-    wary = has_parallel_columns(objective)
+    parallel, tall = has_parallel_columns(objective), objective.X.shape[0] > objective.width
     for iteration in count():
-        wary |= iteration >= _USUAL_ITERATIONS
-        hessian = objective.hessian() if cost < (np.inf if wary else through_columns) else None
+        wary = tall and (parallel or iteration >= _USUAL_ITERATIONS)
+        budget = through_columns * (_WARY_OUTLAY if wary else 1)
+        hessian = objective.hessian() if cost < budget else None
         if hessian is None:
             target = _by_columns(objective, point)
         else:
@@ -52,6 +57,9 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
         if finished and held_by_outliers(objective, point, tol):
             objective.lower_floor(point)
             finished = False
+        if finished and parallel and hessian is None:
+            # Along parallel columns, descent crawls so slowly that a small gain proves nothing.
+            finished = bool((np.abs(least_slopes(objective, point)) <= 0.05 * objective.l1).all())
         yield point, finished
 
 

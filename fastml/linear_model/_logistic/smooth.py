@@ -13,7 +13,7 @@ import numpy as np
 from fastml._core.arrays import Array
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import combine, dots
-from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, costs_of
+from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, Uncentred, costs_of
 from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point
 
@@ -84,19 +84,20 @@ class Secants:
 def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
     """Yield the point after each iteration, and whether it is the optimum."""
     costs, secants = costs_of(objective), Secants(point.theta.size)
-    choices = ((Exact, costs.exact), (Kronecker, costs.kronecker), (Diagonal, costs.diagonal))
+    choices = [(Exact, costs.exact), (Kronecker, costs.kronecker), (Diagonal, costs.diagonal)]
     model: Any = None
     steps = age = quiet = 0
     gain = least = np.inf
     # Rough or old models mislead on parallel columns and on outliers.
-    wary = has_parallel_columns(objective)
+    if wary := has_parallel_columns(objective):
+        choices = [(Exact, costs.exact), (Uncentred, costs.diagonal)]
     while True:
         budget = _ANY_PRICE if wary else (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
         lifetime = max(1, round(0.75 * cost / costs.step)) if kind is Exact else _MOST_STEPS
         if wary or not isinstance(model, kind) or age >= lifetime:
             model, age = kind(objective, model), 0
-            if kind is Exact or wary:
+            if kind is Exact:
                 secants.clear()
         for _ in range(_MOST_STEPS):
             step, slope = secants.step(point.gradient, model)
@@ -120,6 +121,7 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
                     return
                 objective.lower_floor(found)
                 point, wary, quiet = found, True, 0
+                secants.clear()
                 break
             secants.add(point, found, model)
             point = found
