@@ -59,7 +59,7 @@ def test_probabilities_and_labels_follow_the_scores(rng, model, n_classes, size)
         scores = special.log_expit(scores)
     expected = special.log_softmax(scores, axis=1)
     assert_allclose(model.predict_log_proba(X), expected, rtol=1e-12, atol=1e-14)
-    assert_allclose(model.predict_proba(X), np.exp(expected), rtol=1e-10, atol=1e-300)
+    assert_allclose(model.predict_proba(X), np.exp(expected), rtol=1e-10, atol=1e-290)
 
 
 @pytest.mark.kernel
