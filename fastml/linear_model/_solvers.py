@@ -58,7 +58,10 @@ class _Cholesky:
         for _ in range(_MOST_REFINEMENTS):
             step = self.solve(remainder(x))
             x += step
-            sizes = np.abs(x * self.norms).max(axis=1) + np.finfo(float).tiny
+            effects = np.abs(x * self.norms)
+            largest = effects.max(axis=1) + np.finfo(float).tiny
+            # One dominant coefficient must not excuse errors in the rest, while float64 can tell.
+            sizes = np.clip(100 * np.median(effects, axis=1), largest * 1e-13 / accuracy, largest)
             change = (np.abs(step * self.norms).max(axis=1) / sizes).max()
             # Each step shrinks the error by about the same factor, until rounding is all there is.
             if 2 * change * (change / last) <= accuracy:

@@ -196,3 +196,10 @@ def test_many_outputs_are_not_multiplied_by_each_other(rng, n, outputs, collinea
     X, Y = rng.normal(3, size=(n, 5)), rng.normal(size=(n, outputs)) * rng.lognormal(size=outputs)
     X[:, 0] = X[:, 1] if collinear else X[:, 0]
     assert_fits(LinearRegression().fit(X, Y), solution(X, Y), 1e-10)
+
+
+def test_a_dominant_column_costs_the_others_no_digits(rng):
+    X = (rng.normal(size=(3000, 130)) + 10 * rng.normal(size=(3000, 1))).astype(np.float32)
+    y = X @ np.r_[1e5, rng.normal(size=129)] + rng.normal(size=3000)
+    found = LinearRegression().fit(X, y).coef_
+    np.testing.assert_allclose(found, solution(X, y)[0], rtol=1e-6, atol=1e-5)
