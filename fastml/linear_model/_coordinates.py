@@ -20,6 +20,7 @@ from fastml.linear_model._working_sets import Columns, Products, working_set
 
 _SWEEPS = 5
 _FIRST_COLUMNS = 64
+_STAGE_ITERATIONS = 20
 _OVERHEAD = 1 << 20  # of a step taken in Python, in a factorisation's operations
 
 
@@ -129,9 +130,10 @@ def descend(
     norms = np.sqrt(data.moments.squares[: data.d])
     w = np.where(norms > 0, start.clip(0) if penalty.positive else start, 0)
     tol = max(tol, 1e-14)
-    goal = tol * data.moments.squares[data.d + output]
+    total = data.moments.squares[data.d + output]
+    goal = tol * total
     columns, done, settled, stopped = np.arange(data.d if data.narrow else 0), 0, False, False
-    gap, credit = 0.0, 0
+    gap, credit, cost = 0.0, 0, np.inf
     while True:
         if len(columns) < data.d:
             (pulls,), (squares,) = data.pulls(w[None], np.array([output]))
@@ -167,14 +169,39 @@ def descend(
                 point, credit = _newton(part, penalty, point, credit)
             elif (leapt := _point(part, penalty, _extrapolate(trail, penalty))).cost < point.cost:
                 point = leapt
-            cost, v, state = point
+            gain, (cost, v, state) = cost - point.cost, point
             w[columns], done = v, done + 1
             stopped = report(w, cost)
             settled = moved <= tol * np.abs(v * norms[columns]).max()
             if settled or rough or stopped or done == limit:
                 gap = penalty.gap(v, part.pulls(v, state), part.squares(v, state), norms[columns])
-                if gap <= enough:
+                # Where the fit is close, a gap that is small beside |T|^2 may be most of the cost.
+                if gap > 100 * tol * cost and gain > tol * cost + 1e-14 * total:
+                    settled = False
+                if gap <= enough and (settled or rough):
                     break
+
+
+def approach(
+    data: Squares, output: int, penalty: Penalty, w: Array, tol: float, limit: int
+) -> Array:
+    """A start from rough fits at falling penalties, if X is wide and the L1 penalty is slight.
+
+    From zero, descent would take in far more columns than rows, and shed them very slowly.
+    The given start is kept if it is better than zero.
+    """
+    if data.d < data.n or not penalty.l1:
+        return w
+    outputs, total = np.array([output]), data.moments.squares[data.d + output]
+    if w.any() and penalty.cost(w, data.pulls(w[None], outputs)[1][0]) < total / 2:
+        return w
+    w = np.zeros(data.d)
+    largest = penalty.excess(data.pulls(w[None], outputs)[0]).max()
+    if largest > 1000 * penalty.l1:
+        for factor in 10.0 ** np.arange(int(np.log10(min(largest / penalty.l1, 1e12))), 0, -1):
+            stage = Penalty(factor * penalty.l1, factor * penalty.l2, penalty.positive)
+            w = descend(data, output, stage, w, tol, min(limit, _STAGE_ITERATIONS)).coef
+    return w
 
 
 def _choose(data: Squares, w: Array, urgency: Array) -> Array:

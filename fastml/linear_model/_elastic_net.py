@@ -28,7 +28,7 @@ from fastml._core.rules import (
 )
 from fastml._core.targets import as_targets
 from fastml._core.threads import serial_blas
-from fastml.linear_model._coordinates import Descent, Penalty, descend
+from fastml.linear_model._coordinates import Descent, Penalty, approach, descend
 from fastml.linear_model._least_squares import SquaresModel, as_penalties, read_squares
 from fastml.linear_model._squares import Squares
 
@@ -54,7 +54,8 @@ class ElasticNet(CallbackSupportMixin, SquaresModel):
         Accepted for scikit-learn's sake. X is never changed.
     tol : float, default=1e-4
         Stop when the duality gap is at most this times the mean square of the centred y, and a
-        sweep moves no coefficient by more than this share of the largest, on scaled columns.
+        sweep moves no coefficient by more than this share of the largest, on scaled columns. A
+        fit whose cost is far below that mean square goes on while the cost falls by this share.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
     positive : bool, default=False
@@ -172,6 +173,7 @@ class ElasticNet(CallbackSupportMixin, SquaresModel):
         weight, share = data.moments.weight, float(self.l1_ratio)
         penalty = Penalty(weight * alpha * share, weight * alpha * (1 - share), bool(self.positive))
         random = check_random_state(self.random_state) if self.selection == "random" else None
+        start = approach(data, output, penalty, start, self.tol, self.max_iter)
         run = descend(data, output, penalty, start, self.tol, self.max_iter, random, *watchers)
         if not run.converged:
             warnings.warn(

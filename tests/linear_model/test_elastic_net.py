@@ -85,3 +85,18 @@ def test_a_penalty_below_the_rounding_of_the_gradient(rng):
     X, y = problem(rng, (100, 10))
     model = Lasso().fit(1e12 * X, 1e12 * y)
     np.testing.assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.01, 1])
+def test_a_slight_penalty_on_wide_unscaled_rows(rng, l1_ratio):
+    """The optimum costs no more than an exact fit, which is tiny beside the squares of y."""
+    X = rng.normal(size=(40, 400)) * 10 ** rng.uniform(-2, 4, 400)
+    y = X @ rng.normal(size=400)
+
+    def penalty(w):
+        return 0.01 * (l1_ratio * np.abs(w).sum() + (1 - l1_ratio) * w @ w / 2)
+
+    model = ElasticNet(0.01, l1_ratio=l1_ratio, fit_intercept=False, warm_start=True)
+    for target in (y, -y):  # The second starts from a fit that is worse than zero.
+        cost = np.mean((model.fit(X, target).predict(X) - target) ** 2) / 2 + penalty(model.coef_)
+        assert cost <= 1.001 * penalty(np.linalg.pinv(X) @ y)
