@@ -57,6 +57,8 @@ def _main(job_name, entrant_name, folder, repeat, answer):
         call = job.entrants[entrant_name](job.input(folder or None))
     except ModuleNotFoundError as error:
         sys.exit(f"{error.name} is not installed")
+    # BLAS's threads spin for a while after making the input, which would slow any short call.
+    time.sleep(0.5)
     Path(answer).write_bytes(pickle.dumps(best_of(call, int(repeat))))
 
 

@@ -28,7 +28,7 @@ def race(job, names, folder, repeat):
     data = job.input(folder)
     measure = job.quality.__name__.replace("_", " ")
     print(f"\n{job.name}: {data}")
-    print(f"  {'':20}{'seconds':>9}{measure:>28}  counts (slack {job.slack:.1%})", flush=True)
+    print(f"  {'':20}{'seconds':>9}{measure:>28}  counts (slack {job.slack:.2%})", flush=True)
     standings = Standings(job.slack)
     for name in names:
         try:
