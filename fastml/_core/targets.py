@@ -1,7 +1,10 @@
 """Checks of what comes with each row: a weight, a label or a target value."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.arrays import Array, Data
 from fastml._core.labels import code_labels, is_continuous, label_array
@@ -55,6 +58,15 @@ def as_targets(y: Data, n_rows: int, name: str = "y") -> Array:
         raise ValueError(f"{name} must be a vector or a matrix. Got shape {y.shape}.")
     _require_length(y, name, n_rows)
     return y
+
+
+def flatten_column(y: Array) -> Array:
+    """A single column as a vector, with scikit-learn's warning. Any other shape as it is."""
+    if y.shape[1:] != (1,):
+        return y
+    message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+    warnings.warn(message, DataConversionWarning, stacklevel=6)
+    return y.ravel()
 
 
 def as_values(y: Array) -> Array:

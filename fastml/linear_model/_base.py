@@ -1,17 +1,15 @@
 """What a fitted linear model does with its ``coef_`` and ``intercept_``."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_targets, encode_classes
+from fastml._core.targets import as_targets, encode_classes, flatten_column
 from fastml._core.threads import threads_for
 from fastml._kernels.scores import fill_scores
 
@@ -59,11 +57,7 @@ def linear_probabilities(
 
 def as_vector(y: Data, n_rows: int) -> Array:
     """The targets of a model that has one output."""
-    y = as_targets(y, n_rows)
-    if y.shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
-        return y.ravel()
+    y = flatten_column(as_targets(y, n_rows))
     if y.ndim == 2:
         raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
     return y

@@ -6,14 +6,12 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from fastml._core.arrays import Array, Data, as_matrix
+from fastml._core.arrays import Array, Data, as_matrix, csr_class
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
@@ -187,8 +185,7 @@ class ElasticNet(CallbackSupportMixin, SquaresModel):
     @property
     def sparse_coef_(self) -> Any:
         """``coef_`` as a sparse matrix, with a row for each output."""
-        wants_array = get_config()["sparse_interface"] == "sparray"
-        return (sparse.csr_array if wants_array else sparse.csr_matrix)(np.atleast_2d(self.coef_))
+        return csr_class()(np.atleast_2d(self.coef_))
 
     @staticmethod
     def path(

@@ -1,17 +1,15 @@
 """Classification by the neighbours' vote."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier
-from fastml._core.targets import as_targets, encode_classes
+from fastml._core.targets import as_targets, encode_classes, flatten_column
 from fastml.neighbors._predictor import NeighborsPredictor
 
 
@@ -75,11 +73,7 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         return self
 
     def _store_labels(self, y: Data) -> Array:
-        y = as_targets(y, self.n_samples_fit_)
-        if y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=5)
-            y = y.ravel()
+        y = flatten_column(as_targets(y, self.n_samples_fit_))
         classes, codes = zip(*map(encode_classes, y.reshape(len(y), -1).T), strict=True)
         self.outputs_2d_ = y.ndim == 2
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
