@@ -21,7 +21,7 @@ demo: $(BUILT)
 	$(BIN)/python examples/demo.py
 
 test: $(BUILT)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
 test-slow: $(BUILT)
 	$(BIN)/python -m pytest -m slow
@@ -33,8 +33,8 @@ lint: $(INSTALLED)
 	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd,$(SOURCES))
 	$(BIN)/mypy
 
-wheel: $(VENV)/dev.group
-	bash .ci/check_wheel.sh $(BIN)/python
+wheel: $(BUILT)
+	bash .ci/check_wheel.sh $(BIN)/python build/in_place
 
 race: $(BUILT) $(VENV)/peers.group
 	$(BIN)/python -m asv_benchmarks.race '$(JOBS)' $(RACE_FLAGS)
@@ -68,7 +68,7 @@ $(VENV)/%.group: pyproject.toml $(BUILD_CONFIG)
 # setuptools does not notice changed compiler flags, so a changed setup.py starts afresh.
 $(INSTALLED): setup.py $(VENV)/dev.group
 	$(if $(filter setup.py,$?),rm -rf build)
-	@echo "Compiling the kernels, which takes a minute or two the first time."
+	@echo "Compiling the kernels, which takes a few minutes the first time."
 	$(KEEP_OBJECTS) $(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	@touch $@
 

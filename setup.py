@@ -35,6 +35,7 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
+    "binding": False,  # introspectable functions add a fifth to a small module's compile time
 }
 
 
