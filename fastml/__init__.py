@@ -11,7 +11,15 @@ from fastml._core.report import show_config
 __version__ = "0.1.0"
 __all__ = ["__version__", "config_context", "set_config", "show_config"]
 
-_FAMILIES = ("cluster", "linear_model", "metrics", "model_selection", "neighbors", "preprocessing")
+_FAMILIES = (
+    "cluster",
+    "ensemble",
+    "linear_model",
+    "metrics",
+    "model_selection",
+    "neighbors",
+    "preprocessing",
+)
 
 sys.meta_path.append(MissingFamilies())
 
