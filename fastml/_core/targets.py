@@ -30,8 +30,8 @@ def _as_numbers(values: Data, name: str) -> Array:
     return numbers
 
 
-def as_weights(sample_weight: Data, n_rows: int) -> Array | None:
-    """One float64 weight for each row, or None if none were given."""
+def as_weights(sample_weight: Data, n_rows: int, *, signed: bool = False) -> Array | None:
+    """One float64 weight for each row, negative only if `signed`, or None if none were given."""
     if sample_weight is None:
         return None
     weights = _as_numbers(sample_weight, "sample_weight")
@@ -40,7 +40,7 @@ def as_weights(sample_weight: Data, n_rows: int) -> Array | None:
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be one-dimensional. Got shape {weights.shape}.")
     _require_length(weights, "sample_weight", n_rows)
-    if weights.min() < 0:
+    if not signed and weights.min() < 0:
         raise ValueError("Negative values in sample_weight are not allowed. Use 0 to skip a row.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")

@@ -35,10 +35,10 @@ class Clusters:
     def assign(self, centres: Array) -> Array:
         """Give each row to its nearest centre, and return the clusters left empty."""
         self._assigner.assign(centres)
-        self._relabel(self._assigner.labels)
+        self.relabel(self._assigner.labels)
         return np.flatnonzero(self.moments.counts == 0)
 
-    def _relabel(self, labels: Array) -> None:
+    def relabel(self, labels: Array) -> None:
         self.moments.move(self._X, self._weights, self.labels, labels, self._threads)
         for _ in range(_MOST_RECOUNTS):
             if not (cleared := self.moments.clear_inexact()):
@@ -56,7 +56,7 @@ class Clusters:
         rows = rows[np.argsort(-distances[rows], kind="stable")[: len(empty)]]
         labels = self.labels.copy()
         labels[rows] = empty[: len(rows)]
-        self._relabel(labels)
+        self.relabel(labels)
 
 
 def mean_variance(moments: Moments) -> float:

@@ -107,7 +107,8 @@ class Index:
         tree = Tree(space, threads)
         return tree if width <= _ALWAYS_TREE_WIDTH or tree.share_scanned(1) < most_scanned else None
 
-    def _search(self, Q: Matrix, matches: Matches, threads: int) -> None:
+    def search(self, Q: Matrix, matches: Matches, threads: int) -> None:
+        """Offer converted queries every row that could be a match."""
         searcher, space = self._searcher, self.space
         if isinstance(space, CompiledSpace) and isinstance(space.rows, np.ndarray):
             Q = Q if isinstance(Q, np.ndarray) else Q.toarray()
@@ -123,7 +124,7 @@ class Index:
         """Fill each converted query's row of `distances` and `indices` with its nearest rows."""
         threads = self.threads(Q, n_jobs)
         matches = Matches.nearest(distances, indices, own_row, threads)
-        self._search(Q, matches, threads)
+        self.search(Q, matches, threads)
         matches.sort(True, threads)
         if indices[:, -1].max() == _UNFILLED:
             raise ValueError(
@@ -148,12 +149,12 @@ class Index:
         """
         threads, reduced = self.threads(Q, n_jobs), self.space.reduce(radius)
         matches = Matches.within(reduced, np.full(Q.shape[0], room), own_row)
-        self._search(Q, matches, threads)
+        self.search(Q, matches, threads)
         counts = matches.counts
         if counts.max() > room:
             require_memory(16 * int(counts.sum()), "The neighbours", "Use a smaller radius.")
             matches = Matches.within(reduced, counts, own_row)
-            self._search(Q, matches, threads)
+            self.search(Q, matches, threads)
         matches.sort(by_distance, threads)
         distances, indices = matches.distances, matches.indices
         if (total := counts.sum()) < len(indices):
