@@ -45,6 +45,10 @@ def noise(folder):
     return Input(rows[:48_000], rows[48_000:], "Gaussian noise")
 
 
+def table(folder):
+    return _load(folder, "flights.parquet", _read_flights, _generate_flights, 262_000, 65_000)
+
+
 def dense(folder):
     """Two classes: the sign of a random 12-unit tanh network, a product term and logistic noise."""
     rng, n_rows = np.random.default_rng(0), 1_000_000
@@ -129,6 +133,28 @@ def _generate_traffic(rng, n_rows):
     """Logarithms of counts: a duration that is mostly zero, and two sizes that often recur."""
     counts = np.floor(rng.lognormal([-5, 5.55, 7.5], [2, 0.2, 1.3], (n_rows, 3)))
     return np.log(rng.choice(counts[: n_rows * 3 // 5], n_rows) + 0.1), None
+
+
+def _read_flights(path):
+    """What is known before take-off, and whether the flight arrived over 15 minutes late."""
+    import pandas as pd
+
+    flights = pd.read_parquet(path).dropna(subset="arr_delay")
+    flights["weekday"] = pd.to_datetime(flights[["year", "month", "day"]]).dt.weekday
+    numbers = ["month", "day", "weekday", "sched_dep_time", "sched_arr_time", "distance", "flight"]
+    columns = [flights[name] for name in numbers]
+    columns += [flights[name].cat.codes for name in ("carrier", "origin", "dest", "tailnum")]
+    rows = np.stack(columns, axis=1).astype(np.float32)
+    return rows, (flights["arr_delay"] > 15).to_numpy(np.int64)
+
+
+def _generate_flights(rng, n_rows):
+    """Whole numbers with 3 to 4,000 levels. Lateness goes with the date, the hour and the route."""
+    levels = [12, 31, 7, 1000, 1200, 200, 3800, 16, 3, 100, 4000]
+    rows = rng.integers(levels, size=(n_rows, len(levels)))
+    scores = rng.normal(0, 0.9, (12, 31))[rows[:, 0], rows[:, 1]] + rows[:, 3] / 500 - 2.5
+    scores += rng.normal(0, 0.4, 16)[rows[:, 7]] + rng.normal(0, 0.3, 100)[rows[:, 9]]
+    return rows.astype(np.float32), (scores + rng.logistic(size=n_rows) > 0).astype(np.int64)
 
 
 def _read_census(path):

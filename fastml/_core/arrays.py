@@ -108,14 +108,8 @@ def c_ordered(X: Array, dtype: type[np.floating] | None = None) -> Array:
     return out
 
 
-def as_floats(
-    X: Matrix, name: str = "X", *, allow_nan: bool = False, whole: bool = False
-) -> Matrix:
-    """A checked, C-ordered matrix of the narrower float type that holds X exactly.
-
-    Kernels compute in float64 from either type. If X is a `whole` data set, and not a batch of
-    queries, its values must not all be vanishingly small.
-    """
+def as_float_layout(X: Matrix, name: str = "X") -> Matrix:
+    """As `as_floats`, without looking at the values."""
     dtype = np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
     dense = isinstance(X, np.ndarray)
     if X.dtype != dtype or (dense and not (X.flags.c_contiguous and X.flags.aligned)):
@@ -125,6 +119,18 @@ def as_floats(
             "Pass a C-ordered float32 or float64 array, which is not copied, or fewer rows.",
         )
         X = c_ordered(X, dtype) if dense else X.astype(dtype)
+    return X
+
+
+def as_floats(
+    X: Matrix, name: str = "X", *, allow_nan: bool = False, whole: bool = False
+) -> Matrix:
+    """A checked, C-ordered matrix of the narrower float type that holds X exactly.
+
+    Kernels compute in float64 from either type. If X is a `whole` data set, and not a batch of
+    queries, its values must not all be vanishingly small.
+    """
+    X = as_float_layout(X, name)
     largest = largest_magnitude(X, threads_for(X.size // 4))
     if math.isnan(largest):
         if not allow_nan:
@@ -132,7 +138,8 @@ def as_floats(
                 f"Input {name} contains NaN. Drop those rows, or fill them in with an imputer "
                 "such as sklearn.impute.SimpleImputer."
             )
-        largest = np.fmax.reduce(np.abs(X if dense else X.data), axis=None, initial=0).item()
+        stored = X if isinstance(X, np.ndarray) else X.data
+        largest = np.fmax.reduce(np.abs(stored), axis=None, initial=0).item()
     if largest == math.inf:
         raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
     if largest > LARGEST or (whole and 0 < largest < SMALLEST):

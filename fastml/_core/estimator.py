@@ -77,10 +77,13 @@ class Estimator(BaseEstimator):
         """Forget any earlier fit, and record the width and column names of X."""
         self._forget_fit()
         matrix = self._as_matrix(X)
+        self._record_columns(X, matrix)
+        return matrix
+
+    def _record_columns(self, X: Data, matrix: Matrix) -> None:
         if matrix is not X:
             validate_data(self, X, skip_check_array=True, ensure_2d=False)
         self.n_features_in_ = matrix.shape[1]
-        return matrix
 
     def _read(self, X: Data) -> Matrix:
         """X as a matrix, checked against the columns seen in ``fit``."""

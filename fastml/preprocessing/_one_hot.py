@@ -9,22 +9,14 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class
+from fastml._core.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, BOOLEAN, FUNCTION, NONE, Rule, integer, one_of
 from fastml._core.threads import threads_for
 from fastml._kernels.one_hot import mark_dense, mark_sparse, strongest
 from fastml.preprocessing._base import Transformer
-from fastml.preprocessing._categories import (
-    NUMBERS,
-    Table,
-    as_objects,
-    given_categories,
-    index_of,
-    look_up,
-    read_table,
-    sorted_categories,
-)
+from fastml.preprocessing._categories import Table, given_categories, read_table
 
 _INFREQUENT = "infrequent_sklearn"
 _FRACTION = Rule("a fraction between 0 and 1", lambda x: isinstance(x, Real) and 0 < float(x) < 1)

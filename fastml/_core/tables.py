@@ -1,0 +1,230 @@
+"""Tables of numbers, categories and text, as the one float matrix that kernels read.
+
+A categorical column becomes each value's place among the sorted values seen in the fit. A missing
+value becomes NaN, and so does a category that the fit never saw.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
+from fastml._core.categories import NUMBERS, index_of, is_missing, look_up, sorted_categories
+from fastml._core.estimator import Estimator
+from fastml._core.frames import Column, few_rows, split_columns
+from fastml._core.memory import require_memory
+from fastml._core.rules import ARRAY, NONE, one_of
+from fastml._core.threads import threads_for
+from fastml._kernels.interleaving import has_infinity, interleave
+
+CATEGORICAL_FEATURES = NONE | one_of("from_dtype", "all") | ARRAY
+_MOST_FLOAT32_CODES = 1 << 24
+
+
+class Schema:
+    """What a fit learnt of a table's columns."""
+
+    def __init__(self, width: int, categories: dict[int, Array]) -> None:
+        self.width = width
+        # Each categorical column's sorted values. A value's code is its place here.
+        self.categories = categories
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"width": self.width, "categories": self.categories}
+
+    @property
+    def is_categorical(self) -> Array:
+        mask = np.zeros(self.width, bool)
+        mask[list(self.categories)] = True
+        return mask
+
+    @property
+    def n_categories(self) -> Array:
+        """Each column's count of codes: 0 for numbers, and for categories that are all missing."""
+        counts = np.zeros(self.width, np.intc)
+        counts[list(self.categories)] = [len(each) for each in self.categories.values()]
+        return counts
+
+    @cached_property
+    def _indexes(self) -> dict[int, dict[Any, int]]:
+        return {feature: index_of(values) for feature, values in self.categories.items()}
+
+    def encode(self, X: Data) -> Matrix:
+        """X as a C-ordered or CSR matrix of floats. One of the wrong width is left as wide."""
+        if is_plain(X) and not self.categories:
+            return as_float_layout(X)
+        if (matrix := self._encode_few(X)) is not None:
+            return matrix
+        columns = split_columns(X, bool(self.categories))
+        if columns is None:
+            return as_float_layout(as_matrix(X))
+        return self._encode_columns(columns)
+
+    def _encode_few(self, X: Data) -> Array | None:
+        """A short table value by value, which is quicker than taking it apart into columns."""
+        rows = few_rows(X)
+        if rows is None or len(rows[0]) != self.width:
+            return None
+        try:
+            for feature, index in self._indexes.items():
+                if self.categories[feature].dtype.kind in "mM":
+                    return None
+                for row in rows:
+                    row[feature] = index.get(row[feature])
+            return np.array(rows, np.float64)
+        except (TypeError, ValueError):
+            return None
+
+    def _encode_columns(self, columns: list[Column]) -> Array:
+        if len(columns) != self.width:
+            return np.empty((0, len(columns)))
+        sources, codes = [], []
+        for feature, column in enumerate(columns):
+            if feature in self.categories:
+                values, keys = column.groups
+                sources.append(keys)
+                codes.append(self._codes_of(values, feature))
+            else:
+                sources.append(column.numbers())
+                codes.append(None)
+        single = all(
+            source.dtype.char == "f" or source.itemsize <= 2
+            if table is None
+            else len(self.categories[feature]) <= _MOST_FLOAT32_CODES
+            for feature, (source, table) in enumerate(zip(sources, codes, strict=True))
+        )
+        shape = len(sources[0]), self.width
+        require_memory(
+            math.prod(shape) * (4 if single else 8), "X as a matrix", "Pass fewer rows at a time."
+        )
+        out = np.empty(shape, np.float32 if single else np.float64)
+        interleave(sources, codes, out, threads_for(out.size))
+        return out
+
+    def _codes_of(self, values: Array, feature: int) -> Array:
+        known = self.categories[feature]
+        if not len(known):
+            return np.full(len(values), np.nan)
+        places = look_up(values, known, self._indexes[feature])
+        return np.where(places < 0, np.nan, places)
+
+
+def learn_table(
+    X: Data, categorical_features: Any = "from_dtype", most_categories: int | None = None
+) -> tuple[Schema, Matrix]:
+    """Find the categories of X, and encode it.
+
+    `categorical_features` is "from_dtype" (the columns of categories or text), "all", None, a
+    mask, or a list of positions or names. Of more than `most_categories` in a column, the rarest
+    are treated as missing.
+    """
+    named = not (categorical_features is None or _is(categorical_features, "from_dtype"))
+    columns = split_columns(X, named)
+    if columns is None:
+        matrix = as_float_layout(as_matrix(X))
+        if named and _chosen(categorical_features, [None] * matrix.shape[1]):
+            raise ValueError("Sparse X cannot have categorical features. Pass it as an array.")
+        return Schema(matrix.shape[1], {}), matrix
+    if named:
+        chosen = _chosen(categorical_features, [column.name for column in columns])
+    else:
+        chosen = [j for j, each in enumerate(columns) if categorical_features and each.is_labels]
+    categories = {j: _categories_of(columns[j], most_categories) for j in chosen}
+    schema = Schema(len(columns), categories)
+    if is_plain(X) and not chosen:
+        return schema, as_float_layout(X)
+    return schema, schema._encode_columns(columns)
+
+
+def _is(value: Any, option: str) -> bool:
+    return isinstance(value, str) and value == option
+
+
+def _chosen(given: Any, names: list[Any]) -> list[int]:
+    """The positions that a mask, or a list of positions or names, picks."""
+    width = len(names)
+    if _is(given, "all"):
+        return list(range(width))
+    picks = np.asarray(given)
+    if picks.size == 0:
+        return []
+    if picks.dtype.kind == "b":
+        if picks.shape != (width,):
+            raise ValueError(
+                "categorical_features set as a boolean mask must have shape (n_features,), "
+                f"got: {picks.shape}"
+            )
+        return np.flatnonzero(picks).tolist()
+    if picks.ndim == 1 and picks.dtype.kind in "iu":
+        if picks.min() < 0 or picks.max() >= width:
+            raise ValueError(
+                f"categorical_features set as integer indices must be in [0, {width - 1}]."
+            )
+        return np.unique(picks).tolist()
+    if picks.ndim != 1 or not all(isinstance(name, str) for name in picks.tolist()):
+        raise ValueError(
+            f"categorical_features must be an array-like of bool, int or str, got: {given!r}."
+        )
+    if unknown := [name for name in picks.tolist() if name not in names]:
+        raise ValueError(
+            f"categorical_features names {unknown[0]!r}, which is not a column of X. "
+            "Pass a frame that has it, or give the columns' positions."
+        )
+    return sorted({names.index(name) for name in picks.tolist()})
+
+
+def _categories_of(column: Column, most: int | None) -> Array:
+    values, keys = column.groups
+    # A categorical dtype may list values that no row has. The key -1 is a missing value.
+    counts = np.bincount(np.add(keys, 1, dtype=np.intp), minlength=len(values) + 1)[1:]
+    if values.dtype.kind == "O":
+        counts *= np.array([not (x is None or is_missing(x)) for x in values.tolist()], bool)
+    elif values.dtype.kind in NUMBERS + "mM":
+        counts *= values == values
+    values, counts = values[counts > 0], counts[counts > 0]
+    try:
+        categories = sorted_categories(values)
+    except TypeError:
+        raise TypeError(
+            f"{column} mixes types that cannot be sorted. Convert it to text or to numbers."
+        ) from None
+    if most is None or len(categories) <= most:
+        return categories
+    counts = np.bincount(look_up(values, categories), counts)
+    return categories[np.sort(np.argsort(-counts, kind="stable")[:most])]
+
+
+def refuse_infinity(X: Matrix) -> None:
+    if has_infinity(X, threads_for(X.size // 4)):
+        raise ValueError("Input X contains infinity. Drop or clip those values.")
+
+
+class TableEstimator(Estimator):
+    """An estimator whose X may have missing values, and columns of categories or text."""
+
+    _allows_infinity = False
+    _schema: Schema
+
+    def _start_table(
+        self, X: Data, categorical_features: Any = "from_dtype", most_categories: int | None = None
+    ) -> Matrix:
+        """As ``_start_fit``, but X comes back as `learn_table` encodes it, ready for a kernel."""
+        self._forget_fit()
+        self._schema, matrix = learn_table(X, categorical_features, most_categories)
+        if not self._allows_infinity:
+            refuse_infinity(matrix)
+        self._record_columns(X, matrix)
+        return matrix
+
+    def _read_table(self, X: Data) -> Matrix:
+        """As ``_read``, but X comes back encoded as it was in the fit, ready for a kernel."""
+        self._require_fitted()
+        if not is_plain(X) or "feature_names_in_" in self.__dict__:
+            self._check_names(X)
+        matrix = self._schema.encode(X)
+        self._check_width(matrix.shape[1])
+        if not self._allows_infinity:
+            refuse_infinity(matrix)
+        return matrix

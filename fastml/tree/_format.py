@@ -1,0 +1,155 @@
+"""The one format of fitted trees, whether single, in a forest or boosted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix, csr_class
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.prediction import Predictor
+
+LEAF = -1
+_DTYPES = {
+    "left": np.intc,
+    "right": np.intc,
+    "feature": np.intc,
+    "threshold": np.float64,
+    "missing_left": np.bool_,
+    "value": np.float64,
+    "n_codes": np.intc,
+    "codes": np.intc,
+    "sizes": np.intp,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trees:
+    """One or more trees, their nodes end to end. The arrays must not change afterwards.
+
+    Within its tree a node is numbered from the root, 0, in any order that puts a parent before its
+    children. Every node is reachable. At a split, a row goes
+
+    - as `missing_left` says, if its `feature` is NaN;
+    - else at a categorical split, left if the feature is one of the node's `codes`;
+    - else left if ``float64(feature) <= threshold``, which may be infinite.
+
+    The methods take X as ``TableEstimator`` gives it: float32 or float64, C-ordered or CSR.
+    """
+
+    left: Array  # LEAF at a leaf, where only `value` is read
+    right: Array
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    value: Array  # (nodes, values)
+    # Each node's count of codes, 0 unless its split is categorical. None if no split is.
+    n_codes: Array | None = None
+    codes: Array | None = None  # node after node, each node's in rising order
+    sizes: Array | None = None  # each tree's count of nodes. None for one tree
+    # For `tree_`, importances and exports. Prediction reads none of them.
+    impurity: Array | None = None
+    n_samples: Array | None = None
+    weight: Array | None = None
+    gain: Array | None = None
+
+    def __post_init__(self) -> None:
+        for name, dtype in _DTYPES.items():
+            if (array := getattr(self, name)) is not None:
+                vars(self)[name] = np.ascontiguousarray(array, dtype)
+        vars(self)["value"] = self.value.reshape(len(self.left), -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each tree's nodes start, and where the last tree's end."""
+        sizes = [len(self.left)] if self.sizes is None else self.sizes
+        return np.concatenate([[0], np.cumsum(sizes)], dtype=np.intp)
+
+    @cached_property
+    def code_starts(self) -> Array:
+        """Where each node's `codes` start, and where the last node's end."""
+        starts = np.zeros(len(self.left) + 1, np.intp)
+        if self.n_codes is not None:
+            np.cumsum(self.n_codes, out=starts[1:])
+        return starts
+
+    def __len__(self) -> int:
+        return 1 if self.sizes is None else len(self.sizes)
+
+    def __getitem__(self, which: int | slice) -> "Trees":
+        """One tree, or a non-empty run of trees, sharing these arrays."""
+        run = range(len(self))[which]
+        first, last = (run, run + 1) if isinstance(run, int) else (run.start, run.stop)
+        nodes = slice(self.starts[first], self.starts[last])
+        parts = {
+            name: array[nodes] for name, array in self.__getstate__().items() if array is not None
+        }
+        if self.codes is not None:
+            parts["codes"] = self.codes[
+                self.code_starts[nodes.start] : self.code_starts[nodes.stop]
+            ]
+        return Trees(**{**parts, "sizes": np.diff(self.starts[first : last + 1])})
+
+    @staticmethod
+    def join(parts: Sequence["Trees"]) -> "Trees":
+        """The trees of all the parts, in order. A statistic is kept if every part has it."""
+        states = [{**part.__getstate__(), "sizes": np.diff(part.starts)} for part in parts]
+        if any(part.n_codes is not None for part in parts):
+            for state in states:
+                if state["n_codes"] is None:
+                    state["n_codes"] = np.zeros(len(state["left"]), np.intc)
+                    state["codes"] = np.zeros(0, np.intc)
+        names = [name for name in states[0] if all(state[name] is not None for state in states)]
+        return Trees(**{name: np.concatenate([state[name] for state in states]) for name in names})
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def sums(
+        self,
+        X: Matrix,
+        start: Array | None = None,
+        n_trees: int | None = None,
+        n_jobs: int | None = None,
+    ) -> Array:
+        """Each row's `start` plus the values of its leaves in the first `n_trees`, added in order.
+
+        `start` is float64: one row for all, or one for each row of X. It is zeros by default. If
+        it is k times as wide as a value, as a booster's scores are for k classes, then tree t
+        adds to the (t % k)th part of it.
+        """
+        width = self.value.shape[1] if start is None else start.shape[-1]
+        out = _result((X.shape[0], width), np.float64)
+        out[:] = 0 if start is None else start
+        n_trees = len(self) if n_trees is None else min(n_trees, len(self))
+        self._predictor.add(X, out, n_trees, threads_for(16 * len(out) * n_trees, n_jobs))
+        return out
+
+    def apply(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        """Each row's leaf in each tree, by its number within the tree: (rows, trees)."""
+        out = _result((X.shape[0], len(self)), np.intp)
+        self._predictor.find(X, out, threads_for(16 * out.size, n_jobs))
+        return out
+
+    def decision_path(self, X: Matrix, n_jobs: int | None = None) -> Matrix:
+        """A sparse (rows, nodes of all trees) matrix, with 1 where a row passes a node."""
+        nodes, starts = self._predictor.paths(self.apply(X, n_jobs))
+        shape = X.shape[0], len(self.left)
+        return csr_class()((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
+
+    @cached_property
+    def depths(self) -> Array:
+        """Each node's depth, which is 0 at a root."""
+        return self._predictor.depths()
+
+
+def _result(shape: tuple[int, int], dtype: Any) -> Array:
+    require_memory(8 * shape[0] * shape[1], "The result", "Pass fewer rows at a time.")
+    return np.empty(shape, dtype)
