@@ -19,6 +19,7 @@ _FAMILIES = (
     "model_selection",
     "neighbors",
     "preprocessing",
+    "tree",
 )
 
 sys.meta_path.append(MissingFamilies())
