@@ -69,6 +69,14 @@ def flatten_column(y: Array) -> Array:
     return y.ravel()
 
 
+def as_vector(y: Data, n_rows: int) -> Array:
+    """The targets of a model that has one output."""
+    y = flatten_column(as_targets(y, n_rows))
+    if y.ndim == 2:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
+    return y
+
+
 def as_values(y: Array) -> Array:
     """A regressor's targets, as a finite float64 copy."""
     return _as_numbers(y, "y")

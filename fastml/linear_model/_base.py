@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, preci
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_targets, encode_classes, flatten_column
+from fastml._core.targets import as_vector, encode_classes
 from fastml._core.threads import threads_for
 from fastml._kernels.scores import fill_scores
 
@@ -53,14 +53,6 @@ def linear_probabilities(
     """The classes' probabilities from those scores. `link` is as for `fill_scores`."""
     out = _result(X, max(coef.shape[0], 2), dtype)
     return _fill(out, X, coef, intercept, probabilities=True, **link)
-
-
-def as_vector(y: Data, n_rows: int) -> Array:
-    """The targets of a model that has one output."""
-    y = flatten_column(as_targets(y, n_rows))
-    if y.ndim == 2:
-        raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
-    return y
 
 
 class LinearModel(Estimator):

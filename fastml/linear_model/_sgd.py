@@ -9,6 +9,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.holdout import split_rows
 from fastml._core.losses import Loss
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
@@ -32,7 +33,7 @@ from fastml.linear_model._descent_inputs import (
     seed_of,
 )
 from fastml.linear_model._sgd_models import Models, Settings, Weights
-from fastml.linear_model._sgd_stopping import Patience, Validation, split_rows
+from fastml.linear_model._sgd_stopping import Patience, Validation
 
 _AGGRESSIVE_RULES = {"pa1": 1, "pa2": 2}
 # Every row moves the intercept, but few move any one weight of sparse X, so it takes short steps.

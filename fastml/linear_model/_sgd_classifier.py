@@ -10,8 +10,8 @@ from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.estimator import fitting
 from fastml._core.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, LossFunction
 from fastml._core.rules import FUNCTION, N_JOBS, ParameterError, Rule, one_of
-from fastml._core.targets import as_weights, encode_classes
-from fastml.linear_model._base import LinearClassifier, as_vector
+from fastml._core.targets import as_vector, as_weights, encode_classes
+from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows
 from fastml.linear_model._sgd import StochasticModel
 

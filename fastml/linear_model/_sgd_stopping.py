@@ -1,11 +1,8 @@
 """When each model of a stochastic fit stops, and the rows that may be held out to judge it."""
 
-import math
-
 import numpy as np
 
 from fastml._core.arrays import Array, take_rows
-from fastml._kernels.shuffling import shuffle
 from fastml.linear_model._base import linear_scores
 from fastml.linear_model._descent_inputs import Rows
 from fastml.linear_model._sgd_models import Weights
@@ -28,26 +25,6 @@ class Patience:
             slower = self._adaptive & (rates > _SMALLEST_ADAPTIVE_RATE)
             rates[spent] = np.where(slower, rates / 5, 0)[spent]
             self._stale[spent] = 0
-
-
-def split_rows(
-    order: Array, classes: Array | None, fraction: float, seed: int
-) -> tuple[Array, Array]:
-    """The rows to train on and a random share to hold out, with each class in proportion."""
-    n_held = math.ceil(fraction * len(order))
-    if n_held >= len(order):
-        raise ValueError(
-            f"validation_fraction={fraction} leaves none of the n_samples={len(order)} rows to "
-            "train on. Lower it, pass more rows, or set early_stopping=False."
-        )
-    dealt = order.copy()
-    shuffle(dealt, seed, 0)
-    if classes is not None:
-        codes = classes.astype(np.min_scalar_type(int(classes.max())))
-        dealt = dealt[np.argsort(codes[dealt], kind="stable")]
-    held = np.zeros(order[-1] + 1, bool)
-    held[dealt[((np.arange(n_held) + 0.5) * (len(order) / n_held)).astype(np.intp)]] = True
-    return order[~held[order]], np.flatnonzero(held)
 
 
 class Validation:

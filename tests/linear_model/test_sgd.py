@@ -13,9 +13,9 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._core.holdout import split_rows
 from fastml._kernels.shuffling import shuffle
 from fastml.linear_model import SGDClassifier, SGDRegressor
-from fastml.linear_model._sgd_stopping import split_rows
 
 IN_ORDER = {"shuffle": False, "max_iter": 3, "tol": None}
 # No classes stands for a regression. Three on wide rows take a task each, and eleven share lanes.
