@@ -154,3 +154,19 @@ PRIMITIVE unsigned i_less(vi a, vi b) { return X86(movemask_ps)((vf)(a < b)); }
 PRIMITIVE vi i_madd_pairs(vi a, vi b, vi c) { vs x = (vs)a, y = (vs)b; EACH(c) c[i] += x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]; return c; }
 PRIMITIVE unsigned i_less(vi a, vi b) { unsigned bits = 0; EACH(a) bits |= (a[i] < b[i]) << i; return bits; }
 #endif
+
+#if VECTOR_BYTES == 64
+#define LANES_UP(a, n) (vd)_mm512_alignr_epi64((vl)a, (vl){0}, 8 - n)
+PRIMITIVE vd d_running_sum(vd a) { a += LANES_UP(a, 1); a += LANES_UP(a, 2); return a + LANES_UP(a, 4); }
+PRIMITIVE vi i_count_less(vi a, vi b, vi c) { return (vi)_mm512_mask_sub_epi32((vl)c, i_less(a, b), (vl)c, (vl)i_splat(-1)); }
+PRIMITIVE void i_store_chosen(int *to, vi a, unsigned bits) { i_store(to, (vi)_mm512_mask_compress_epi32((vl)a, bits, (vl)a)); }
+#else
+#if VECTOR_BYTES == 32
+PRIMITIVE vd d_running_sum(vd a) { a += d_shift_in((vd){0}, a); return a + _mm256_permute2f128_pd(a, a, 8); }
+#else
+PRIMITIVE vd d_running_sum(vd a) { return a + d_shift_in((vd){0}, a); }
+#endif
+PRIMITIVE vi i_count_less(vi a, vi b, vi c) { return c - (a < b); }
+PRIMITIVE void i_store_chosen(int *to, vi a, unsigned bits) { EACH(a) { *to = a[i]; to += bits >> i & 1; } }
+#endif
+PRIMITIVE vd d_splat_last(vd a) { return d_splat(a[D_LANES - 1]); }

@@ -52,6 +52,8 @@ cdef extern from "simd.h" nogil:
     vd d_power_of_two(vd n)  # for whole n from -1022 to 1023
     vd d_exponent(vd a)  # floor(log2(a)), for positive, normal a
     vd d_shift_in(vd a, vd b)  # the last lane of a, then all of b but its last
+    vd d_running_sum(vd a)  # each lane plus those before it
+    vd d_splat_last(vd a)
     vd d_zip_low(vd a, vd b)  # the first halves of a and b, interleaved
     vd d_zip_high(vd a, vd b)
 
@@ -60,6 +62,8 @@ cdef extern from "simd.h" nogil:
     vi i_splat(int value)
     vi i_madd_pairs(vi a, vi b, vi c)  # c + the dot product of the two int16 in each lane
     unsigned i_less(vi a, vi b)
+    vi i_count_less(vi a, vi b, vi c)  # c, plus 1 where a < b
+    void i_store_chosen(int* target, vi a, unsigned bits)  # packed, but may write a whole vector
 
     int lowest_bit "__builtin_ctz"(unsigned bits)
     int count_bits "__builtin_popcount"(unsigned bits)
