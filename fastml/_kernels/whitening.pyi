@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def fill_whiteners(covariances: Array, out: Array, lifts: Array, threads: int) -> None: ...

@@ -1,0 +1,350 @@
+"""Rows against weighted Gaussians: densities, posteriors, labels, and the statistics of EM."""
+
+cimport cython
+from cython cimport floating
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
+
+from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, read_row
+from mixture.densities cimport TILE, diagonal_distances, load_tile, whiten
+from mixture.spreads cimport Members, add_members, add_outer_products
+from simd.elementary cimport d_exp, d_log
+from simd.vector cimport (
+    D_LANES,
+    TILE_ROWS,
+    TILE_VECTORS,
+    d_at_most,
+    d_if_less,
+    d_load,
+    d_load_first,
+    d_madd,
+    d_min,
+    d_splat,
+    d_store,
+    d_sum,
+    round_up,
+    vd,
+)
+
+import numpy as np
+
+
+cpdef enum Answer:
+    LABEL
+    LOG_DENSITY
+    LOG_JOINT
+    LOG_POSTERIOR
+    POSTERIOR
+
+# Squared distances stop here, so that no row is infinitely far from every component.
+cdef double FARTHEST = 1e300
+# A component that is this much less likely than a row's best, in nats, gets no share of the row.
+cdef double NEGLIGIBLE = 50
+# Up to this width, products are summed with a row in each lane.
+cdef Py_ssize_t NARROW = 32
+
+
+cdef class _Scorer(Loop):
+    cdef Rows X
+    cdef Py_ssize_t k
+    cdef const double[::1] constants, origin
+    cdef const double[:, ::1] means, scales
+    cdef const double[:, :, ::1] whiteners
+    cdef bint full, shared
+
+    def __init__(self, X, gaussians):
+        self.X, self.k = Rows(X), len(gaussians.means)
+        self.means, self.constants = gaussians.means, gaussians.constants
+        if gaussians.whiteners.ndim == 2:
+            self.scales = gaussians.whiteners
+            return
+        self.whiteners = gaussians.whiteners
+        self.full = self.whiteners.shape[0] == self.k
+        self.shared = not self.full
+        if self.shared:
+            # The rows are whitened once, and so are the means.
+            self.origin = origin = gaussians.means[0]
+            self.means = np.einsum("kj,ij->ki", gaussians.means - origin, gaussians.whiteners[0])
+            self.scales = np.ones(gaussians.means.shape)
+
+    @cython.final
+    cdef void score(
+        self, const double* tile, double* whitened, double* scores, double* best
+    ) noexcept nogil:
+        """Write each component's log joint density, and each row's highest."""
+        cdef Py_ssize_t c, width = self.X.width
+        cdef vd highest[TILE_VECTORS]
+        cdef vd score, constant, farthest = d_splat(FARTHEST)
+        cdef int v
+        if self.shared:
+            whiten(tile, width, &self.origin[0], &self.whiteners[0, 0, 0], True, whitened)
+            tile = whitened
+        if self.full:
+            for c in range(self.k):
+                whiten(
+                    tile, width, &self.means[c, 0], &self.whiteners[c, 0, 0], False,
+                    scores + c * TILE,
+                )
+        else:
+            diagonal_distances(tile, width, &self.means[0, 0], &self.scales[0, 0], self.k, scores)
+        for v in range(TILE_VECTORS):
+            highest[v] = d_splat(-INFINITY)
+        for c in range(self.k):
+            constant = d_splat(self.constants[c])
+            for v in range(TILE_VECTORS):
+                score = d_min(d_load(scores + c * TILE + v * D_LANES), farthest)
+                score = d_madd(score, d_splat(-0.5), constant)
+                d_store(scores + c * TILE + v * D_LANES, score)
+                highest[v] = d_if_less(highest[v], score, score, highest[v])
+        for v in range(TILE_VECTORS):
+            d_store(best + v * D_LANES, highest[v])
+
+
+cdef inline vd _first_best(const double* scores, Py_ssize_t k, vd best) noexcept nogil:
+    cdef vd label = d_splat(0)
+    cdef Py_ssize_t c
+    for c in range(k - 1, -1, -1):
+        label = d_if_less(d_load(scores + c * TILE), best, label, d_splat(c))
+    return label
+
+
+cdef inline vd _exponentiate(
+    const double* scores, Py_ssize_t k, vd best, double cutoff, double* out
+) noexcept nogil:
+    """Write ``exp(score - best)``, or 0 below `cutoff`, and return the sum."""
+    cdef vd gap, odds, total = d_splat(0)
+    cdef Py_ssize_t c
+    for c in range(k):
+        gap = d_load(scores + c * TILE) - best
+        odds = d_if_less(gap, d_splat(cutoff), d_splat(0), d_exp(gap))
+        d_store(out + c * TILE, odds)
+        total = total + odds
+    return total
+
+
+cdef inline void _write_rows(
+    const double* tile, Py_ssize_t count, Py_ssize_t width, floating* out
+) noexcept nogil:
+    cdef Py_ssize_t row, c
+    for row in range(count):
+        for c in range(width):
+            out[row * width + c] = tile[c * TILE + row]
+
+
+cdef class _Answers(_Scorer):
+    cdef Answer answer
+    cdef char* out
+    cdef bint single
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* tile = <double*>carve(&memory, 8 * TILE * self.X.width)
+        cdef double* scores = <double*>carve(&memory, 8 * TILE * self.k)
+        cdef double* spare = <double*>memory
+        cdef double best[TILE]
+        cdef Py_ssize_t top, count, row, width = self.k if self.answer >= LOG_JOINT else 1
+        for top from start <= top < stop by TILE:
+            count = min(stop - top, <Py_ssize_t>TILE)
+            load_tile(self.X, top, count, tile)
+            self.score(tile, spare, scores, best)
+            if self.answer != LOG_JOINT:
+                for row from 0 <= row < count by D_LANES:
+                    self.finish(scores + row, d_load(best + row), spare)
+            if self.answer == LABEL:
+                for row in range(count):
+                    (<Py_ssize_t*>self.out)[top + row] = <Py_ssize_t>scores[row]
+            elif self.single:
+                _write_rows(scores, count, width, <float*>self.out + top * width)
+            else:
+                _write_rows(scores, count, width, <double*>self.out + top * width)
+
+    @cython.final
+    cdef inline void finish(self, double* scores, vd best, double* odds) noexcept nogil:
+        """Replace one vector of rows' scores with the answer."""
+        cdef vd total
+        cdef Py_ssize_t c
+        if self.answer == LABEL:
+            d_store(scores, _first_best(scores, self.k, best))
+            return
+        total = _exponentiate(scores, self.k, best, -INFINITY, odds)
+        if self.answer == POSTERIOR:
+            total = d_splat(1) / total
+            for c in range(self.k):
+                d_store(scores + c * TILE, d_load(odds + c * TILE) * total)
+            return
+        total = d_log(total)
+        if self.answer == LOG_DENSITY:
+            d_store(scores, best + total)
+        else:
+            for c in range(self.k):
+                d_store(scores + c * TILE, d_load(scores + c * TILE) - best - total)
+
+
+def fill_answers(X, gaussians, Answer answer, out, int threads):
+    """Write a value, or one for each component, for each row. Labels are ``intp``."""
+    cdef _Answers loop = _Answers(X, gaussians)
+    cdef Py_ssize_t width = loop.X.width, k = loop.k
+    cdef Py_ssize_t cost = k * (width * (width if loop.full else 2) + 32)
+    loop.answer, loop.out, loop.single = answer, <char*><size_t>out.ctypes.data, out.itemsize == 4
+    loop.reserve(threads, 8 * TILE * (width + k + max(k, width * loop.shared)))
+    loop.execute(loop.X.count, TILE * (1 + (1 << 14) // cost), threads)
+
+
+cdef class _Statistics(_Scorer):
+    """Each segment of the rows has its own totals, and goes through them a block at a time."""
+
+    cdef const double[::1] weights
+    cdef const double[:, ::1] centres
+    cdef double[::1] likelihoods
+    cdef double[:, :, :, ::1] totals  # by segment and component: the mass, the sums, the products
+    cdef bint hard, weighted, crossed, wide
+    cdef Py_ssize_t block, segment, size, gap_stride
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t width = self.X.width, k = self.k, segment = start // self.segment
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* tiles = <double*>carve(&memory, 8 * width * (TILE if self.wide else self.block))
+        cdef double* whitened = <double*>carve(&memory, 8 * width * TILE * self.shared)
+        cdef double* odds = <double*>carve(&memory, 8 * k * self.block)
+        cdef double* scales = <double*>carve(&memory, 8 * self.block)
+        cdef double* totals = &self.totals[segment, 0, 0, 0]
+        cdef vd* lanes = <vd*>carve(&memory, 0 if self.wide else k * self.size * sizeof(vd))
+        cdef double* tile
+        cdef vd likelihood = d_splat(0)
+        cdef Py_ssize_t top, count, row, c
+        if not self.wide:
+            memset(lanes, 0, k * self.size * sizeof(vd))
+        for top from start <= top < stop by self.block:
+            count = min(stop - top, self.block)
+            for row from 0 <= row < count by TILE:
+                if self.interrupted(thread):
+                    return
+                tile = tiles if self.wide else tiles + row * width
+                likelihood = likelihood + self.share(
+                    top + row, min(count - row, <Py_ssize_t>TILE), tile, whitened,
+                    odds + row * k, scales + row,
+                )
+            for c in range(k):
+                if self.wide:
+                    self.add_rows(c, top, count, odds, scales, memory, totals + c * self.size)
+                else:
+                    self.add_lanes(c, tiles, count, odds, scales, memory, lanes + c * self.size)
+        if not self.wide:
+            for c in range(k * self.size):
+                totals[c] = d_sum(lanes[c])
+        self.likelihoods[segment] = d_sum(likelihood)
+
+    @cython.final
+    cdef vd share(
+        self, Py_ssize_t top, Py_ssize_t count, double* tile, double* whitened, double* odds,
+        double* scales,
+    ) noexcept nogil:
+        """The E step of a tile. A share is odds times its row's scale. Returns the likelihood."""
+        cdef double best[TILE]
+        cdef double ones[D_LANES]
+        cdef vd weight, label, total, density, likelihood = d_splat(0)
+        cdef Py_ssize_t row, c
+        d_store(ones, d_splat(1))
+        load_tile(self.X, top, count, tile)
+        self.score(tile, whitened, odds, best)
+        for row from 0 <= row < count by D_LANES:
+            weight = d_load_first(
+                &self.weights[top + row] if self.weighted else ones,
+                min(count - row, <Py_ssize_t>D_LANES),
+            )
+            density = d_load(best + row)
+            if self.hard:
+                label = _first_best(odds + row, self.k, density)
+                for c in range(self.k):
+                    total = (label - d_splat(c)) * (label - d_splat(c))
+                    d_store(odds + c * TILE + row, d_splat(1) - d_min(total, d_splat(1)))
+                d_store(scales + row, weight)
+            else:
+                total = _exponentiate(odds + row, self.k, density, -NEGLIGIBLE, odds + row)
+                density = density + d_log(total)
+                d_store(scales + row, weight / total)
+            likelihood = d_madd(weight, density, likelihood)
+        return likelihood
+
+    @cython.final
+    cdef void add_lanes(
+        self, Py_ssize_t c, const double* tiles, Py_ssize_t count, const double* odds,
+        const double* scales, char* memory, vd* totals,
+    ) noexcept nogil:
+        cdef Members members
+        cdef size_t row, top
+        cdef Py_ssize_t found = 0, width = self.X.width, k = self.k
+        cdef vd share, mass = d_splat(0)
+        members.shares = <vd*>carve(&memory, 8 * self.block)
+        members.rows = <const double**>memory
+        for row from 0 <= row < <size_t>count by D_LANES:
+            top = row // TILE * TILE
+            share = d_load(odds + top * k + c * TILE + row - top) * d_load(scales + row)
+            mass = mass + share
+            members.shares[found], members.rows[found] = share, tiles + top * width + row - top
+            found += d_at_most(share, d_splat(0)) != (1u << D_LANES) - 1
+        if not found:
+            return
+        members.count, members.width, members.centre = found, width, &self.centres[c, 0]
+        totals[0] = totals[0] + mass
+        if self.crossed:
+            add_members(&members, True, totals + width, totals + 2 * width)
+        else:
+            add_members(&members, False, totals + width, totals + 2 * width)
+
+    @cython.final
+    cdef void add_rows(
+        self, Py_ssize_t c, Py_ssize_t top, Py_ssize_t count, const double* odds,
+        const double* scales, char* memory, double* totals,
+    ) noexcept nogil:
+        cdef Py_ssize_t row, j, found = 0, width = self.X.width, stride = self.totals.shape[3]
+        cdef const double* centre = &self.centres[c, 0]
+        cdef double* gaps
+        cdef double share, root
+        for row in range(count):
+            share = odds[(row // TILE * self.k + c) * TILE + row % TILE] * scales[row]
+            if share > 0:
+                gaps, root = <double*>memory + found * self.gap_stride, sqrt(share)
+                read_row(self.X, top + row, gaps)
+                for j in range(width):
+                    gaps[j] -= centre[j]
+                    totals[stride + j] += share * gaps[j]
+                    gaps[j] *= root
+                totals[0] += share
+                found += 1
+        if found:
+            add_outer_products(
+                <double*>memory, found, self.gap_stride, width, totals + 2 * stride, stride
+            )
+
+
+def gather_statistics(
+    X, weights, gaussians, centres, bint hard, bint crossed, Py_ssize_t segments, int threads
+):
+    """The E step, summed: the log-likelihood, and each component's mass, sums and products.
+
+    Sums and products are of gaps from `centres`. If `crossed`, the products are matrices of which
+    only the lower triangles count. Otherwise they are the squares alone.
+    """
+    cdef _Statistics loop = _Statistics(X, gaussians)
+    cdef Py_ssize_t n = loop.X.count, width = loop.X.width, k = loop.k
+    cdef Py_ssize_t height = width if crossed else 1, stride = width, room
+    loop.weights, loop.weighted, loop.centres = weights, weights is not None, centres
+    loop.hard, loop.crossed, loop.wide = hard, crossed, crossed and width > NARROW
+    loop.segment = round_up((n + segments - 1) // segments, TILE)
+    if loop.wide:
+        height, stride = round_up(width, TILE_ROWS), round_up(width, TILE)
+        loop.block, loop.gap_stride = min(loop.segment, 512), stride + 8
+        room = TILE * width + loop.block * loop.gap_stride
+    else:
+        loop.block = min(loop.segment, 256, round_up(1 + (1 << 15) // width, TILE))
+        room = loop.block * (width + 2) + k * (2 + height) * width * D_LANES
+    loop.size = (2 + height) * stride
+    loop.totals = totals = np.zeros((segments, k, 2 + height, stride))
+    loop.likelihoods = likelihoods = np.zeros(segments)
+    loop.reserve(threads, 8 * (room + TILE * width * loop.shared + (k + 1) * loop.block))
+    loop.execute(n, loop.segment, threads)
+    total = totals.sum(axis=0)[:, :, :width]
+    products = total[:, 2 : 2 + width] if crossed else total[:, 2]
+    return float(likelihoods.sum()), total[:, 0, 0], total[:, 1], products
