@@ -62,6 +62,7 @@ class Iterations(Progress):
         limit, runs = int(limit), int(runs)
         super().__init__(type(estimator).__name__, limit * runs, "it")
         self.limit, self._verbose = limit, getattr(estimator, "verbose", 0)
+        self._interval = getattr(estimator, "verbose_interval", 1)
         metadata = None if weights is None else {"sample_weight": weights}
         self._about = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._costs: list[float] = []
@@ -92,7 +93,7 @@ class Iterations(Progress):
         """
         self._costs.append(cost)
         self.advance(1)
-        if self._verbose:
+        if self._verbose and len(self._costs) % self._interval == 0:
             print(f"{self._label} iteration {len(self._costs)}: cost {cost:.10g}")
         if self._fit is None:
             return False
