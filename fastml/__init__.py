@@ -16,6 +16,7 @@ _FAMILIES = (
     "ensemble",
     "linear_model",
     "metrics",
+    "mixture",
     "model_selection",
     "neighbors",
     "preprocessing",
