@@ -1,10 +1,16 @@
-from typing import Any
-
 from fastml._core.arrays import Array, Matrix
+from fastml._kernels.crowns import Crowns
+from fastml._kernels.splits import Splits
 
-class Predictor:
-    def __init__(self, trees: Any) -> None: ...
-    def add(self, X: Matrix, out: Array, n_trees: int, threads: int) -> None: ...
-    def find(self, X: Matrix, out: Array, threads: int) -> None: ...
-    def depths(self) -> Array: ...
-    def paths(self, leaves: Array) -> tuple[Array, Array]: ...
+VECTOR_BYTES: int
+TILE_BYTES: int
+
+def predict(
+    splits: Splits,
+    crowns: Crowns | None,
+    X: Matrix,
+    out: Array,
+    n_trees: int,
+    batch_rows: int,
+    threads: int,
+) -> None: ...

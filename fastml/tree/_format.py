@@ -10,7 +10,8 @@ import numpy as np
 from fastml._core.arrays import Array, Matrix, csr_class
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._kernels.prediction import Predictor
+from fastml._kernels.splits import fill_paths
+from fastml.tree._predictor import Predictor
 
 LEAF = -1
 _DTYPES = {
@@ -129,25 +130,37 @@ class Trees:
         out = _result((X.shape[0], width), np.float64)
         out[:] = 0 if start is None else start
         n_trees = len(self) if n_trees is None else min(n_trees, len(self))
-        self._predictor.add(X, out, n_trees, threads_for(16 * len(out) * n_trees, n_jobs))
+        self._predictor.run(X, out, n_trees, n_jobs)
         return out
 
     def apply(self, X: Matrix, n_jobs: int | None = None) -> Array:
         """Each row's leaf in each tree, by its number within the tree: (rows, trees)."""
-        out = _result((X.shape[0], len(self)), np.intp)
-        self._predictor.find(X, out, threads_for(16 * out.size, n_jobs))
-        return out
+        out = _result((len(self), X.shape[0]), np.intp)
+        self._predictor.run(X, out, len(self), n_jobs)
+        return out.T
 
     def decision_path(self, X: Matrix, n_jobs: int | None = None) -> Matrix:
         """A sparse (rows, nodes of all trees) matrix, with 1 where a row passes a node."""
-        nodes, starts = self._predictor.paths(self.apply(X, n_jobs))
-        shape = X.shape[0], len(self.left)
-        return csr_class()((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
+        leaves = self.apply(X, n_jobs)
+        leaves += self.starts[:-1]
+        depths, parents = self._ancestry
+        ends = np.cumsum(depths[leaves] + 1, dtype=np.intp).reshape(leaves.shape)
+        size = int(ends[-1, -1])
+        require_memory(12 * size, "The decision paths", "Pass fewer rows at a time.")
+        nodes = np.empty(size, np.intc)
+        fill_paths(leaves.T, parents, ends, nodes, threads_for(4 * size, n_jobs))
+        starts = np.append(0, ends[:, -1]).astype(np.intp if size >> 31 else np.intc)
+        shape = len(leaves), len(self.left)
+        return csr_class()((np.ones(size, np.intp), nodes, starts), shape=shape)
 
     @cached_property
+    def _ancestry(self) -> tuple[Array, Array]:
+        return self._predictor.nodes.ancestry()
+
+    @property
     def depths(self) -> Array:
         """Each node's depth, which is 0 at a root."""
-        return self._predictor.depths()
+        return self._ancestry[0]
 
 
 def _result(shape: tuple[int, int], dtype: Any) -> Array:

@@ -1,80 +1,229 @@
-"""The leaves that rows reach."""
+"""The leaves that rows reach, or the sums of those leaves' values.
 
-from fastml._kernels.rows cimport Rows, read_row
+Rows are swept through the trees' crowns, if those are given, and walk the rest of the way. A batch
+of rows finishes one tree before the next, so a tree is fetched once a batch and sums are in order.
+"""
 
-import numpy as np
+cimport cython
+
+from fastml._kernels.crowns cimport EXITS, Crowns
+from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, row_address
+from fastml._kernels.splits cimport Nodes, Splits
+from simd.flags cimport d_pick, d_pick_any
+from simd.vector cimport D_LANES, F_LANES, d_load, d_store, round_up
+from tree.sweeping cimport TILE_INTS, fill_tile, sweep
+from tree.walking cimport LANES, Lanes, walk
+
+VECTOR_BYTES = 4 * F_LANES
+TILE_BYTES = 4 * TILE_INTS
 
 
-cdef class Predictor:
-    cdef const int[::1] left, right, feature, codes
-    cdef const double[::1] threshold
-    cdef const unsigned char[::1] missing_left
-    cdef const double[:, ::1] value
-    cdef const Py_ssize_t[::1] starts, code_starts
+cdef struct Batch:
+    Py_ssize_t start, count
+    const char* rows  # dense
+    int* tiles
 
-    def __init__(self, trees):
-        self.left, self.right, self.feature = trees.left, trees.right, trees.feature
-        self.threshold, self.value = trees.threshold, trees.value
-        self.missing_left = trees.missing_left.view(np.uint8)
-        self.starts, self.code_starts, self.codes = trees.starts, trees.code_starts, trees.codes
 
-    cdef Py_ssize_t leaf(self, const double* row, Py_ssize_t root) noexcept nogil:
-        cdef Py_ssize_t i, node = root
-        cdef double x
-        cdef bint left
-        while self.left[node] >= 0:
-            x = row[self.feature[node]]
-            left = x <= self.threshold[node] and self.code_starts[node] == self.code_starts[node + 1]
-            for i in range(self.code_starts[node], self.code_starts[node + 1]):
-                left |= self.codes[i] == x
-            if x != x:
-                left = self.missing_left[node]
-            node = root + (self.left[node] if left else self.right[node])
-        return node
+cdef inline void _add_tile(
+    Crowns crowns, Py_ssize_t tree, const int* tile, double* sums, bint single
+) noexcept nogil:
+    cdef int exits[TILE_INTS]
+    cdef int i, step = 1 if single else 2
+    cdef const double* values = crowns.values + <Py_ssize_t>crowns.first_piece[tree] * EXITS
+    sweep(crowns, tree, tile, single, exits)
+    if crowns.first_piece[tree + 1] - crowns.first_piece[tree] == 1:
+        for i in range(TILE_INTS // step // D_LANES):
+            d_store(sums, d_load(sums) + d_pick(values, exits + i * D_LANES * step, step))
+            sums += D_LANES
+    else:
+        for i in range(TILE_INTS // step // D_LANES):
+            d_store(sums, d_load(sums) + d_pick_any(values, exits + i * D_LANES * step, step))
+            sums += D_LANES
 
-    def add(self, X, double[:, ::1] out, Py_ssize_t n_trees, int threads):
-        cdef Rows rows = Rows(X)
-        cdef double[::1] row = np.empty(rows.width)
-        cdef Py_ssize_t i, t, j, node, width = self.value.shape[1]
-        for i in range(rows.count):
-            read_row(rows, i, &row[0])
-            for t in range(n_trees):
-                node = self.leaf(&row[0], self.starts[t])
-                for j in range(width):
-                    out[i, t * width % out.shape[1] + j] += self.value[node, j]
 
-    def find(self, X, Py_ssize_t[:, ::1] out, int threads):
-        cdef Rows rows = Rows(X)
-        cdef double[::1] row = np.empty(rows.width)
-        cdef Py_ssize_t i, t
-        for i in range(rows.count):
-            read_row(rows, i, &row[0])
-            for t in range(out.shape[1]):
-                out[i, t] = self.leaf(&row[0], self.starts[t]) - self.starts[t]
+cdef inline void _add_leaves(
+    Splits splits, const int* targets, Py_ssize_t count, double* out, Py_ssize_t width,
+    Py_ssize_t n_values,
+) noexcept nogil:
+    cdef const double* values = splits.nodes.value
+    cdef const int* votes = splits.votes
+    cdef Py_ssize_t i, j, leaf
+    for i in range(count):
+        leaf = ~targets[i]
+        if n_values > 1 and votes and votes[leaf] >= 0:
+            out[votes[leaf]] += 1
+        else:
+            for j in range(n_values):
+                out[j] += values[leaf * n_values + j]
+        out += width
 
-    def depths(self):
-        cdef int[::1] depths = np.zeros(self.left.shape[0], np.intc)
-        cdef Py_ssize_t t, node
-        for t in range(self.starts.shape[0] - 1):
-            for node in range(self.starts[t], self.starts[t + 1]):
-                if self.left[node] >= 0:
-                    depths[self.starts[t] + self.left[node]] = depths[node] + 1
-                    depths[self.starts[t] + self.right[node]] = depths[node] + 1
-        return np.asarray(depths)
 
-    def paths(self, const Py_ssize_t[:, ::1] leaves):
-        starts, left, right = np.asarray(self.starts), np.asarray(self.left), np.asarray(self.right)
-        roots, splits = np.repeat(starts[:len(starts) - 1], np.diff(starts)), np.flatnonzero(left >= 0)
-        parent = np.full(len(left), -1)
-        parent[(roots + left)[splits]] = parent[(roots + right)[splits]] = splits
-        reached = np.asarray(leaves) + starts[:len(starts) - 1]
-        ends = np.cumsum(self.depths()[reached] + 1)
-        cdef Py_ssize_t[::1] parents = parent, last = ends, found = reached.ravel()
-        cdef Py_ssize_t[::1] nodes = np.empty(ends.max(), np.intp)
-        cdef Py_ssize_t i, at, node
-        for i in range(found.shape[0]):
-            at, node = last[i], found[i]
-            while node >= 0:
-                at -= 1
-                nodes[at], node = node, parents[node]
-        return np.asarray(nodes), np.append(0, ends)[::leaves.shape[1]].copy()
+@cython.final
+cdef class _Prediction(Loop):
+    cdef Splits splits
+    cdef Nodes nodes
+    cdef Crowns crowns
+    cdef Rows X
+    cdef Py_ssize_t n_trees, batch_rows, row_bytes, tile_rows, tile_ints, dense_bytes
+    cdef double* sums
+    cdef Py_ssize_t width  # of the sums
+    cdef Py_ssize_t* leaves  # if there are no sums
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef char* dense = <char*>carve(&memory, self.dense_bytes)
+        cdef Batch batch = Batch(start, 0, dense, <int*>memory)
+        while batch.start < stop and not self.interrupted(thread):
+            batch.count = min(self.batch_rows, stop - batch.start)
+            if self.X.sparse:
+                self.scatter(&batch, dense, 1)
+            else:
+                batch.rows = row_address(self.X, batch.start)
+            if self.crowns is not None:
+                self.fill_tiles(&batch)
+            if self.crowns is not None and self.crowns.whole and self.sums and self.nodes.n_values == 1:
+                self.add_tiles(&batch)
+            else:
+                self.descend(&batch, thread)
+            if self.X.sparse:
+                self.scatter(&batch, dense, 0)
+            batch.start += batch.count
+
+    cdef void scatter(self, const Batch* batch, char* dense, bint filled) noexcept nogil:
+        """Write a batch's stored values among zeros, or take them out again."""
+        cdef Py_ssize_t row, i
+        for row in range(batch.start, batch.start + batch.count):
+            for i in range(self.X.starts[row], self.X.starts[row + 1]):
+                if self.X.single:
+                    (<float*>dense)[self.X.columns[i]] = self.X.floats[i] if filled else 0
+                else:
+                    (<double*>dense)[self.X.columns[i]] = self.X.doubles[i] if filled else 0
+            dense += self.row_bytes
+
+    cdef void fill_tiles(self, const Batch* batch) noexcept nogil:
+        cdef Py_ssize_t count, row = 0
+        cdef int* tile = batch.tiles
+        cdef const char* rows
+        while row < batch.count:
+            rows, count = batch.rows + row * self.row_bytes, min(self.tile_rows, batch.count - row)
+            if self.X.single:
+                fill_tile(self.crowns, <const float*>rows, count, self.X.width, tile)
+            else:
+                fill_tile(self.crowns, <const double*>rows, count, self.X.width, tile)
+            row += count
+            tile += self.tile_ints
+
+    cdef void add_tiles(self, const Batch* batch) noexcept nogil:
+        """For trees that are all crown and have one value: a column of the sums at a time."""
+        cdef double sums[TILE_INTS]
+        cdef double* out
+        cdef Py_ssize_t i, column, tree, count, row = 0
+        cdef const int* tile = batch.tiles
+        while row < batch.count:
+            count = min(self.tile_rows, batch.count - row)
+            for column in range(self.width):
+                out, tree = self.sums + (batch.start + row) * self.width + column, column
+                for i in range(self.tile_rows):
+                    sums[i] = out[i * self.width] if i < count else 0
+                while tree < self.n_trees:
+                    if self.X.single:
+                        _add_tile(self.crowns, tree, tile, sums, True)
+                    else:
+                        _add_tile(self.crowns, tree, tile, sums, False)
+                    tree += self.width
+                for i in range(count):
+                    out[i * self.width] = sums[i]
+            row += count
+            tile += self.tile_ints
+
+    cdef void descend(self, const Batch* batch, int thread) noexcept nogil:
+        """Fill the lanes with many rows of one tree, or with a few rows of many trees."""
+        cdef Lanes lanes
+        cdef Py_ssize_t i, t, row, count, group, tree = 0
+        lanes.careful = False
+        while tree < self.n_trees and not self.interrupted(thread):
+            row, group = 0, min(max(LANES // batch.count, 1), self.n_trees - tree)
+            while row < batch.count:
+                count = min(LANES, batch.count - row)
+                for t in range(group):
+                    self.enter(batch, row, count, tree + t, lanes.targets + t * count)
+                    for i in range(count):
+                        lanes.rows[t * count + i] = batch.rows + (row + i) * self.row_bytes
+                if self.X.single:
+                    walk(self.splits, <const float*>self.splits.table, &lanes, group * count)
+                else:
+                    walk(self.splits, <const double*>self.splits.table, &lanes, group * count)
+                for t in range(group):
+                    self.finish(batch.start + row, count, tree + t, lanes.targets + t * count)
+                row += count
+            tree += group
+
+    cdef void enter(
+        self, const Batch* batch, Py_ssize_t row, Py_ssize_t count, Py_ssize_t tree, int* targets
+    ) noexcept nogil:
+        """Find where rows start to walk: at the root, or where they leave the crown."""
+        cdef int exits[TILE_INTS]
+        cdef Py_ssize_t i
+        if self.crowns is None:
+            for i in range(count):
+                targets[i] = self.nodes.targets[self.nodes.starts[tree]]
+            return
+        cdef const int* tile = batch.tiles + row // self.tile_rows * self.tile_ints
+        cdef const int* beyond = self.crowns.targets + self.crowns.first_piece[tree] * EXITS
+        cdef Py_ssize_t step = 1 if self.X.single else 2
+        while count > 0:
+            if self.X.single:
+                sweep(self.crowns, tree, tile, True, exits)
+            else:
+                sweep(self.crowns, tree, tile, False, exits)
+            for i in range(min(count, self.tile_rows)):
+                targets[i] = beyond[exits[i * step]]
+            count -= self.tile_rows
+            targets += self.tile_rows
+            tile += self.tile_ints
+
+    cdef void finish(
+        self, Py_ssize_t row, Py_ssize_t count, Py_ssize_t tree, const int* targets
+    ) noexcept nogil:
+        cdef Py_ssize_t i, n_values = self.nodes.n_values, root = self.nodes.starts[tree]
+        cdef Py_ssize_t* leaves
+        if not self.sums:
+            leaves = self.leaves + tree * self.X.count + row
+            for i in range(count):
+                leaves[i] = ~targets[i] - root
+            return
+        cdef double* out = self.sums + row * self.width
+        if self.width > n_values:
+            out += tree * n_values % self.width
+        if n_values == 1:
+            _add_leaves(self.splits, targets, count, out, self.width, 1)
+        elif n_values == 2:
+            _add_leaves(self.splits, targets, count, out, self.width, 2)
+        else:
+            _add_leaves(self.splits, targets, count, out, self.width, n_values)
+
+
+def predict(
+    Splits splits, Crowns crowns, X, out, Py_ssize_t n_trees, Py_ssize_t batch_rows, int threads
+):
+    """Add to `out`, float64 (rows, sums), or fill it with leaves if it is intp (trees, rows)."""
+    cdef _Prediction loop = _Prediction()
+    cdef double[:, ::1] sums
+    cdef Py_ssize_t[:, ::1] leaves
+    loop.splits, loop.nodes, loop.crowns, loop.X = splits, splits.nodes, crowns, Rows(X)
+    if out.dtype.kind == "f":
+        sums = out
+        loop.sums, loop.width = &sums[0, 0], sums.shape[1]
+    else:
+        leaves = out
+        loop.leaves = &leaves[0, 0]
+    loop.n_trees, loop.batch_rows = n_trees, batch_rows
+    loop.row_bytes = loop.X.width * (4 if loop.X.single else 8)
+    loop.tile_rows = TILE_INTS // (1 if loop.X.single else 2)
+    loop.tile_ints = 0 if crowns is None else crowns.n_columns * TILE_INTS
+    loop.dense_bytes = batch_rows * loop.row_bytes if loop.X.sparse else 0
+    cdef Py_ssize_t n_tiles = round_up(batch_rows, loop.tile_rows) // loop.tile_rows
+    if loop.dense_bytes or loop.tile_ints:
+        loop.reserve(threads, loop.dense_bytes + 4 * n_tiles * loop.tile_ints)
+    loop.execute(loop.X.count, batch_rows * (1 + 16384 // (batch_rows * max(n_trees, 1))), threads)

@@ -1,0 +1,81 @@
+"""How rows are sent through trees: which compiled forms are used, and in what batches."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.threads import threads_for
+from fastml._kernels.crowns import Crowns
+from fastml._kernels.prediction import TILE_BYTES, VECTOR_BYTES, predict
+from fastml._kernels.splits import Nodes, Splits
+
+if TYPE_CHECKING:
+    from fastml.tree._format import Trees
+
+_MOST_NODES, _MOST_FEATURES = 1 << 31, 1 << 30
+# Costs, in steps of one row down one split: of a test of one vector, and of a value put in a tile.
+_TEST, _COPY = 0.25, 0.4
+# Up to this many rows, most of a tile would be empty.
+_FEW_ROWS = 12
+# The rows of a batch are read for each tree, and so should stay in the cache.
+_BATCH_BYTES = 1 << 20
+# Trees of this many nodes in all stay in the cache, so small batches lose nothing.
+_CACHED_NODES = 1 << 14
+
+
+class Predictor:
+    """The compiled forms of some trees, each made when rows of its precision first need it."""
+
+    def __init__(self, trees: "Trees") -> None:
+        self.n_nodes, self.n_trees = len(trees.left), len(trees)
+        if self.n_nodes >= _MOST_NODES:
+            raise MemoryError(f"The trees have {self.n_nodes:,} nodes. Fit fewer or smaller ones.")
+        self.nodes = Nodes(trees)
+        self._n_samples = trees.n_samples
+        self._splits: dict[int, Splits] = {}
+        self._crowns: dict[int, Crowns | None] = {}
+
+    def run(self, X: Matrix, out: Array, n_trees: int, n_jobs: int | None) -> None:
+        """Add the leaves' values to `out` if it holds floats, or else write the leaves in it."""
+        (n_rows, width), size = X.shape, X.dtype.itemsize
+        if width >= _MOST_FEATURES:
+            raise ValueError(f"X must have under {_MOST_FEATURES:,} columns. Drop the empty ones.")
+        if size not in self._splits:
+            threads = threads_for(8 * self.n_nodes, n_jobs)
+            self._splits[size] = Splits(self.nodes, size == 4, threads)
+        threads = threads_for(16 * n_rows * n_trees, n_jobs)
+        # Sparse rows are spread out a batch at a time.
+        most = n_rows if isinstance(X, np.ndarray) else max(4 * _BATCH_BYTES // (width * size), 1)
+        if (rows := min(n_rows, most)) <= _FEW_ROWS:
+            predict(self._splits[size], None, X, out, n_trees, rows, threads)
+            return
+        crowns = self._crowns_for(size)
+        rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
+        predict(self._splits[size], crowns, X, out, n_trees, rows, threads)
+
+    def _crowns_for(self, size: int) -> Crowns | None:
+        """None if putting rows in tiles would cost more than it saves."""
+        if size not in self._crowns:
+            test = _TEST * size / VECTOR_BYTES
+            counts = self._n_samples
+            if counts is not None:
+                counts = np.ascontiguousarray(counts, np.float64)
+            crowns = Crowns(self.nodes, counts, size == 4, int(3 / test), test)
+            pays = crowns.n_columns * _COPY + crowns.n_tests * test < crowns.steps
+            self._crowns[size] = crowns if pays else None
+        return self._crowns[size]
+
+    def _batch_rows(
+        self, n_rows: int, width: int, size: int, crowns: Crowns | None, threads: int
+    ) -> int:
+        tile_rows = TILE_BYTES // size
+        if crowns and crowns.whole:
+            return tile_rows
+        rows = 512
+        if self.n_nodes > _CACHED_NODES and self.n_trees > 1:
+            row_bytes = size * (min(width, 128) + (crowns.n_columns if crowns else 0))
+            rows = max(rows, _BATCH_BYTES // row_bytes)
+        # Equal batches, and as many for each thread.
+        n_batches = threads * -(-n_rows // (rows * threads))
+        return tile_rows * -(-n_rows // (n_batches * tile_rows))

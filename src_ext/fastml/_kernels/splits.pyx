@@ -1,0 +1,205 @@
+"""A view of the tree format, and the compact table of its splits that rows walk down."""
+
+cimport cython
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from fastml._kernels.loop cimport Loop
+
+import numpy as np
+
+
+cdef void* _address(array) except? NULL:
+    return <void*><size_t>array.ctypes.data
+
+
+@cython.final
+cdef class Nodes:
+    """Borrow the arrays of a ``Trees``."""
+
+    def __cinit__(self, trees):
+        self.count, self.n_values = trees.value.shape
+        self.n_trees = len(trees)
+        starts, targets = trees.starts, np.empty(self.count, np.intc)
+        self.starts, self.targets = <Py_ssize_t*>_address(starts), <int*>_address(targets)
+        self.left, self.right = <int*>_address(trees.left), <int*>_address(trees.right)
+        self.feature = <int*>_address(trees.feature)
+        self.threshold = <double*>_address(trees.threshold)
+        self.missing_left = <unsigned char*>_address(trees.missing_left)
+        self.value = <double*>_address(trees.value)
+        if trees.codes is not None and len(trees.codes):
+            self.code_starts = <Py_ssize_t*>_address(trees.code_starts)
+            self.codes = <int*>_address(trees.codes)
+        # The arrays, and not the trees, which hold this view and would make a cycle.
+        self._owners = targets, [x for x in vars(trees).values() if isinstance(x, np.ndarray)]
+        cdef int node, is_split, n_splits = 0
+        for node in range(<int>self.count):
+            is_split = self.left[node] >= 0
+            self.targets[node] = (n_splits & -is_split) | (~node & (is_split - 1))
+            n_splits += is_split
+
+    def ancestry(self):
+        """Each node's depth, and its parent's place among all nodes, or -1."""
+        cdef int[::1] depths = np.zeros(self.count, np.intc)
+        cdef int[::1] parents = np.full(self.count, -1, np.intc)
+        cdef Py_ssize_t tree, node, left, right
+        for tree in range(self.n_trees):
+            for node in range(self.starts[tree], self.starts[tree + 1]):
+                if self.left[node] >= 0:
+                    left = self.starts[tree] + self.left[node]
+                    right = self.starts[tree] + self.right[node]
+                    depths[left] = depths[right] = depths[node] + 1
+                    parents[left] = parents[right] = <int>node
+        return np.asarray(depths), np.asarray(parents)
+
+
+cdef Py_ssize_t _count_words(Nodes nodes, Py_ssize_t node) noexcept nogil:
+    """The size of a node's set as bits, or 0 if a list of its codes is far shorter."""
+    cdef Py_ssize_t words = (highest_code(nodes, node) + 1) // 32 + 1
+    return words if words <= 9 + 4 * count_codes(nodes, node) else 0
+
+
+cdef Py_ssize_t _set_size(Nodes nodes, Py_ssize_t node) noexcept nogil:
+    if not count_codes(nodes, node):
+        return 0
+    return 1 + (_count_words(nodes, node) or count_codes(nodes, node))
+
+
+cdef void _write_set(Nodes nodes, Py_ssize_t node, int* out) noexcept nogil:
+    cdef const int* codes = nodes.codes + nodes.code_starts[node]
+    cdef Py_ssize_t i, count = count_codes(nodes, node)
+    if _count_words(nodes, node):
+        out[0] = codes[count - 1] + 1
+        for i in range(count):
+            out[1 + (codes[i] >> 5)] |= 1u << (codes[i] & 31)
+    else:
+        out[0] = ~count
+        memcpy(out + 1, codes, count * sizeof(int))
+
+
+cdef inline int _vote(const double* value, Py_ssize_t count) noexcept nogil:
+    cdef int j, place = 0, ones = 0, zeros = 0
+    for j in range(count):
+        place += j * (value[j] == 1)
+        ones += value[j] == 1
+        zeros += value[j] == 0
+    return place if ones == 1 and zeros == count - 1 else -1
+
+
+cdef float float_at_most(double threshold) noexcept nogil:
+    """The largest float32 that is not above a threshold, and so splits every float32 as it does."""
+    cdef float rounded = <float>threshold
+    cdef int32_t bits
+    memcpy(&bits, &rounded, 4)
+    bits -= (rounded > threshold) * (1 if bits >= 0 else -1)
+    memcpy(&rounded, &bits, 4)
+    return rounded
+
+
+cdef class _Packing(Loop):
+    cdef Nodes nodes
+    cdef void* table
+    cdef int* sets
+    cdef int* votes
+    cdef bint single
+    cdef Py_ssize_t[::1] set_starts, n_votes  # of each tree
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t tree
+        for tree in range(start, stop):
+            self.pack(self.nodes, tree, <int*>self.scratch(thread))
+
+    cdef void pack(self, Nodes nodes, Py_ssize_t tree, int* order) noexcept nogil:
+        cdef Py_ssize_t i, node, root = nodes.starts[tree], size = nodes.starts[tree + 1] - root
+        cdef Py_ssize_t n_splits = 0, last = size - 1, n_votes = 0
+        cdef unsigned set_start = <unsigned>self.set_starts[tree]
+        cdef DoubleSplit split
+        cdef FloatSplit narrow
+        # Splits to the front and leaves to the back, because which comes next is unpredictable.
+        for node in range(root, root + size):
+            order[n_splits] = order[last] = <int>node
+            n_splits += nodes.left[node] >= 0
+            last -= nodes.left[node] < 0
+        for i in range(n_splits):
+            node = order[i]
+            split.threshold = nodes.threshold[node]
+            narrow.threshold = float_at_most(split.threshold)
+            split.feature = <unsigned>nodes.feature[node] << FLAG_BITS
+            split.feature |= MISSING_RIGHT * (not nodes.missing_left[node])
+            split.targets[0] = narrow.targets[0] = nodes.targets[root + nodes.left[node]]
+            split.targets[1] = narrow.targets[1] = nodes.targets[root + nodes.right[node]]
+            if count_codes(nodes, node):
+                split.feature |= CATEGORICAL
+                memcpy(&split.threshold, &set_start, 4)
+                memcpy(&narrow.threshold, &set_start, 4)
+                _write_set(nodes, node, self.sets + set_start)
+                set_start += _set_size(nodes, node)
+            narrow.feature = split.feature
+            if self.single:
+                (<FloatSplit*>self.table)[nodes.targets[node]] = narrow
+            else:
+                (<DoubleSplit*>self.table)[nodes.targets[node]] = split
+        if self.votes:
+            for i in range(n_splits, size):
+                node = order[i]
+                self.votes[node] = _vote(nodes.value + node * nodes.n_values, nodes.n_values)
+                n_votes += self.votes[node] >= 0
+        self.n_votes[tree] = n_votes
+
+
+@cython.final
+cdef class Splits:
+    """The splits alone, for rows of float32 if `single` and otherwise of float64."""
+
+    def __cinit__(self, Nodes nodes, bint single, int threads):
+        cdef _Packing loop = _Packing()
+        cdef Py_ssize_t tree, node, largest = 0, n_words = 2
+        cdef Py_ssize_t n_splits = (nodes.count - nodes.n_trees) // 2
+        loop.set_starts, loop.n_votes = np.empty((2, nodes.n_trees), np.intp)
+        for tree in range(nodes.n_trees):
+            largest = max(largest, nodes.starts[tree + 1] - nodes.starts[tree])
+            loop.set_starts[tree] = n_words
+            if nodes.code_starts:
+                for node in range(nodes.starts[tree], nodes.starts[tree + 1]):
+                    n_words += _set_size(nodes, node)
+        if n_words >> 32:
+            raise MemoryError("The categorical splits take over 16 GB. Fit fewer or smaller trees.")
+        self._owner = (
+            np.empty(n_splits * (sizeof(FloatSplit) if single else sizeof(DoubleSplit)), np.uint8),
+            np.zeros(n_words, np.intc),
+            np.empty(nodes.count if nodes.n_values > 1 else 0, np.intc),
+        )
+        self.nodes = loop.nodes = nodes
+        self.table = loop.table = _address(self._owner[0])
+        self.sets = loop.sets = <int*>_address(self._owner[1])
+        loop.single = single
+        loop.votes = <int*>_address(self._owner[2]) if nodes.n_values > 1 else NULL
+        loop.reserve(threads, largest * sizeof(int))
+        loop.execute(nodes.n_trees, 1 + 4096 // largest, threads)
+        if np.sum(loop.n_votes) > 0.9 * (nodes.count - n_splits):
+            self.votes = loop.votes
+
+
+cdef class _Paths(Loop):
+    cdef const Py_ssize_t[:, ::1] leaves
+    cdef const Py_ssize_t[::1] ends
+    cdef const int[::1] parents
+    cdef int[::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t tree, row, at, n_trees = self.leaves.shape[0]
+        cdef int node
+        for tree in range(n_trees):
+            for row in range(start, stop):
+                node, at = <int>self.leaves[tree, row], self.ends[row * n_trees + tree]
+                while node >= 0:
+                    at -= 1
+                    self.out[at] = node
+                    node = self.parents[node]
+
+
+def fill_paths(leaves, parents, ends, out, int threads):
+    """Write the nodes down to ``leaves[tree, row]`` so that they end at ``ends[row, tree]``."""
+    cdef _Paths loop = _Paths()
+    loop.leaves, loop.parents, loop.ends, loop.out = leaves, parents, ends.ravel(), out
+    loop.execute(len(ends), 1024, threads)
