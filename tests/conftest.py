@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import fastml
 from fastml import linear_model
-from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, MiniBatchKMeans
 from fastml.metrics import pairwise_distances, silhouette_samples
 from fastml.neighbors import (
     KNeighborsClassifier,
@@ -25,6 +25,8 @@ from fastml.neighbors import (
 BY_DISTANCE = [
     KMeans(3, random_state=0),
     MiniBatchKMeans(3, max_iter=5, random_state=0),
+    BisectingKMeans(3, init="k-means++", random_state=0),
+    DPMeans(),
     NearestNeighbors(),
     KNeighborsClassifier(),
     KNeighborsRegressor(),
@@ -74,6 +76,8 @@ def answers():
 
 
 def _computation(subject):
+    if subject is DBSCAN:
+        return lambda X, y: {"labels": DBSCAN(6).fit_predict(X)}
     if subject is pairwise_distances:
         return lambda X, y: {"distances": pairwise_distances(X)}
     if subject is silhouette_samples:
@@ -81,7 +85,7 @@ def _computation(subject):
     return lambda X, y: _answers(clone(subject).fit(X, y), X)
 
 
-@pytest.fixture(params=ESTIMATORS + FUNCTIONS, ids=_name)
+@pytest.fixture(params=[*ESTIMATORS, *FUNCTIONS, DBSCAN], ids=_name)
 def compute(request):
     """``compute(X, y)``: a dict of each estimator's and each function's results on a data set."""
     return _computation(request.param)

@@ -20,6 +20,8 @@ from fastml.cluster import KMeans, MiniBatchKMeans
 ESTIMATORS = [
     "cluster.KMeans",
     "cluster.MiniBatchKMeans",
+    "cluster.BisectingKMeans",
+    "cluster.DBSCAN",
     "neighbors.NearestNeighbors",
     "neighbors.KNeighborsClassifier",
     "neighbors.KNeighborsRegressor",

@@ -25,3 +25,17 @@ class KMeans(_Clustering):
 
 class MiniBatchKMeans(_Clustering):
     estimator = cluster.MiniBatchKMeans
+
+
+class BisectingKMeans(_Clustering):
+    estimator = cluster.BisectingKMeans
+
+
+class DPMeans(_Clustering):
+    def call(self):
+        return cluster.DPMeans(16).fit(self.data.X)
+
+
+class SelectK(_Clustering):
+    def call(self):
+        return cluster.select_k(self.data.X[:20_000], random_state=0).model

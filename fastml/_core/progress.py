@@ -107,3 +107,11 @@ class Iterations(Progress):
             self._bar.update(self.limit - len(costs))
         self._done += self.limit - len(costs)
         return costs
+
+
+class InnerIterations(Iterations):
+    """For a loop within one iteration of a fit. It keeps costs, and reports nothing."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(None, None, None, None, limit)
+        self._due = float("inf")

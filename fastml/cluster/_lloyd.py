@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
 from fastml._core.progress import Iterations
 from fastml._kernels.assign import Assigner
 from fastml._kernels.moments import Moments
@@ -57,6 +57,15 @@ class Clusters:
         labels = self.labels.copy()
         labels[rows] = empty[: len(rows)]
         self.relabel(labels)
+
+
+def group_moments(X: Matrix, weights: Array | None, labels: Array) -> Moments:
+    """The moments of given clusters, which are numbered from 0."""
+    members = np.zeros(labels.max() + 1, np.intp)
+    members[labels] = np.arange(len(labels))
+    clusters = Clusters(X, weights, as_doubles(take_rows(X, members)))
+    clusters.relabel(labels.astype(np.intc))
+    return clusters.moments
 
 
 def mean_variance(moments: Moments) -> float:

@@ -30,6 +30,21 @@ cdef class _Label(_Pass):
             )
 
 
+cdef class _Descend(_Pass):
+    cdef const int[:, ::1] branches
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row, node
+        for row in range(start, stop):
+            node = 0
+            while node >= 0:
+                node = self.branches[node, settle(
+                    self.X, row, &self.centres[2 * node, 0], self.squared_norms + 2 * node, 2,
+                    NULL, 0, 0,
+                )]
+            self.labels[row] = <int>~node
+
+
 cdef class _Measure(_Pass):
     cdef double[::1] out
 
@@ -46,6 +61,16 @@ def fill_labels(X, centres, labels, int threads):
     """Write each row's nearest centre. For more than a few rows, `assign.Assigner` is faster."""
     cdef _Label loop = _Label(X, centres, labels)
     loop.execute(loop.X.count, rows_for(loop.X, 1 << 18, len(centres)), threads)
+
+
+def fill_leaves(X, centres, branches, labels, int threads):
+    """Write each row's leaf of a binary tree, taking the nearer of a node's two centres.
+
+    Node i has centres 2i and 2i + 1. A branch is a node's number, or a label's complement.
+    """
+    cdef _Descend loop = _Descend(X, centres, labels)
+    loop.branches = branches
+    loop.execute(loop.X.count, rows_for(loop.X, 1 << 18, 8), threads)
 
 
 def fill_distances(X, centres, labels, double[::1] out, int threads):

@@ -4,6 +4,7 @@ from cython cimport floating
 from libc.math cimport INFINITY
 
 from distance.boxes cimport COPIES, FANOUT, LEAF, Child
+from distance.lanes cimport box_distances
 from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_column
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.matches cimport Matches, offer, reach
@@ -20,7 +21,6 @@ from simd.vector cimport (
     d_at_most,
     d_load,
     d_lowest,
-    d_max,
     d_min,
     d_splat,
     d_store,
@@ -45,27 +45,6 @@ cdef struct Query:
     double* point
     Py_ssize_t k  # or 0, if rows go straight to the matches and not to `best`
     Shortlist* best
-
-
-cdef inline void _box_distances(
-    Term term, const double* power, const double* point, const double* boxes, Py_ssize_t width,
-    double* out,
-) noexcept nogil:
-    # Rounding is monotonic and a box is summed as a row is, so no row is nearer than its box.
-    cdef vd sums[FANOUT]
-    cdef vd at, nearest
-    cdef Py_ssize_t j
-    cdef int v
-    for v in range(FANOUT // D_LANES):
-        sums[v] = d_splat(0)
-    for j in range(width):
-        at = d_splat(point[j])
-        for v in range(FANOUT // D_LANES):
-            nearest = d_max(at, d_load(boxes + 2 * j * FANOUT + v * D_LANES))
-            nearest = d_min(nearest, d_load(boxes + (2 * j + 1) * FANOUT + v * D_LANES))
-            sums[v] = add_column(term, power, j, sums[v], at, nearest)
-    for v in range(FANOUT // D_LANES):
-        d_store(out + v * D_LANES, sums[v])
 
 
 cdef inline double _reach(Matches matches, const Query* query) noexcept nogil:
@@ -187,7 +166,7 @@ cdef inline Py_ssize_t _search(_Search tree, Term term, Query* query, Visit* sta
     while True:
         if link >= 0:
             visit += 1
-            _box_distances(
+            box_distances(
                 term, tree.power, query.point, &tree.boxes[link, 0, 0, 0], width, visit.distances
             )
             visit.children = <const Child*>&tree.children[link, 0, 0]

@@ -11,3 +11,16 @@ def mixture(rng):
         return centres[np.arange(n) % k] + rng.normal(size=(n, width))
 
     return draw
+
+
+@pytest.fixture
+def planted(rng):
+    """``planted(k, width)``: k distant groups of unequal sizes, and each row's group."""
+
+    def draw(k, width):
+        cells = rng.choice(5 ** min(width, 8), k, replace=False)
+        centres = 30 * (cells[:, None] // 5 ** (np.arange(width) % 8) % 5)
+        y = rng.permutation(np.repeat(np.arange(k), rng.integers(25, 60, k)))
+        return centres[y] + rng.normal(size=(len(y), width)), y
+
+    return draw

@@ -1,0 +1,149 @@
+"""DBSCAN's steps on neighbourhoods that a search or a matrix of distances has listed.
+
+A row's *first* is the lowest core row of its cluster, or the number of rows if it is noise.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+
+from cluster.disjoint_sets cimport find_root, join
+from fastml._kernels.loop cimport Loop
+from fastml._kernels.matches cimport Matches
+from fastml._kernels.rows cimport Rows, column_at, row_start, rows_for, value_at
+
+import numpy as np
+
+
+cdef enum Stage:
+    COUNT
+    JOIN
+    ATTACH
+
+
+cdef class Neighbourhoods(Loop):
+    """Takes each row's neighbours under a symmetric distance, in batches of any order.
+
+    A pair is joined when its later row comes. `reached` marks the neighbours of core rows.
+    """
+
+    cdef const double[::1] weights
+    cdef double least
+    cdef unsigned char[::1] core, reached
+    cdef int[::1] parents, firsts
+    cdef const Py_ssize_t[::1] rows
+    cdef Matches matches
+    cdef Stage stage
+
+    def __init__(self, weights, double least, core, reached, parents):
+        self.weights, self.least = weights, least
+        self.core, self.reached, self.parents = core, reached, parents
+
+    def join_cores(self, rows, Matches matches, int threads):
+        """Mark and join the core rows of a batch. A row whose matches overflowed is passed over."""
+        self.take(COUNT, rows, matches, threads)
+        self.take(JOIN, rows, matches, threads)
+
+    def attach_borders(self, firsts, rows, Matches matches, int threads):
+        """Give each row the least of its core neighbours' `firsts`."""
+        self.firsts = firsts
+        self.take(ATTACH, rows, matches, threads)
+
+    cdef int take(self, Stage stage, rows, Matches matches, int threads) except -1:
+        self.stage, self.rows, self.matches = stage, rows, matches
+        self.execute(len(rows), 64, threads)
+        self.matches = None
+        return 0
+
+    cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
+        return 1 if self.weights is None else self.weights[row]
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t query, row, count, other
+        cdef const Py_ssize_t* others
+        cdef long double total  # so that the matches' order, which threads change, is lost
+        for query in range(start, stop):
+            row, count = self.rows[query], self.matches._counts[query]
+            others = self.matches._indices + self.matches._offsets[query]
+            if count > self.matches._offsets[query + 1] - self.matches._offsets[query]:
+                continue
+            if self.stage == COUNT:
+                total = self.weight(row)
+                for other in others[:count]:
+                    total += self.weight(other) * (other != row)
+                self.core[row] = <double>total >= self.least and self.weight(row) != 0
+            elif self.stage == ATTACH:
+                for other in others[:count]:
+                    if self.core[other]:
+                        self.firsts[row] = min(self.firsts[row], self.firsts[other])
+            elif self.core[row]:
+                for other in others[:count]:
+                    if self.core[other]:
+                        join(&self.parents[0], <int>row, <int>other)
+                    elif not self.reached[other]:
+                        self.reached[other] = True
+
+
+def firsts_of_sets(int[::1] parents, const unsigned char[::1] core, const int[::1] ids):
+    """For each member, the lowest of the `ids` of its set's core members."""
+    cdef int i, root, n = len(parents)
+    result = np.full(n, n, np.intc)
+    cdef int[::1] firsts = result
+    with nogil:
+        for i in range(n):
+            if core[i]:
+                root = find_root(&parents[0], i)
+                firsts[root] = min(firsts[root], ids[i])
+        for i in range(n):
+            firsts[i] = firsts[parents[i]]
+    return result
+
+
+cdef class _Weigh(Loop):
+    cdef Rows distances
+    cdef const double[::1] weights
+    cdef double[::1] totals
+    cdef double radius
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row, entry, other
+        cdef double total, own
+        for row in range(start, stop):
+            total, own = 0, self.weights[row]
+            for entry in range(row_start(self.distances, row), row_start(self.distances, row + 1)):
+                other = column_at(self.distances, row, entry)
+                total += self.weights[other] * (value_at(self.distances, entry) <= self.radius)
+                if other == row:
+                    own = 0
+            self.totals[row] = total + own
+
+
+def weigh_rows(distances, weights, double radius, int threads):
+    """The weight within a radius in each row of distances. An absent diagonal entry is zero."""
+    cdef _Weigh loop = _Weigh()
+    totals = np.empty(len(weights))
+    loop.distances, loop.weights, loop.totals = Rows(distances), weights, totals
+    loop.radius = radius
+    loop.execute(len(totals), rows_for(loop.distances, 1 << 16, 1), threads)
+    return totals
+
+
+def flood(matrix, const unsigned char[::1] core, double radius):
+    """Each row's first: the lowest core row that reaches it. Distances need not be symmetric."""
+    cdef Rows distances = Rows(matrix)
+    cdef int first, row, height, n = len(core)
+    cdef Py_ssize_t entry, other
+    result = np.full(n, n, np.intc)
+    cdef int[::1] firsts = result, stack = np.empty(n, np.intc)
+    for first in range(n):
+        if not core[first] or firsts[first] < n:
+            continue
+        firsts[first], stack[0], height = first, first, 1
+        while height:
+            PyErr_CheckSignals()
+            height -= 1
+            row = stack[height]
+            for entry in range(row_start(distances, row), row_start(distances, row + 1)):
+                other = column_at(distances, row, entry)
+                if (firsts[other] == n) & (value_at(distances, entry) <= radius):
+                    firsts[other], stack[height] = first, <int>other
+                    height += core[other]
+    return result
