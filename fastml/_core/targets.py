@@ -97,3 +97,29 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
             "regressor, or give the labels as text."
         )
     return classes, codes
+
+
+def stated_classes(classes: Data, known: Array | None) -> Array:
+    """The classes of a ``partial_fit``, from its argument and from those of earlier calls."""
+    if classes is None:
+        if known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return known
+    stated = encode_classes(as_vector(classes, len(classes)))[0]
+    if known is not None and not np.array_equal(stated, known):
+        raise ValueError(
+            f"classes={classes!r} is not the same as on last call to partial_fit: "
+            f"{known!r}. Leave it out after the first call."
+        )
+    return stated
+
+
+def positions_among(
+    classes: Array, y: Array, cure: str = "The first call to partial_fit must name every class."
+) -> Array:
+    """Each label's position in `classes`."""
+    labels, codes = encode_classes(y)
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in position]:
+        raise ValueError(f"y has labels that are not in classes: {unknown[:10]}. {cure}")
+    return np.array([position[label] for label in labels.tolist()]).take(codes)

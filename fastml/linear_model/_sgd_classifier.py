@@ -10,7 +10,7 @@ from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.estimator import fitting
 from fastml._core.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, LossFunction
 from fastml._core.rules import FUNCTION, N_JOBS, ParameterError, Rule, one_of
-from fastml._core.targets import as_vector, as_weights, encode_classes
+from fastml._core.targets import as_vector, as_weights, positions_among, stated_classes
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows
 from fastml.linear_model._sgd import StochasticModel
@@ -174,30 +174,14 @@ class SGDClassifier(LinearClassifier, StochasticModel):
                 "class_weight 'balanced' is not supported for partial_fit, where one batch may not "
                 "be typical. Pass a dict, such as sklearn.utils.compute_class_weight can fill."
             )
-        known = getattr(self, "classes_", None)
-        if known is None and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
+        classes = stated_classes(classes, getattr(self, "classes_", None))
         X = self._next_batch(X)
-        if classes is not None:
+        if not hasattr(self, "classes_"):
             self._read_classes(classes, len(classes))
-            if known is not None and not np.array_equal(self.classes_, known):
-                raise ValueError(
-                    f"classes={classes!r} is not the same as on last call to partial_fit: "
-                    f"{known!r}. Leave it out after the first call."
-                )
-        rows, class_weights = self._weigh(X, self._codes_of(y, X.shape[0]), sample_weight)
+        codes = positions_among(self.classes_, as_vector(y, X.shape[0]))
+        rows, class_weights = self._weigh(X, codes, sample_weight)
         self._train(rows, y, class_weights, partial=True)
         return self
-
-    def _codes_of(self, y: Data, n_rows: int) -> Array:
-        labels, codes = encode_classes(as_vector(y, n_rows))
-        position = {label: code for code, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in position]:
-            raise ValueError(
-                f"y has labels that are not in classes: {unknown[:10]}. The first call to "
-                "partial_fit must name every class."
-            )
-        return np.array([position[label] for label in labels.tolist()]).take(codes)
 
     def _weigh(self, X: Matrix, codes: Array, sample_weight: Data) -> tuple[Rows, Array]:
         weights = as_weights(sample_weight, len(codes))
