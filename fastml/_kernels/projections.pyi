@@ -1,0 +1,14 @@
+from fastml._core.arrays import Array, Matrix
+
+def dense_product(
+    X: Array,
+    shift: Array | None,
+    by_rows: bool,
+    W: Array,
+    offset: Array | None,
+    out: Array,
+    threads: int,
+) -> bool: ...
+def sparse_product(
+    X: Matrix, W: Array, factors: Array, offset: Array, out: Array, threads: int
+) -> None: ...

@@ -1,0 +1,209 @@
+"""The principal axes of Z = X - mean, by the route that suits the shape of X.
+
+Every route finds eigenpairs of the smaller of Z'Z and ZZ': from that matrix, or from products with
+Z alone. Squaring blurs the small ones, so those are found again from the rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered
+from fastml._core.columns import column_moments
+from fastml._core.gram import Gram, gram
+from fastml._core.memory import require_memory
+from fastml.decomposition._lanczos import Lanczos, extend_basis
+from fastml.decomposition._products import BLOCK_VALUES, Centred, product, row_blocks
+
+# Rounded products are trusted for a variance that is at least this share of what was rounded.
+_ROUGH_SHARE = 1e-3
+
+
+class Spectrum(NamedTuple):
+    mean: Array
+    squares: Array  # of the leading singular values, falling
+    axes: Array  # one in each row
+    rest: float  # the sum of the other squares
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked for. The names are those of PCA's parameters."""
+
+    count: int  # how many axes
+    svd_solver: str
+    tol: float
+    iterated_power: int | None
+    n_oversamples: int
+    rng: np.random.Generator
+    single: bool  # whether float32's precision is enough
+
+    @property
+    def resolution(self) -> float:
+        """The share of the largest eigenvalue below which too few digits are right."""
+        return 1e-10 if self.single else 1e-6
+
+    def search(self, size: int) -> Lanczos:
+        return Lanczos(size, self.count, max(self.tol, 1e-7 if self.single else 1e-12), self.rng)
+
+
+def principal_axes(X: Matrix, request: Request) -> Spectrum:
+    """At least ``request.count`` axes of a matrix from `as_floats`."""
+    (n, d), search = X.shape, _plan_search(X, request)
+    if search is None and n >= d:
+        return _from_columns(X, request)
+    moments = column_moments(X)
+    Z, total = Centred(X, moments.mean), n * moments.variance.sum()
+    pairs = None if search is None else _search(Z, total, search, request)
+    if pairs is None and not Z.is_wide:
+        return _from_columns(X, request)
+    squares, vectors = pairs or _eigenpairs(_row_products(Z), request)
+    if Z.is_wide:
+        squares, vectors = _axes_of_scores(Z, squares, vectors, request)
+    return Spectrum(Z.mean, squares, vectors, _rest(total, squares, min(n, d)))
+
+
+def axes_of_statistics(statistics: Gram, request: Request) -> Spectrum:
+    squares, axes = _eigenpairs(statistics.products, request)
+    rest = _rest(statistics.products.trace(), squares, axes.shape[1])
+    return Spectrum(statistics.means, squares, axes, rest)
+
+
+def _rest(total: float, squares: Array, size: int) -> float:
+    return max(float(total - squares.sum()), 0.0) if len(squares) < size else 0.0
+
+
+def _may_round(X: Matrix, request: Request) -> bool:
+    """Whether float32 rows are many enough for their rounding to average out."""
+    n, d = X.shape
+    return request.single and request.svd_solver != "full" and n >= max(d, 8192) and d >= 32
+
+
+def _plan_search(X: Matrix, request: Request) -> Lanczos | None:
+    """The search by products with Z, if it is allowed and cheaper than a direct route."""
+    (n, d), solver = X.shape, request.svd_solver
+    short, long = sorted(X.shape)
+    search = request.search(short)
+    if request.count == 0 or solver in ("full", "covariance_eigh"):
+        return None
+    # Costs are in the time of one float64 operation of a large product.
+    direct = long * short**2 + short**2 * min(8 * short, 4000 + 50 * request.count)
+    if not isinstance(X, np.ndarray):
+        if n >= d:
+            direct -= max(n * d**2 - 24 * X.size**2 // n, 0)
+        cost = (100 + request.count) * (200 * X.size + 100 * short * search.capacity)
+        return search if cost < direct else None
+    if _may_round(X, request):
+        direct -= 0.7 * n * d**2
+    if solver == "arpack":
+        return search if 50 * (100 + request.count) * X.size < direct else None
+    # scikit-learn is exact on these shapes, and randomised on the others.
+    if solver == "auto" and (long <= 500 or d <= min(1000, n / 10)):
+        return None
+    steps = 6 if request.iterated_power is None else request.iterated_power + 2
+    search = replace(search, block=request.count + request.n_oversamples, steps=steps)
+    return search if steps * X.itemsize / 2 * X.size * (search.block + 30) < direct else None
+
+
+def _search(
+    Z: Centred, total: float, search: Lanczos, request: Request
+) -> tuple[Array, Array] | None:
+    dense = isinstance(Z.X, np.ndarray)
+    if search.steps and request.single and dense and 1e-20 < total < 1e30:
+        pairs = search.solve(Centred(Z.X, Z.mean, np.float32).square_times, 0)
+        if pairs is None or pairs[0][-1] >= 0.1 * _ROUGH_SHARE * pairs[0][0]:
+            return pairs
+    return search.solve(Z.square_times, request.resolution)
+
+
+def _eigenpairs(matrix: Array, request: Request) -> tuple[Array, Array]:
+    """The leading values and rows of vectors. All of them, if some that matter are blurred."""
+    size, count = len(matrix), request.count
+    require_memory(32 * size**2, "The eigenvectors", "Ask for a few components.")
+    if 0 < count <= size // 6 and size > 64:
+        pairs = None
+        if size >= 500 + 5 * count:
+            pairs = replace(request, tol=0).search(size).solve(partial(product, matrix), 0)
+        if pairs is None:
+            values, vectors = linalg.eigh(
+                matrix.T, subset_by_index=(size - count, size - 1), check_finite=False
+            )
+            pairs = values[::-1], vectors.T[::-1]
+        values = pairs[0]
+        # LAPACK may return too few if the last lies among equal ones.
+        if len(values) == count:
+            least = min(values[-1], matrix.trace() - values.sum())
+            if least > request.resolution * values[0]:
+                return pairs
+    return _all_eigenpairs(matrix)
+
+
+def _all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])
+
+
+def _from_columns(X: Matrix, request: Request) -> Spectrum:
+    statistics = gram(X, rough=_may_round(X, request))
+    spectrum = axes_of_statistics(statistics, request)
+    if statistics.rough and not _outweighs_rounding(spectrum, statistics, request):
+        spectrum = axes_of_statistics(gram(X), request)
+    _refine(Centred(X, spectrum.mean), spectrum.squares, spectrum.axes, request)
+    return spectrum
+
+
+def _outweighs_rounding(spectrum: Spectrum, statistics: Gram, request: Request) -> bool:
+    """Each column was rounded in proportion to its own spread."""
+    squares, columns = spectrum.squares, statistics.products.diagonal()
+    clear = squares >= _ROUGH_SHARE * (spectrum.axes**2 @ columns)
+    refined = squares < request.resolution * squares[0]
+    partial = len(squares) < len(columns)
+    return (clear | refined).all() and (not partial or spectrum.rest >= _ROUGH_SHARE * sum(columns))
+
+
+def _refine(Z: Centred, squares: Array, axes: Array, request: Request) -> None:
+    """Find the blurred pairs again, in place, from the rows' coordinates along those axes alone."""
+    first, floor = 0, 1e-28 * squares[0]
+    while True:
+        first += np.count_nonzero(squares[first:] >= request.resolution * squares[first])
+        if first == len(squares):
+            return
+        blurred = axes[first:].T
+        matrix = np.zeros((len(squares) - first,) * 2)
+        for rows in row_blocks(Z.X, len(matrix)):
+            matrix += gram(product(rows, blurred, Z.mean), centred=False).products
+        values, mixes = _all_eigenpairs(matrix)
+        squares[first:] = np.minimum(values, squares[first - 1])
+        axes[first:] = product(blurred, mixes.T).T
+        if values[0] <= floor / request.resolution:
+            return
+
+
+def _row_products(Z: Centred) -> Array:
+    """ZZ', a few columns at a time."""
+    n, d = Z.X.shape
+    require_memory(40 * n**2, f"The products of {n:,} rows", "Ask for a few components.")
+    total, step = np.zeros((n, n)), max(BLOCK_VALUES // n, 2048)
+    for start in range(0, d, step):
+        slab = Z.columns[start : start + step]
+        slab = c_ordered(slab) if isinstance(slab, np.ndarray) else as_doubles(slab)
+        slab = slab.astype(np.float64, copy=False)
+        slab -= Z.mean[start : start + step, None]
+        total += gram(slab, centred=False).products
+    return total
+
+
+def _axes_of_scores(
+    Z: Centred, squares: Array, scores: Array, request: Request
+) -> tuple[Array, Array]:
+    """From the eigenvectors of ZZ' to those of Z'Z."""
+    axes = Z.transposed_times(scores.T).T
+    clear = np.count_nonzero(squares > request.resolution * squares[0])
+    axes[:clear] /= np.sqrt(np.einsum("ij,ij->i", axes[:clear], axes[:clear]))[:, None]
+    if clear < len(squares):
+        axes[clear:] = extend_basis(axes[clear:].T, axes[:clear].copy(), request.rng)[0].T
+        _refine(Z, squares, axes, request)
+    return squares, axes

@@ -1,0 +1,90 @@
+"""Threaded products with a matrix that is centred as it is read. Call them in `serial_blas`."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix, as_floats, row_range
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.projections import dense_product, sparse_product
+
+BLOCK_VALUES = 1 << 21
+
+
+def _contiguous(values: Array, dtype: Any) -> Array:
+    values = np.asarray(values, dtype)
+    return values if values.flags.forc else values.copy()
+
+
+def _result(height: int, width: int, dtype: Any) -> Array:
+    n_bytes = height * width * np.dtype(dtype).itemsize
+    require_memory(n_bytes, "The result", "Use fewer rows at a time, or fewer components.")
+    return np.empty((height, width), dtype)
+
+
+def product(
+    X: Matrix,
+    W: Array,
+    shift: Array | None = None,
+    offset: Array | None = None,
+    *,
+    by_rows: bool = False,
+    dtype: Any = np.float64,
+) -> Array:
+    """``(X - shift) @ W + offset``, refusing NaN and infinity in dense X.
+
+    Dense X is contiguous in either order, and no wider a type than `dtype`. Sparse X is CSR, and
+    takes a shift but no offset. The shift has a value for each column, or `by_rows` for each row.
+    """
+    height, outputs = X.shape[0], W.shape[1]
+    if 0 in W.shape:
+        out = _result(height, outputs, dtype)
+        out[:] = 0 if offset is None else offset
+        return out
+    threads = threads_for((X.size + height * outputs) // 2 + X.size * outputs // 32)
+    if not isinstance(X, np.ndarray):
+        assert shift is not None
+        W, shift = np.ascontiguousarray(W, np.float64), _contiguous(shift, np.float64)
+        factors = shift if by_rows else np.ones(height)
+        out = _result(height, outputs, np.float64)
+        sparse_product(X, W, factors, (np.ones(len(W)) if by_rows else shift) @ W, out, threads)
+        return out.astype(dtype, copy=False)
+    shift, offset = (None if part is None else _contiguous(part, dtype) for part in (shift, offset))
+    out = _result(height, outputs, dtype)
+    if not dense_product(X, shift, by_rows, _contiguous(W, dtype), offset, out, threads):
+        as_floats(X)
+        raise ValueError(f"The result overflows {out.dtype}. Rescale X.")
+    return out
+
+
+def row_blocks(X: Matrix, width: int) -> Iterator[Matrix]:
+    """X in runs of rows, for which a dense result of this width is small."""
+    step = max(BLOCK_VALUES // width, 256)
+    return (row_range(X, start, start + step) for start in range(0, X.shape[0], step))
+
+
+class Centred:
+    """Z = X - mean, which is never formed. Dense products are taken in `dtype`."""
+
+    def __init__(self, X: Matrix, mean: Array, dtype: Any = np.float64) -> None:
+        self.X, self.mean, self.dtype = X, mean, dtype
+        self.is_wide = X.shape[0] < X.shape[1]
+
+    @cached_property
+    def columns(self) -> Matrix:
+        return self.X.T if isinstance(self.X, np.ndarray) else self.X.T.tocsr()
+
+    def times(self, W: Array) -> Array:
+        return product(self.X, W, self.mean, dtype=self.dtype)
+
+    def transposed_times(self, W: Array) -> Array:
+        return product(self.columns, W, self.mean, by_rows=True, dtype=self.dtype)
+
+    def square_times(self, W: Array) -> Array:
+        """The product with the smaller of ZZ' and Z'Z."""
+        if self.is_wide:
+            return self.times(self.transposed_times(W))
+        return self.transposed_times(self.times(W))
