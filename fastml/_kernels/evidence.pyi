@@ -1,0 +1,15 @@
+from typing import Any
+
+from fastml._core.arrays import Array, Matrix
+
+def fill_evidence(
+    X: Matrix,
+    reading: int,
+    guide: Any,
+    table: Array,
+    floor: float,
+    priors: Array,
+    answer: int,
+    out: Array,
+    threads: int,
+) -> bool: ...

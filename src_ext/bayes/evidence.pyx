@@ -1,0 +1,184 @@
+"""The classes' scores from a table of log probabilities, and the labels or posteriors they give.
+
+The table has a row for each column of X, or for each category, and a class in each lane.
+"""
+
+from cython cimport floating
+from libc.string cimport memcpy
+
+from bayes.readings cimport CATEGORY, PRESENCE, Reading, threshold_for
+from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, rows_for, value_at
+from linear.links cimport many_classes, pick_labels
+from simd.vector cimport (
+    D_LANES,
+    d_load_first,
+    d_madd,
+    d_max,
+    d_splat,
+    d_store,
+    prefetch,
+    round_up,
+    vd,
+)
+
+
+cdef enum:
+    HEIGHT = 8  # dense rows that share each load of the table
+    DEPTH = 256  # columns that are read at once
+    PITCH = DEPTH + 8
+
+cdef enum Answer:
+    LABEL
+    LOG_JOINT
+    LOG_POSTERIOR
+    POSTERIOR
+
+
+cdef class _Evidence(Loop):
+    cdef Rows X
+    cdef const double[:, ::1] table
+    cdef const double[::1] priors
+    cdef const Py_ssize_t[::1] starts
+    cdef Reading reading
+    cdef Answer answer
+    cdef double threshold, floor
+    cdef Py_ssize_t k, span, area
+    cdef char* out
+    cdef bint negative
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef double* scores = <double*>carve(&memory, 8 * self.area)
+        cdef double* spare = <double*>carve(&memory, 8 * self.area)
+        cdef vd* sums = <vd*>carve(&memory, 8 * HEIGHT * self.span)
+        cdef Py_ssize_t top, r, c, height, k = self.k, count = stop - start
+        for top from start <= top < stop by HEIGHT:
+            height = min(stop - top, <Py_ssize_t>HEIGHT)
+            for c from 0 <= c < k by D_LANES:
+                for r in range(HEIGHT):
+                    sums[c // D_LANES * HEIGHT + r] = self.entries(&self.priors[0], c)
+            if self.X.sparse:
+                for r in range(height):
+                    _add_sparse(self, top + r, sums + r)
+            elif self.X.single:
+                _add_dense(self, self.X.floats + top * self.X.width, height, memory, sums)
+            else:
+                _add_dense(self, self.X.doubles + top * self.X.width, height, memory, sums)
+            for r in range(height):
+                for c from 0 <= c < k by D_LANES:
+                    d_store(scores + (top - start + r) * k + c, sums[c // D_LANES * HEIGHT + r])
+        if self.answer == LABEL:
+            pick_labels(scores, count, k, <Py_ssize_t*>self.out + start)
+            return
+        if self.answer != LOG_JOINT:
+            many_classes(scores, count, k, False, self.answer == LOG_POSTERIOR, spare)
+            scores = spare
+        memcpy(self.out + 8 * start * k, scores, 8 * count * k)
+
+    cdef inline vd entries(self, const double* row, Py_ssize_t c) noexcept nogil:
+        return d_load_first(row + c, min(self.k - c, <Py_ssize_t>D_LANES))
+
+    cdef inline vd logs(self, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
+        return d_max(self.entries(&self.table[0, 0] + row * self.k, c), d_splat(self.floor))
+
+
+cdef inline vd _sparse_term(_Evidence loop, Py_ssize_t entry, Py_ssize_t c, vd sums) noexcept nogil:
+    cdef double x = value_at(loop.X, entry)
+    prefetch(&loop.table[loop.X.columns[min(entry + 24, loop.X.size - 1)], c])
+    if loop.reading == PRESENCE:
+        x = x > loop.threshold
+    return d_madd(d_splat(x), loop.logs(loop.X.columns[entry], c), sums)
+
+
+cdef inline void _add_sparse(_Evidence loop, Py_ssize_t row, vd* sums) noexcept nogil:
+    cdef Py_ssize_t c, entry, start = loop.X.starts[row], stop = loop.X.starts[row + 1]
+    cdef vd even, odd
+    for c from 0 <= c < loop.k by D_LANES:
+        even, odd = sums[c // D_LANES * HEIGHT], d_splat(0)
+        for entry from start <= entry < stop - 1 by 2:
+            even, odd = _sparse_term(loop, entry, c, even), _sparse_term(loop, entry + 1, c, odd)
+        if (stop - start) % 2:
+            even = _sparse_term(loop, stop - 1, c, even)
+        sums[c // D_LANES * HEIGHT] = even + odd
+
+
+cdef inline void _read(
+    _Evidence loop, const floating* x, Py_ssize_t left, Py_ssize_t depth, char* out
+) noexcept nogil:
+    """Some of a row's values as factors, or as rows of the table."""
+    cdef const Py_ssize_t* starts
+    cdef double threshold = loop.threshold
+    cdef Py_ssize_t j, n_categories
+    cdef bint negative = False
+    if loop.reading == CATEGORY:
+        starts = &loop.starts[left]
+        for j in range(depth):
+            n_categories, negative = starts[j + 1] - starts[j], negative | (x[j] < 0)
+            # The table's last row is zeros.
+            (<Py_ssize_t*>out)[j] = (
+                starts[j] + <Py_ssize_t>x[j] if 0 <= x[j] < n_categories
+                else loop.table.shape[0] - 1
+            )
+        if negative:
+            loop.negative = True
+    elif loop.reading == PRESENCE:
+        for j in range(depth):
+            (<double*>out)[j] = 1.0 if x[j] > threshold else 0.0
+    else:
+        for j in range(depth):
+            (<double*>out)[j] = x[j]
+
+
+cdef void _add_dense(
+    _Evidence loop, const floating* X, Py_ssize_t height, char* block, vd* sums
+) noexcept nogil:
+    """Rows of `block` past `height` keep earlier contents, which are harmless."""
+    cdef Py_ssize_t left, depth, c, j, width = loop.X.width
+    cdef const char* ahead = <const char*>(X + HEIGHT * width)
+    cdef vd tile[HEIGHT]
+    cdef vd logs
+    cdef int r
+    for left from 0 <= left < width by DEPTH:
+        depth = min(width - left, <Py_ssize_t>DEPTH)
+        for r in range(height):
+            _read(loop, X + r * width + left, left, depth, block + 8 * r * PITCH)
+        for c from 0 <= c < loop.k by D_LANES:
+            for r in range(HEIGHT):
+                tile[r] = sums[c // D_LANES * HEIGHT + r]
+            if loop.reading == CATEGORY:
+                for j in range(depth):
+                    for r in range(HEIGHT):
+                        tile[r] = tile[r] + loop.logs((<Py_ssize_t*>block)[r * PITCH + j], c)
+            else:
+                for j in range(depth):
+                    prefetch(ahead + (left + j) * HEIGHT * sizeof(floating))
+                    logs = loop.logs(left + j, c)
+                    for r in range(HEIGHT):
+                        tile[r] = d_madd(d_splat((<double*>block)[r * PITCH + j]), logs, tile[r])
+            for r in range(HEIGHT):
+                sums[c // D_LANES * HEIGHT + r] = tile[r]
+
+
+def fill_evidence(
+    X, int reading, guide, table, double floor, priors, int answer, out, int threads
+):
+    """Write an ``intp`` label or a float64 row for each row. Return whether a category is negative.
+
+    `reading` and `guide` are as for `sum_by_class`. Entries of the table are raised to `floor`.
+    A label needs two classes or more.
+    """
+    cdef _Evidence loop = _Evidence()
+    loop.X, loop.table, loop.floor, loop.priors = Rows(X), table, floor, priors
+    loop.reading, loop.answer, loop.k = <Reading>reading, <Answer>answer, len(priors)
+    if reading == CATEGORY:
+        loop.starts = guide
+    elif reading == PRESENCE:
+        loop.threshold = threshold_for(loop.X, guide)
+    loop.out, loop.span = <char*><size_t>out.ctypes.data, round_up(loop.k, D_LANES)
+    cdef Py_ssize_t chunk = min(rows_for(loop.X, 1 << 19, loop.span), 4096 // loop.k + 1)
+    chunk = round_up(min(chunk, loop.X.count), HEIGHT)
+    loop.area = chunk * loop.k + D_LANES
+    loop.reserve(threads, 8 * (2 * loop.area + HEIGHT * (loop.span + PITCH)))
+    loop.execute(loop.X.count, chunk, threads)
+    return loop.negative
