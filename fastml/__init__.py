@@ -13,11 +13,13 @@ __all__ = ["__version__", "config_context", "set_config", "show_config"]
 
 _FAMILIES = (
     "cluster",
+    "decomposition",
     "ensemble",
     "linear_model",
     "metrics",
     "mixture",
     "model_selection",
+    "naive_bayes",
     "neighbors",
     "preprocessing",
     "tree",
