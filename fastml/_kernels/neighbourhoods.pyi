@@ -2,9 +2,11 @@ from fastml._core.arrays import Array, Matrix
 from fastml._kernels.matches import Matches
 
 class Neighbourhoods:
-    def __init__(
-        self, weights: Array | None, least: float, core: Array, reached: Array, parents: Array
-    ) -> None: ...
+    core: Array
+    reached: Array
+    parents: Array
+    tallies: Array
+    def __init__(self, n: int, weights: Array | None, least: float, anchor: int) -> None: ...
     def join_cores(self, rows: Array, matches: Matches, threads: int) -> None: ...
     def attach_borders(
         self, firsts: Array, rows: Array, matches: Matches, threads: int

@@ -4,7 +4,8 @@ Each returns whether a row is core, and its *first*: the lowest core row of its 
 number of rows if it is noise. A border row takes the lowest first among its core neighbours.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,17 @@ from fastml._kernels.matches import Matches
 from fastml.neighbors._index import Index
 
 _TREE_TERMS = Term.SQUARE, Term.ABSOLUTE, Term.MAXIMUM, Term.POWER
-# Up to the first width a tree always wins, and beyond the second its boxes rule out too little.
-_ALWAYS_TREE_WIDTH, _WIDEST_TREE = 8, 64
-# A tree also wins if a row scans at most this share of the rows, or has this share as neighbours.
-_MOST_SCANNED, _CROWDED = 0.15, 0.03
+# Up to the first width a tree always wins. Beyond the second it is tried only for crowded rows,
+# which have this share of the rows as neighbours.
+_ALWAYS_TREE_WIDTH, _WIDEST_TREE, _CROWDED = 8, 64, 0.03
+# A tree wins if a search scans at most this share of the rows in vain.
+_MOST_SCANNED = 0.15
 _PROBES = 16
 # A batch of queries, or of their neighbours, holds about this many values.
 _BATCH_SIZE = 1 << 21
-_FIRST_ROOM, _LEAST_HEIGHT = 256, 1024
+_FIRST_ROOM = 256
+# The fewest rows in a full batch, while one cluster is grown.
+_GROWTH = 384
 
 
 def find_clusters(
@@ -44,7 +48,7 @@ def find_clusters(
             placed = None if weights is None else weights[nodes[1]]
             search = density.Density(nodes, placed, space.term, space.power, radius, threads)
             return _from_tree(search, nodes[1], least)
-    return _from_searches(Index(space), weights, radius, least, n_jobs)
+    return _from_searches(space, weights, radius, least, n_jobs)
 
 
 def _from_distances(
@@ -67,21 +71,20 @@ def _useful_tree(space: CompiledSpace, radius: float, threads: int) -> Any:
     if not isinstance(X, np.ndarray) or space.term not in _TREE_TERMS:
         return None
     probes = np.ascontiguousarray(X[:: 1 + len(X) // _PROBES])
-    pairs, sure = len(probes) * len(X), X.shape[1] <= _ALWAYS_TREE_WIDTH
-    if not sure:
+    pairs, width = len(probes) * len(X), X.shape[1]
+    if width > _WIDEST_TREE:
         near = sum(np.count_nonzero(block <= radius) for *_, block in space.blocks(probes, threads))
-        sure = near >= _CROWDED * pairs
-    if not sure and X.shape[1] > _WIDEST_TREE:
-        return None
+        if near < _CROWDED * pairs:
+            return None
     require_memory(X.nbytes * 5 // 4 + 32 * len(X), "The tree of the rows", "Fit on fewer rows.")
     nodes = partition.build(X, density.LEAF_SIZE, threads)
     # Only Euclidean searches have a screen that beats a tree's scan of every leaf.
-    if sure or space.term != Term.SQUARE:
+    if width <= _ALWAYS_TREE_WIDTH or space.term != Term.SQUARE:
         return nodes
     matches = Matches.within(radius, np.zeros(len(probes), np.intp), None)
     order = np.arange(len(probes), dtype=np.intc)
     scanned = tree.search(nodes, probes, order, space.term, space.power, matches, threads)
-    return nodes if scanned <= _MOST_SCANNED * pairs else None
+    return nodes if scanned - 2 * matches.counts.sum() <= _MOST_SCANNED * pairs else None
 
 
 def _from_tree(search: density.Density, ids: Array, least: int) -> tuple[Array, Array]:
@@ -93,47 +96,64 @@ def _from_tree(search: density.Density, ids: Array, least: int) -> tuple[Array, 
     return core, firsts
 
 
+class _Searches:
+    """Radius searches for batches of a space's own rows, in bounded memory."""
+
+    def __init__(self, space: Space, radius: float, n_jobs: int | None) -> None:
+        self._index, self._radius, self._n_jobs = Index(space), radius, n_jobs
+        self._index.expect(space.count, n_jobs)
+        self._room = _FIRST_ROOM
+
+    @property
+    def height(self) -> int:
+        """The most rows for the next batch."""
+        X = self._index.space.rows
+        return 1 + _BATCH_SIZE // max(self._room, X.size // X.shape[0] // 4, 32)
+
+    def search(self, rows: Array, room: Array) -> tuple[Array, Matches, int]:
+        queries = take_rows(self._index.space.rows, rows)
+        matches = Matches.within(self._radius, room, None)
+        self._index.search(queries, matches, threads := self._index.threads(queries, self._n_jobs))
+        return rows, matches, threads
+
+    def feed(self, rows: Array, take: Callable[[Array, Matches, int], None]) -> None:
+        """Call `take` with the rows and their matches, and again for those that overflowed."""
+        room = min(self._room, self._index.space.count)
+        take(*(batch := self.search(rows, np.full(len(rows), room))))
+        counts = batch[1].counts
+        del batch
+        if len(again := np.flatnonzero(counts > room)):
+            edges = np.flatnonzero(np.diff(counts[again].cumsum() // _BATCH_SIZE)) + 1
+            for some in np.split(again, edges):
+                take(*self.search(rows[some], counts[some]))
+        self._room = min(2 * int(counts.max()) + 8, _BATCH_SIZE // _GROWTH)
+
+
 def _from_searches(
-    index: Index, weights: Array | None, radius: float, least: int, n_jobs: int | None
+    space: Space, weights: Array | None, radius: float, least: int, n_jobs: int | None
 ) -> tuple[Array, Array]:
-    n = index.space.count
-    index.expect(n, n_jobs)
-    (core, reached), ids = np.zeros((2, n), bool), np.arange(n, dtype=np.intc)
-    parents = ids.copy()
-    lists = neighbourhoods.Neighbourhoods(weights, least, core, reached, parents)
-    for batch in _searches(index, np.arange(n), radius, n_jobs):
-        lists.join_cores(*batch)
-    firsts = neighbourhoods.firsts_of_sets(parents, core, ids)
-    for batch in _searches(index, np.flatnonzero(reached & ~core), radius, n_jobs):
-        lists.attach_borders(firsts, *batch)
-    return core, firsts
-
-
-def _searches(
-    index: Index, rows: Array, radius: float, n_jobs: int | None
-) -> Iterator[tuple[Array, Matches, int]]:
-    """Yield batches of rows with their matches. A row that overflows its room comes again."""
-    X = index.space.rows
-    width = 1 + X.size // X.shape[0]
-
-    def search(part: Array, room: Array) -> tuple[Array, Matches, int]:
-        queries, matches = take_rows(X, part), Matches.within(radius, room, None)
-        threads = index.threads(queries, n_jobs)
-        index.search(queries, matches, threads)
-        return part, matches, threads
-
-    start, room = 0, _FIRST_ROOM
-    with Progress("DBSCAN", len(rows), "row") as progress:
-        while start < len(rows):
-            part = rows[start : start + 1 + _BATCH_SIZE // max(room, width // 4, 32)]
-            yield (batch := search(part, np.full(len(part), min(room, X.shape[0]))))
-            counts = batch[1].counts
-            del batch
-            again = np.flatnonzero(counts > room)
-            if len(again):
-                edges = np.flatnonzero(np.diff(counts[again].cumsum() // _BATCH_SIZE)) + 1
-                for some in np.split(again, edges):
-                    yield search(part[some], counts[some])
-            room = min(2 * int(counts.max()) + 8, _BATCH_SIZE // _LEAST_HEIGHT)
-            start += len(part)
-            progress.advance(len(part))
+    n, searches = space.count, _Searches(space, radius, n_jobs)
+    ids, waiting = np.arange(n), np.ones(n, bool)
+    probes = ids[:: 1 + n // _PROBES]
+    rows = probes[[searches.search(probes, np.zeros_like(probes))[1].counts.argmax()]]
+    lists = neighbourhoods.Neighbourhoods(n, weights, least, rows[0])
+    with Progress("DBSCAN", n, "row") as progress:
+        while len(rows):
+            before = np.count_nonzero(waiting)
+            searches.feed(rows, lists.join_cores)
+            waiting[rows] = False
+            waiting &= ~lists.core
+            progress.advance(int(before - np.count_nonzero(waiting)))
+            # Growing the crowded cluster first, from its edge, spares most of its rows a search.
+            edge = np.flatnonzero(waiting & (lists.tallies > 0))
+            if len(edge) >= _GROWTH // 4:
+                rows = edge[lists.tallies[edge].argsort()[: max(_GROWTH, len(edge) // 16)]]
+            else:
+                rows = np.flatnonzero(waiting)
+            rows = rows[: searches.height]
+    firsts = neighbourhoods.firsts_of_sets(lists.parents, lists.core, ids.astype(np.intc))
+    borders = np.flatnonzero(lists.reached & ~lists.core)
+    while len(borders):
+        rows, borders = np.split(borders, [searches.height])
+        searches.feed(rows, partial(lists.attach_borders, firsts))
+    return lists.core, firsts

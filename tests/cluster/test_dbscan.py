@@ -22,6 +22,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(_density, "_TREE_TERMS", ())
         monkeypatch.setattr(_density, "_BATCH_SIZE", 1 << 14)
         monkeypatch.setattr(_density, "_FIRST_ROOM", 16)
+        monkeypatch.setattr(_density, "_GROWTH", 12)
 
 
 def assert_as_scikit_learn(X, weights=None, **params):
@@ -45,6 +46,20 @@ def radius_of(X, share, *metric, **params):
 def test_cores_and_labels_are_scikit_learns(route, mixture, width, dtype, share, least):
     X = mixture(1500, width, 6, gap=3).astype(dtype)
     assert_as_scikit_learn(X, eps=radius_of(X, share), min_samples=least)
+
+
+@pytest.mark.parametrize("choices", [[1], [0.25, 1, 3], [-1, 1, 2]])
+@pytest.mark.parametrize("least", [4, 9, 14])
+def test_clusters_that_barely_touch(route, rng, choices, least):
+    X, weights = rng.random((1200, 2)) ** 2, rng.choice(choices, 1200)
+    assert_as_scikit_learn(X, weights, eps=0.045, min_samples=least)
+
+
+@pytest.mark.parametrize("width", [12, 70])
+@pytest.mark.parametrize("share", [0.002, 0.15])
+def test_wide_rows_on_the_route_that_they_choose(mixture, width, share):
+    X = mixture(1200, width, 5, gap=2)
+    assert_as_scikit_learn(X, eps=radius_of(X, share))
 
 
 @pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "cosine", "canberra", "minkowski"])

@@ -16,31 +16,51 @@ import numpy as np
 cdef enum Stage:
     COUNT
     JOIN
+    TALLY
     ATTACH
 
 
 cdef class Neighbourhoods(Loop):
-    """Takes each row's neighbours under a symmetric distance, in batches of any order.
+    """Takes rows' neighbours under a symmetric distance, in batches of any order.
 
-    A pair is joined when its later row comes. `reached` marks the neighbours of core rows.
+    A pair is joined when its later row comes. The set of one row, the `anchor`, can gain rows that
+    are never searched: those with enough weight among its core rows, and no other neighbour so
+    far. Any later neighbour finds them, and a pair of them is in one set already.
     """
 
+    # `reached` marks the rows near a core row, and `tallies` their weight in the anchor's set.
+    cdef readonly object core, reached, parents, tallies
+    cdef unsigned char[::1] _core, _reached, contested
+    cdef int[::1] _parents, firsts
+    cdef double[::1] _tallies
     cdef const double[::1] weights
     cdef double least
-    cdef unsigned char[::1] core, reached
-    cdef int[::1] parents, firsts
+    cdef int anchor
     cdef const Py_ssize_t[::1] rows
     cdef Matches matches
     cdef Stage stage
 
-    def __init__(self, weights, double least, core, reached, parents):
-        self.weights, self.least = weights, least
-        self.core, self.reached, self.parents = core, reached, parents
+    def __init__(self, Py_ssize_t n, weights, double least, int anchor):
+        self.weights, self.least, self.anchor = weights, least, anchor
+        self._core = self.core = np.zeros(n, bool)
+        self._reached = self.reached = np.zeros(n, bool)
+        self._parents = self.parents = np.arange(n, dtype=np.intc)
+        self._tallies = self.tallies = np.zeros(n)
+        # With negative weights, some of a row's neighbours prove nothing.
+        self.contested = np.full(n, weights is not None and weights.min() < 0)
 
     def join_cores(self, rows, Matches matches, int threads):
         """Mark and join the core rows of a batch. A row whose matches overflowed is passed over."""
-        self.take(COUNT, rows, matches, threads)
-        self.take(JOIN, rows, matches, threads)
+        cdef int row
+        cdef double own, enough = self.least * (1 + 1e-9)
+        for stage in COUNT, JOIN, TALLY:
+            self.take(stage, rows, matches, threads)
+        for row in range(self._core.shape[0]):
+            if self._tallies[row] > 0 and not (self._core[row] or self.contested[row]):
+                own = self.weight(row)
+                if own > 0 and self._tallies[row] + own > enough:
+                    self._core[row] = True
+                    join(&self._parents[0], row, self.anchor)
 
     def attach_borders(self, firsts, rows, Matches matches, int threads):
         """Give each row the least of its core neighbours' `firsts`."""
@@ -49,7 +69,7 @@ cdef class Neighbourhoods(Loop):
 
     cdef int take(self, Stage stage, rows, Matches matches, int threads) except -1:
         self.stage, self.rows, self.matches = stage, rows, matches
-        self.execute(len(rows), 64, threads)
+        self.execute(len(rows), 16, threads)
         self.matches = None
         return 0
 
@@ -57,11 +77,13 @@ cdef class Neighbourhoods(Loop):
         return 1 if self.weights is None else self.weights[row]
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t query, row, count, other
+        cdef Py_ssize_t query, count, other
         cdef const Py_ssize_t* others
+        cdef int row
+        cdef int* parents = &self._parents[0]
         cdef long double total  # so that the matches' order, which threads change, is lost
         for query in range(start, stop):
-            row, count = self.rows[query], self.matches._counts[query]
+            row, count = <int>self.rows[query], self.matches._counts[query]
             others = self.matches._indices + self.matches._offsets[query]
             if count > self.matches._offsets[query + 1] - self.matches._offsets[query]:
                 continue
@@ -69,17 +91,25 @@ cdef class Neighbourhoods(Loop):
                 total = self.weight(row)
                 for other in others[:count]:
                     total += self.weight(other) * (other != row)
-                self.core[row] = <double>total >= self.least and self.weight(row) != 0
+                self._core[row] = <double>total >= self.least and self.weight(row) != 0
+            elif self.stage == JOIN:
+                for other in others[:count]:
+                    if self._core[row] and self._core[other]:
+                        join(parents, row, <int>other)
+                    elif self._core[row] or self._core[other]:
+                        self._reached[other if self._core[row] else row] = True
             elif self.stage == ATTACH:
                 for other in others[:count]:
-                    if self.core[other]:
+                    if self._core[other]:
                         self.firsts[row] = min(self.firsts[row], self.firsts[other])
-            elif self.core[row]:
+            elif self._core[row] and find_root(parents, row) == find_root(parents, self.anchor):
+                # Threads may lose each other's additions, which only costs a search.
                 for other in others[:count]:
-                    if self.core[other]:
-                        join(&self.parents[0], <int>row, <int>other)
-                    elif not self.reached[other]:
-                        self.reached[other] = True
+                    if not self._core[other]:
+                        self._tallies[other] += self.weight(row)
+            else:
+                for other in others[:count]:
+                    self.contested[other] = True
 
 
 def firsts_of_sets(int[::1] parents, const unsigned char[::1] core, const int[::1] ids):
