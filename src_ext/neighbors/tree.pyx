@@ -1,7 +1,6 @@
 """Search a k-d tree, testing all of a node's boxes, or a vector of a leaf's rows, at once."""
 
 from cython cimport floating
-from libc.math cimport INFINITY
 
 from distance.boxes cimport COPIES, FANOUT, LEAF, Child
 from distance.lanes cimport box_distances
@@ -16,12 +15,10 @@ from neighbors.shortlist cimport (
     copy_shortlist,
     shortlist_row,
 )
+from neighbors.visits cimport Visit, take_nearest, within
 from simd.vector cimport (
     D_LANES,
     d_at_most,
-    d_load,
-    d_lowest,
-    d_min,
     d_splat,
     d_store,
     d_widen,
@@ -34,11 +31,6 @@ from simd.vector cimport (
 
 cdef enum:
     LEAF_VECTORS = 4
-
-cdef struct Visit:
-    double distances[FANOUT]  # infinite once visited
-    const Child* children
-    unsigned unvisited
 
 cdef struct Query:
     Py_ssize_t number, own_row
@@ -88,23 +80,6 @@ cdef inline void _scan_leaf(
             _offer(matches, query, distances[lane], ids[first + lane])
             near &= near - 1
         first, wanted = first + LEAF_VECTORS * D_LANES, ~0u
-
-
-cdef inline unsigned _within(const Visit* visit, double limit) noexcept nogil:
-    """A bit for each child that is still to be visited, and no farther than `limit`."""
-    cdef unsigned near = 0
-    cdef int slot
-    for slot from 0 <= slot < FANOUT by D_LANES:
-        near |= d_at_most(d_load(visit.distances + slot), d_splat(limit)) << slot
-    return near & visit.unvisited
-
-
-cdef inline double _least(const Visit* visit) noexcept nogil:
-    cdef vd least = d_load(visit.distances)
-    cdef int slot
-    for slot from D_LANES <= slot < FANOUT by D_LANES:
-        least = d_min(least, d_load(visit.distances + slot))
-    return d_lowest(least)
 
 
 cdef class _Search(Loop):
@@ -162,7 +137,6 @@ cdef inline Py_ssize_t _search(_Search tree, Term term, Query* query, Visit* sta
     cdef const Child* child = NULL
     cdef Visit* visit = stack
     cdef double distance = 0
-    cdef int slot
     while True:
         if link >= 0:
             visit += 1
@@ -185,15 +159,11 @@ cdef inline Py_ssize_t _search(_Search tree, Term term, Query* query, Visit* sta
                 if tree.matches.k and i > child.start + tree.matches.k:
                     break
                 _offer(tree.matches, query, distance, ids[i])
-        while not _within(visit, _reach(tree.matches, query)):
+        while not within(visit, _reach(tree.matches, query)):
             visit -= 1
             if visit == stack:
                 return scanned
-        distance = _least(visit)
-        slot = lowest_bit(_within(visit, distance))
-        visit.distances[slot] = INFINITY
-        visit.unvisited ^= 1 << slot
-        child = visit.children + slot
+        child = take_nearest(visit, &distance)
         link = child.link
 
 
