@@ -18,6 +18,7 @@ import fastml
 from fastml.cluster import KMeans, MiniBatchKMeans
 
 ESTIMATORS = [
+    "cluster.AgglomerativeClustering",
     "cluster.KMeans",
     "cluster.MiniBatchKMeans",
     "cluster.BisectingKMeans",

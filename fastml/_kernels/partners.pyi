@@ -1,0 +1,21 @@
+from collections.abc import Iterable
+from typing import Any
+
+from fastml._core.arrays import Array
+from fastml._kernels.merging import Clusters
+
+class Centres(Clusters):
+    def __init__(self, method: int, sizes: Array, tree: Any, term: int) -> None: ...
+    def search(
+        self, queries: Array, groups: Array, costs: Array, partners: Array, threads: int
+    ) -> None: ...
+
+def search_blocks(
+    blocks: Iterable[tuple[Array, int, Array]],
+    method: int,
+    sizes: Array,
+    groups: Array,
+    costs: Array,
+    partners: Array,
+    threads: int,
+) -> None: ...

@@ -1,0 +1,6 @@
+from fastml._core.arrays import Array
+from fastml._kernels.merging import Clusters
+
+class Triangle(Clusters):
+    def __init__(self, method: int, values: Array, offsets: Array) -> None: ...
+    def search(self, groups: Array, merges: Array, threads: int) -> tuple[Array, Array]: ...
