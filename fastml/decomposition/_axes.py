@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered
+from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, c_ordered
 from fastml._core.columns import column_moments
 from fastml._core.gram import Gram, gram
 from fastml._core.memory import require_memory
 from fastml.decomposition._lanczos import Lanczos, extend_basis
-from fastml.decomposition._products import BLOCK_VALUES, Centred, product, row_blocks
+from fastml.decomposition._products import BLOCK_VALUES, Centred, is_floats, product, row_blocks
 
 # Rounded products are trusted for a variance that is at least this share of what was rounded.
 _ROUGH_SHARE = 1e-3
@@ -51,12 +51,16 @@ class Request:
 
 
 def principal_axes(X: Matrix, request: Request) -> Spectrum:
-    """At least ``request.count`` axes of a matrix from `as_floats`."""
+    """At least ``request.count`` axes."""
+    if not (is_floats(X) and X.flags.c_contiguous):
+        X = as_floats(X, whole=True)
     (n, d), search = X.shape, _plan_search(X, request)
     if search is None and n >= d:
         return _from_columns(X, request)
     moments = column_moments(X)
-    Z, total = Centred(X, moments.mean), n * moments.variance.sum()
+    with np.errstate(over="ignore"):
+        Z, total = Centred(X, moments.mean), n * moments.variance.sum()
+    _check_values(X, total if moments.weight.min() == n else np.nan)
     pairs = None if search is None else _search(Z, total, search, request)
     if pairs is None and not Z.is_wide:
         return _from_columns(X, request)
@@ -70,6 +74,12 @@ def axes_of_statistics(statistics: Gram, request: Request) -> Spectrum:
     squares, axes = _eigenpairs(statistics.products, request)
     rest = _rest(statistics.products.trace(), squares, axes.shape[1])
     return Spectrum(statistics.means, squares, axes, rest)
+
+
+def _check_values(X: Matrix, total: float) -> None:
+    """An ordinary sum of squares shows that X is usable, which saves a pass over it."""
+    if not 1e-250 < total < 1e250:
+        as_floats(X, whole=True)
 
 
 def _rest(total: float, squares: Array, size: int) -> float:
@@ -125,8 +135,9 @@ def _eigenpairs(matrix: Array, request: Request) -> tuple[Array, Array]:
     require_memory(32 * size**2, "The eigenvectors", "Ask for a few components.")
     if 0 < count <= size // 6 and size > 64:
         pairs = None
-        if size >= 500 + 5 * count:
-            pairs = replace(request, tol=0).search(size).solve(partial(product, matrix), 0)
+        if size >= 400 + 5 * count:
+            search = replace(replace(request, tol=0).search(size), block=4 if size < 1500 else 8)
+            pairs = search.solve(partial(product, matrix), 0)
         if pairs is None:
             values, vectors = linalg.eigh(
                 matrix.T, subset_by_index=(size - count, size - 1), check_finite=False
@@ -148,6 +159,8 @@ def _all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
 
 def _from_columns(X: Matrix, request: Request) -> Spectrum:
     statistics = gram(X, rough=_may_round(X, request))
+    with np.errstate(over="ignore"):
+        _check_values(X, statistics.products.trace())
     spectrum = axes_of_statistics(statistics, request)
     if statistics.rough and not _outweighs_rounding(spectrum, statistics, request):
         spectrum = axes_of_statistics(gram(X), request)
@@ -158,7 +171,7 @@ def _from_columns(X: Matrix, request: Request) -> Spectrum:
 def _outweighs_rounding(spectrum: Spectrum, statistics: Gram, request: Request) -> bool:
     """Each column was rounded in proportion to its own spread."""
     squares, columns = spectrum.squares, statistics.products.diagonal()
-    clear = squares >= _ROUGH_SHARE * (spectrum.axes**2 @ columns)
+    clear = squares >= _ROUGH_SHARE * np.einsum("ij,ij,j->i", spectrum.axes, spectrum.axes, columns)
     refined = squares < request.resolution * squares[0]
     partial = len(squares) < len(columns)
     return (clear | refined).all() and (not partial or spectrum.rest >= _ROUGH_SHARE * sum(columns))

@@ -18,7 +18,7 @@ from fastml._core.arrays import (
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas
-from fastml.decomposition._products import product, row_blocks
+from fastml.decomposition._products import is_floats, product, row_blocks
 
 
 def _blas_for(work: int) -> AbstractContextManager[None]:
@@ -28,8 +28,7 @@ def _blas_for(work: int) -> AbstractContextManager[None]:
 
 def _operand(X: Matrix) -> Matrix:
     """X as `product` reads it. That finds any NaN in dense X, with no pass of its own."""
-    ready = isinstance(X, np.ndarray) and X.flags.forc and X.flags.aligned
-    return X if ready and X.dtype in (np.float32, np.float64) else as_floats(X)
+    return X if is_floats(X) else as_floats(X)
 
 
 class AxesModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

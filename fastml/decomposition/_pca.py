@@ -147,7 +147,7 @@ class PCA(AxesModel):
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
         request = self._request(most, "min(n_samples, n_features)", dtype)
         with serial_blas():
-            spectrum = principal_axes(as_floats(X, whole=True), request)
+            spectrum = principal_axes(X, request)
         if self.n_components is None and self._drops_last_axis(X):
             most -= 1
         self._keep(spectrum, X.shape[0], most, dtype)

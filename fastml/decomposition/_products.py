@@ -14,6 +14,12 @@ from fastml._kernels.projections import dense_product, sparse_product
 BLOCK_VALUES = 1 << 21
 
 
+def is_floats(X: Matrix) -> bool:
+    """Whether X is a dense matrix that `product` reads in place."""
+    in_one_piece = isinstance(X, np.ndarray) and X.flags.forc and X.flags.aligned
+    return in_one_piece and X.dtype in (np.float32, np.float64)
+
+
 def _contiguous(values: Array, dtype: Any) -> Array:
     values = np.asarray(values, dtype)
     return values if values.flags.forc else values.copy()

@@ -118,7 +118,7 @@ class GaussianNB(NaiveBayes):
         priors = np.asarray(self.class_prior_)
         if not means.shape == variances.shape == (*priors.shape, self.n_features_in_):
             raise ValueError("theta_, var_ and class_prior_ no longer have the shapes of the fit.")
-        # A column that is alike in all classes tells nothing, and its huge terms could drown others.
+        # A column that is alike in all classes tells nothing, and its terms could drown others.
         alike = ((means == means[0]) & (variances == variances[0])).all(axis=0) & (not joint)
         if not variances.all():
             variances = np.where(alike | (priors == 0)[:, None], 1, variances)

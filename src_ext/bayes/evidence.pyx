@@ -4,11 +4,12 @@ The table has a row for each column of X, or for each category, and a class in e
 """
 
 from cython cimport floating
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from bayes.readings cimport CATEGORY, PRESENCE, Reading, threshold_for
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, rows_for, value_at
+from fastml._kernels.rows cimport Rows, rows_for
+from linear.combinations cimport Table, combine
 from linear.links cimport many_classes, pick_labels
 from simd.vector cimport (
     D_LANES,
@@ -51,23 +52,16 @@ cdef class _Evidence(Loop):
         cdef char* memory = <char*>self.scratch(thread)
         cdef double* scores = <double*>carve(&memory, 8 * self.area)
         cdef double* spare = <double*>carve(&memory, 8 * self.area)
-        cdef vd* sums = <vd*>carve(&memory, 8 * HEIGHT * self.span)
-        cdef Py_ssize_t top, r, c, height, k = self.k, count = stop - start
-        for top from start <= top < stop by HEIGHT:
-            height = min(stop - top, <Py_ssize_t>HEIGHT)
-            for c from 0 <= c < k by D_LANES:
-                for r in range(HEIGHT):
-                    sums[c // D_LANES * HEIGHT + r] = self.entries(&self.priors[0], c)
-            if self.X.sparse:
-                for r in range(height):
-                    _add_sparse(self, top + r, sums + r)
-            elif self.X.single:
-                _add_dense(self, self.X.floats + top * self.X.width, height, memory, sums)
-            else:
-                _add_dense(self, self.X.doubles + top * self.X.width, height, memory, sums)
-            for r in range(height):
-                for c from 0 <= c < k by D_LANES:
-                    d_store(scores + (top - start + r) * k + c, sums[c // D_LANES * HEIGHT + r])
+        cdef Py_ssize_t row, c, k = self.k, count = stop - start
+        if self.X.sparse:
+            _sparse_scores(self, start, count, scores)
+        elif self.X.single:
+            _dense_scores(self, self.X.floats + start * self.X.width, count, memory, scores)
+        else:
+            _dense_scores(self, self.X.doubles + start * self.X.width, count, memory, scores)
+        for row in range(count):
+            for c in range(k):
+                scores[row * k + c] += self.priors[c]
         if self.answer == LABEL:
             pick_labels(scores, count, k, <Py_ssize_t*>self.out + start)
             return
@@ -76,31 +70,20 @@ cdef class _Evidence(Loop):
             scores = spare
         memcpy(self.out + 8 * start * k, scores, 8 * count * k)
 
-    cdef inline vd entries(self, const double* row, Py_ssize_t c) noexcept nogil:
-        return d_load_first(row + c, min(self.k - c, <Py_ssize_t>D_LANES))
-
     cdef inline vd logs(self, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
-        return d_max(self.entries(&self.table[0, 0] + row * self.k, c), d_splat(self.floor))
+        cdef int count = min(self.k - c, <Py_ssize_t>D_LANES)
+        return d_max(d_load_first(&self.table[0, 0] + row * self.k + c, count), d_splat(self.floor))
 
 
-cdef inline vd _sparse_term(_Evidence loop, Py_ssize_t entry, Py_ssize_t c, vd sums) noexcept nogil:
-    cdef double x = value_at(loop.X, entry)
-    prefetch(&loop.table[loop.X.columns[min(entry + 24, loop.X.size - 1)], c])
-    if loop.reading == PRESENCE:
-        x = x > loop.threshold
-    return d_madd(d_splat(x), loop.logs(loop.X.columns[entry], c), sums)
-
-
-cdef inline void _add_sparse(_Evidence loop, Py_ssize_t row, vd* sums) noexcept nogil:
-    cdef Py_ssize_t c, entry, start = loop.X.starts[row], stop = loop.X.starts[row + 1]
-    cdef vd even, odd
-    for c from 0 <= c < loop.k by D_LANES:
-        even, odd = sums[c // D_LANES * HEIGHT], d_splat(0)
-        for entry from start <= entry < stop - 1 by 2:
-            even, odd = _sparse_term(loop, entry, c, even), _sparse_term(loop, entry + 1, c, odd)
-        if (stop - start) % 2:
-            even = _sparse_term(loop, stop - 1, c, even)
-        sums[c // D_LANES * HEIGHT] = even + odd
+cdef void _sparse_scores(
+    _Evidence loop, Py_ssize_t start, Py_ssize_t count, double* scores
+) noexcept nogil:
+    cdef Table table = Table(
+        &loop.table[0, 0], loop.k, loop.floor, loop.reading == PRESENCE, loop.threshold
+    )
+    cdef Py_ssize_t row
+    for row in range(count):
+        combine(loop.X, start + row, table, scores + row * loop.k)
 
 
 cdef inline void _read(
@@ -130,7 +113,7 @@ cdef inline void _read(
             (<double*>out)[j] = x[j]
 
 
-cdef void _add_dense(
+cdef inline void _add_block(
     _Evidence loop, const floating* X, Py_ssize_t height, char* block, vd* sums
 ) noexcept nogil:
     """Rows of `block` past `height` keep earlier contents, which are harmless."""
@@ -158,6 +141,20 @@ cdef void _add_dense(
                         tile[r] = d_madd(d_splat((<double*>block)[r * PITCH + j]), logs, tile[r])
             for r in range(HEIGHT):
                 sums[c // D_LANES * HEIGHT + r] = tile[r]
+
+
+cdef void _dense_scores(
+    _Evidence loop, const floating* X, Py_ssize_t count, char* memory, double* scores
+) noexcept nogil:
+    cdef vd* sums = <vd*>carve(&memory, 8 * HEIGHT * loop.span)
+    cdef Py_ssize_t top, height, r, c
+    for top from 0 <= top < count by HEIGHT:
+        height = min(count - top, <Py_ssize_t>HEIGHT)
+        memset(sums, 0, 8 * HEIGHT * loop.span)
+        _add_block(loop, X + top * loop.X.width, height, memory, sums)
+        for r in range(height):
+            for c from 0 <= c < loop.k by D_LANES:
+                d_store(scores + (top + r) * loop.k + c, sums[c // D_LANES * HEIGHT + r])
 
 
 def fill_evidence(

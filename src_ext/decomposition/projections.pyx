@@ -5,22 +5,14 @@ which the caller holds to one thread. The tiles depend on the shapes alone.
 """
 
 from cython cimport floating
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dgemm, sgemm
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, rows_for, value_at
-from simd.vector cimport (
-    D_LANES,
-    d_load,
-    d_load_first,
-    d_madd,
-    d_splat,
-    d_store,
-    prefetch,
-    round_up,
-    vd,
-)
+from fastml._kernels.rows cimport Rows, rows_for
+from linear.combinations cimport Table, combine
+from simd.vector cimport D_LANES, round_up
 
 ctypedef fused real:
     float
@@ -140,53 +132,23 @@ def dense_product(X, shift, bint by_rows, W, offset, out, int threads):
 
 cdef class _Sparse(Loop):
     cdef Rows X
-    cdef const double[:, ::1] W
+    cdef Table W
     cdef const double[::1] factors, offset
     cdef double[:, ::1] out
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row, left, outputs = self.out.shape[1]
+        cdef double* sums = <double*>self.scratch(thread)
+        cdef Py_ssize_t row, c
         for row in range(start, stop):
-            left = 0
-            while outputs - left > 3 * D_LANES:
-                self.combine(row, left, 4)
-                left += 4 * D_LANES
-            if outputs - left > 2 * D_LANES:
-                self.combine(row, left, 3)
-            elif outputs - left > D_LANES:
-                self.combine(row, left, 2)
-            elif outputs > left:
-                self.combine(row, left, 1)
-
-    cdef inline void combine(self, Py_ssize_t row, Py_ssize_t left, int vectors) noexcept nogil:
-        """Write some vectors of a row of the result. The last may be partial."""
-        cdef Py_ssize_t entry, c, outputs = self.out.shape[1], last = self.X.size - 1
-        cdef Py_ssize_t count = min(outputs - left, vectors * D_LANES)
-        cdef int v, rest = count - (vectors - 1) * D_LANES
-        cdef const double* W = &self.W[0, left]
-        cdef const double* w
-        cdef const int* columns = self.X.columns
-        cdef double staged[4 * D_LANES]
-        cdef vd sums[4]
-        cdef vd x
-        for v in range(vectors):
-            sums[v] = d_splat(0)
-        for entry in range(self.X.starts[row], self.X.starts[row + 1]):
-            x, w = d_splat(value_at(self.X, entry)), W + columns[entry] * outputs
-            for v in range(vectors):
-                prefetch(W + columns[min(entry + 16, last)] * outputs + v * D_LANES)
-                sums[v] = d_madd(
-                    x, d_load(w) if v < vectors - 1 else d_load_first(w, rest), sums[v]
-                )
-                w += D_LANES
-        for v in range(vectors):
-            d_store(staged + v * D_LANES, sums[v])
-        for c in range(count):
-            self.out[row, left + c] = staged[c] - self.factors[row] * self.offset[left + c]
+            combine(self.X, row, self.W, sums)
+            for c in range(self.W.width):
+                self.out[row, c] = sums[c] - self.factors[row] * self.offset[c]
 
 
-def sparse_product(X, W, factors, offset, out, int threads):
+def sparse_product(X, const double[:, ::1] W, factors, offset, out, int threads):
     """Write ``X @ W - outer(factors, offset)``, for CSR X. The rest are C-ordered float64."""
     cdef _Sparse loop = _Sparse()
-    loop.X, loop.W, loop.factors, loop.offset, loop.out = Rows(X), W, factors, offset, out
-    loop.execute(loop.X.count, rows_for(loop.X, 1 << 17, out.shape[1]), threads)
+    loop.X, loop.factors, loop.offset, loop.out = Rows(X), factors, offset, out
+    loop.W = Table(&W[0, 0], W.shape[1], -INFINITY, False, 0)
+    loop.reserve(threads, 8 * (W.shape[1] + D_LANES))
+    loop.execute(loop.X.count, rows_for(loop.X, 1 << 18, W.shape[1]), threads)

@@ -20,7 +20,7 @@ def decaying(rng, n, d, dtype=np.float64):
 
 
 def assert_principal(model, X, tol):
-    """The axes are orthonormal, and the scores uncorrelated with the largest variances there are."""
+    """The axes are orthonormal, and the scores have the largest variances that there are."""
     Z = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
     Z, axes, k = Z - Z.mean(axis=0), model.components_.astype(np.float64), model.n_components_
     values = np.linalg.svd(Z, compute_uv=False)
