@@ -14,7 +14,9 @@ from sklearn.base import clone
 import fastml
 from fastml import linear_model
 from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, MiniBatchKMeans
+from fastml.decomposition import PCA
 from fastml.metrics import pairwise_distances, silhouette_samples
+from fastml.naive_bayes import BernoulliNB, MultinomialNB
 from fastml.neighbors import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -34,6 +36,9 @@ BY_DISTANCE = [
 ]
 ESTIMATORS = [
     *BY_DISTANCE,
+    PCA(2),
+    MultinomialNB(),
+    BernoulliNB(),
     linear_model.LinearRegression(),
     linear_model.Ridge(tol=1e-12),
     linear_model.RidgeCV(),

@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.cluster import KMeans, MiniBatchKMeans
+from fastml.decomposition import PCA
 from fastml.metrics import pairwise_distances, silhouette_samples
+from fastml.naive_bayes import BernoulliNB, GaussianNB
 from fastml.neighbors import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -72,3 +74,10 @@ def test_a_huge_matrix_of_distances_and_its_silhouettes():
     assert_array_equal(distances[-1], points[::-1])
     last = silhouette_samples(distances, points >= len(points) - 2, metric="precomputed")[-1]
     assert_allclose(last, 1 - 1 / distances[-1, :-2].mean(dtype=np.float64))
+
+
+def test_pca_and_naive_bayes():
+    X, y = zeros_then_ones(64)
+    assert_allclose(PCA(1).fit_transform(X)[-1], 8, 1e-5)
+    for model in GaussianNB(), BernoulliNB():
+        assert_array_equal(model.fit(X, y).predict(X), y)

@@ -181,7 +181,7 @@ def _refine(Z: Centred, squares: Array, axes: Array, request: Request) -> None:
     """Find the blurred pairs again, in place, from the rows' coordinates along those axes alone."""
     first, floor = 0, 1e-28 * squares[0]
     while True:
-        first += np.count_nonzero(squares[first:] >= request.resolution * squares[first])
+        first += int((squares[first:] >= request.resolution * squares[first]).sum())
         if first == len(squares):
             return
         blurred = axes[first:].T

@@ -17,7 +17,7 @@ def likeliest_rank(variances: Array, n_rows: int) -> int:
         return 0
     # The evidence's differences do not depend on the units, so nor should what counts as zero.
     values, zero = variances / variances[0], 1e-15
-    ranks = np.arange(1, min(d - 1, np.count_nonzero(values >= zero)) + 1)
+    ranks = np.arange(1, min(d - 1, int((values >= zero).sum())) + 1)
     noise = np.maximum(np.cumsum(values[::-1])[::-1][ranks] / (d - ranks), zero)
     n_angles, halves = d * ranks - ranks * (ranks + 1) / 2, (d - ranks + 1) / 2
     prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))

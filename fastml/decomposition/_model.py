@@ -67,10 +67,15 @@ class AxesModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         X, axes = self._read(X), self.components_
         dtype = precision_of(X, axes)
-        if self.whiten:
+        # Whichever is smaller is scaled: the axes, or the result.
+        scales_result = self.whiten and X.shape[0] < X.shape[1]
+        if self.whiten and not scales_result:
             axes = axes / self._deviations()
         with _blas_for(X.shape[0] * axes.size):
-            return product(_operand(X), axes.T, self.mean_, dtype=dtype)
+            scores = product(_operand(X), axes.T, self.mean_, dtype=dtype)
+        if scales_result:
+            scores /= self._deviations().T
+        return scores
 
     def inverse_transform(self, X: Data) -> Array:
         """The points that have these coordinates: the reconstruction of transformed rows.

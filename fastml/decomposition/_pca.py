@@ -35,6 +35,15 @@ def _merged(a: Gram, b: Gram) -> Gram:
     return Gram(weight, a.means + gap * (b.weight / weight), products, rough=False)
 
 
+def _fix_signs(axes: Array) -> None:
+    """Make each one's largest entry positive: the first, of those equal but for rounding."""
+    margin = np.finfo(axes.dtype).eps ** (2 / 3)
+    for part in np.array_split(axes, 1 + axes.size // (1 << 16)):
+        sizes = np.abs(part)
+        first = (sizes >= (1 - margin) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+        part *= np.sign(part[np.arange(len(part)), first])[:, None]
+
+
 class PCA(AxesModel):
     """Find the orthogonal axes along which the centred rows vary most.
 
@@ -153,6 +162,20 @@ class PCA(AxesModel):
         self._keep(spectrum, X.shape[0], most, dtype)
         return self
 
+    def fit_transform(self, X: Data, y: Data = None) -> Array:
+        """Find the axes, and return the rows' coordinates along them.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        y : ignored
+
+        Returns
+        -------
+        ndarray of shape (n, n_components_)
+        """
+        return self.fit(X).transform(X)
+
     @fitting
     def partial_fit(self, X: Data, y: Data = None) -> Self:
         """Add rows, and find the axes of all the rows so far, from their d x d cross products.
@@ -229,11 +252,7 @@ class PCA(AxesModel):
         shares = squares / (total or 1)
         count = self._count_kept(shares, n_rows, most)
         dropped, axes = min(n_rows, len(mean)) - count, np.array(axes[:count], dtype, order="C")
-        # Of entries that are equal but for rounding, the first decides, so that signs are stable.
-        for axis in np.array_split(axes, 1 + axes.size // (1 << 16)):
-            sizes = np.abs(axis)
-            near = sizes >= sizes.max(axis=1, keepdims=True) * (1 - 4000 * np.finfo(float).eps)
-            axis *= np.sign(np.take_along_axis(axis, near.argmax(axis=1)[:, None], axis=1))
+        _fix_signs(axes)
         # Squares of float32 values may be beyond its range.
         wide = dtype if total == 0 or 1e-25 < total / divisor < 1e35 else np.float64
         self.mean_, self.components_ = mean.astype(dtype), axes

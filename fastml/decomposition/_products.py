@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix, as_floats, row_range
 from fastml._core.memory import require_memory
@@ -53,10 +54,14 @@ def product(
     threads = threads_for((X.size + height * outputs) // 2 + X.size * outputs // 32)
     if not isinstance(X, np.ndarray):
         assert shift is not None
-        W, shift = np.ascontiguousarray(W, np.float64), _contiguous(shift, np.float64)
-        factors = shift if by_rows else np.ones(height)
-        out = _result(height, outputs, np.float64)
-        sparse_product(X, W, factors, (np.ones(len(W)) if by_rows else shift) @ W, out, threads)
+        out, W = _result(height, outputs, np.float64), np.asarray(W, np.float64)
+        factors, sums = (shift, np.ones(len(W)) @ W) if by_rows else (np.ones(height), shift @ W)
+        if not W.flags.c_contiguous and 0 < X.size < len(W) // 8:
+            # A few rows should not pay for reordering all of W.
+            W = W[X.indices]
+            X = sparse.csr_array((X.data, np.arange(X.size), X.indptr), (height, X.size))
+        W, factors, sums = (np.ascontiguousarray(part, np.float64) for part in (W, factors, sums))
+        sparse_product(X, W, factors, sums, out, threads)
         return out.astype(dtype, copy=False)
     shift, offset = (None if part is None else _contiguous(part, dtype) for part in (shift, offset))
     out = _result(height, outputs, dtype)

@@ -86,15 +86,16 @@ class NaiveBayes(Classifier, Estimator):
     def _precision(self, X: Matrix) -> Any:
         return np.float64
 
-    def _floats(self, X: Matrix) -> Matrix:
+    def _floats(self, X: Matrix, *, whole: bool = False) -> Matrix:
         if not isinstance(X, np.ndarray) and not self.__sklearn_tags__().input_tags.sparse:
             raise TypeError(f"{type(self).__name__} does not take sparse X. Pass X.toarray().")
-        return as_floats(X)
+        return as_floats(X, whole=whole)
 
     def _learn(self, X: Matrix, codes: Array, sample_weight: Data, *, first: bool) -> Self:
         codes, weights = codes.astype(np.intp, copy=False), as_weights(sample_weight, len(codes))
         totals = np.bincount(codes, weights, len(self.classes_)).astype(np.float64)
-        self._add(Batch(self._floats(X), codes, weights, totals, precision_of(X)), first=first)
+        batch = Batch(self._floats(X, whole=first), codes, weights, totals, precision_of(X))
+        self._add(batch, first=first)
         return self
 
     @fitting

@@ -143,7 +143,7 @@ class BernoulliNB(DiscreteBayes):
         self.feature_log_prob_ = log_shares(counts + alpha, self.class_count_[:, None] + 2 * alpha)
 
     def _scorer(self, *, joint: bool = False) -> Table:
-        present, kept = self.feature_log_prob_, vars(self).setdefault("_odds", [])
+        present, kept = self.feature_log_prob_, self.__dict__.setdefault("_odds", [])
         if not kept or kept[0] is not present:
             absent = np.maximum(1 - np.exp(present), 0)
             absent = np.maximum(log_shares(absent, np.ones(1)), IMPOSSIBLE, out=absent)

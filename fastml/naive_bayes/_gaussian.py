@@ -36,7 +36,7 @@ def _class_moments(batch: Batch) -> tuple[Array, Array]:
 def _merged(*parts: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
     """Two sets of the classes' weights, means and variances, as one."""
     unused = np.empty(0)
-    a, b = (ColumnMoments(totals[:, None], *rest, unused, unused) for totals, *rest in parts)
+    a, b = (ColumnMoments(w[:, None], mean, var, unused, unused) for w, mean, var in parts)
     totals, means, variances = a.merge(b)[:3]
     return totals[:, 0], means, variances
 

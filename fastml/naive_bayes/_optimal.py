@@ -1,5 +1,6 @@
 """The Bayes optimal classifier: the vote of hypotheses, weighted by their posteriors."""
 
+from functools import reduce
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -126,7 +127,7 @@ class BayesOptimalClassifier(Classifier, Estimator):
 
     def __sklearn_clone__(self) -> Self:
         """Fitted hypotheses stay fitted, so that searches and cross-validation can use them."""
-        shared = {"estimators": self.estimators} if self.prefit else {}
+        shared: dict[str, Any] = {"estimators": self.estimators} if self.prefit else {}
         others = {name: value for name, value in self.get_params().items() if name not in shared}
         return type(self)(**shared, **clone(others, safe=False))
 
@@ -232,7 +233,8 @@ class BayesOptimalClassifier(Classifier, Estimator):
         self._require_fitted()
         self._check_names(X)
         pairs = zip(self.posteriors_, self.estimators_, strict=True)
-        return sum(weight * self._vote(hypothesis, X) for weight, hypothesis in pairs if weight)
+        votes = (weight * self._vote(hypothesis, X) for weight, hypothesis in pairs if weight)
+        return reduce(np.add, votes)
 
     def predict(self, X: Data) -> Array:
         """The class with the largest share of the vote, the first among equals.

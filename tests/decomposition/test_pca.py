@@ -112,10 +112,28 @@ def test_equal_rows_have_no_variance_and_no_density(shape, n_components):
         model.score(X)
 
 
-def test_signs_do_not_depend_on_rounding(rng):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_signs_do_not_depend_on_rounding(rng, dtype):
     for _ in range(20):
-        X = stats.zscore(rng.normal(size=(30, 2)))
+        X = dtype(stats.zscore(rng.normal(size=(30, 2))))
         assert (PCA().fit(X).components_[:, 0] > 0).all()
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+def test_one_row_transforms_as_it_does_among_many(rng, form):
+    model = PCA(3, whiten=True).fit(X := rng.normal(size=(99, 90)) * (rng.random((99, 90)) < 0.04))
+    assert_allclose(model.transform(form(X[:1])), model.transform(form(X))[:1])
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e153, "Rescale"), (0, "Rescale")]
+)
+def test_each_route_names_unusable_values(rng, shape, value, cause):
+    X = rng.normal(size=shape) * 1e-200
+    X[2, 2] = value
+    with pytest.raises(ValueError, match=cause):
+        PCA(2).fit(X)
 
 
 def test_unusable_requests_are_explained(X):

@@ -45,7 +45,7 @@ def test_the_model_is_scikit_learns(rng, kind, shape):
     X, y = counts(rng, *shape)
     theirs = getattr(sklearn.naive_bayes, kind.__name__)().fit(X, y)
     assert_same_model(kind().fit(X, y), theirs, X)
-    assert_same_model(kind().fit(np.uint8(X), y), theirs, np.uint8(X))
+    assert_same_model(kind().fit(small := np.asfortranarray(X, np.uint8), y), theirs, small)
     if kind in (MultinomialNB, BernoulliNB):
         assert_same_model(kind().fit(sparse.csc_array(X), y), theirs, sparse.csr_array(X))
 
