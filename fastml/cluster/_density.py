@@ -27,7 +27,7 @@ _TREE_TERMS = Term.SQUARE, Term.ABSOLUTE, Term.MAXIMUM, Term.POWER
 _ALWAYS_TREE_WIDTH, _WIDEST_TREE, _CROWDED = 8, 64, 0.03
 # A tree wins if a search scans at most this share of the rows in vain.
 _MOST_SCANNED = 0.15
-_PROBES = 16
+_PROBES, _TRIAL_ROWS = 16, 1024
 # A batch of queries, or of their neighbours, holds about this many values.
 _BATCH_SIZE = 1 << 21
 _FIRST_ROOM = 256
@@ -70,28 +70,38 @@ def _useful_tree(space: CompiledSpace, radius: float, threads: int) -> Any:
     X = space.rows
     if not isinstance(X, np.ndarray) or space.term not in _TREE_TERMS:
         return None
-    probes = np.ascontiguousarray(X[:: 1 + len(X) // _PROBES])
-    pairs, width = len(probes) * len(X), X.shape[1]
+    probes, width = _sample(X, _PROBES), X.shape[1]
+
+    def prunes(nodes: Any) -> bool:
+        # Only Euclidean searches have a screen that beats a tree's scan of every leaf.
+        if width <= _ALWAYS_TREE_WIDTH or space.term != Term.SQUARE:
+            return True
+        matches = Matches.within(radius, np.zeros(len(probes), np.intp), None)
+        order = np.arange(len(probes), dtype=np.intc)
+        scanned = tree.search(nodes, probes, order, space.term, space.power, matches, threads)
+        return scanned - 2 * matches.counts.sum() <= _MOST_SCANNED * len(probes) * len(nodes[1])
+
     if width > _WIDEST_TREE:
-        near = sum(np.count_nonzero(block <= radius) for *_, block in space.blocks(probes, threads))
-        if near < _CROWDED * pairs:
+        sample = CompiledSpace(_sample(X, _TRIAL_ROWS), space.term, power=space.power)
+        if np.mean(sample.matrix(probes, np.float64, threads) <= radius) < _CROWDED:
+            return None
+        if not prunes(partition.build(sample.rows, density.LEAF_SIZE // 2, threads)):
             return None
     require_memory(X.nbytes * 5 // 4 + 32 * len(X), "The tree of the rows", "Fit on fewer rows.")
     nodes = partition.build(X, density.LEAF_SIZE, threads)
-    # Only Euclidean searches have a screen that beats a tree's scan of every leaf.
-    if width <= _ALWAYS_TREE_WIDTH or space.term != Term.SQUARE:
-        return nodes
-    matches = Matches.within(radius, np.zeros(len(probes), np.intp), None)
-    order = np.arange(len(probes), dtype=np.intc)
-    scanned = tree.search(nodes, probes, order, space.term, space.power, matches, threads)
-    return nodes if scanned - 2 * matches.counts.sum() <= _MOST_SCANNED * pairs else None
+    return nodes if prunes(nodes) else None
+
+
+def _sample(X: Array, count: int) -> Array:
+    return np.ascontiguousarray(X[:: 1 + len(X) // count])
 
 
 def _from_tree(search: density.Density, ids: Array, least: int) -> tuple[Array, Array]:
     core, parents = np.empty(len(ids), bool), np.empty_like(ids)
-    search.join_cores(least, core, parents)
-    firsts = neighbourhoods.firsts_of_sets(parents, core, ids)
-    search.attach_borders(firsts)
+    with Progress("DBSCAN", 3 * len(ids), "row") as progress:
+        search.join_cores(least, core, parents, progress.advance)
+        firsts = neighbourhoods.firsts_of_sets(parents, core, ids)
+        search.attach_borders(firsts, progress.advance)
     core[ids], firsts[ids] = core.copy(), firsts.copy()
     return core, firsts
 

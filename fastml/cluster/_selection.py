@@ -60,7 +60,7 @@ def _checked_ks(ks: Iterable[int] | None, method: str, n_rows: int) -> list[int]
 
 
 def _unfitted(estimator: Any, k: int, random_state: Any) -> Any:
-    model = KMeans(n_init=3) if estimator is None else clone(estimator)
+    model = KMeans(n_init=5) if estimator is None else clone(estimator)
     params = model.get_params(deep=False)
     name = next((name for name in ("n_clusters", "n_components") if name in params), None)
     if name is None or not hasattr(model, "fit_predict"):
@@ -124,7 +124,7 @@ def select_k(
         "elbow" takes the sharpest bend in the inertia, which is never at either end of `ks`.
         "penalty" takes the lowest ``inertia + penalty * k``. "silhouette" takes the highest mean.
     estimator : clusterer, optional
-        One with `n_clusters` or `n_components`, which is cloned. By default ``KMeans(n_init=3)``.
+        One with `n_clusters` or `n_components`, which is cloned. By default ``KMeans(n_init=5)``.
     penalty : float, optional
         The cost of a cluster, for the method of that name.
     sample_weight : array of shape (n,), optional

@@ -142,6 +142,7 @@ cdef class Density(Loop):
     cdef unsigned char[::1] core
     cdef int[::1] parents, firsts
     cdef const Py_ssize_t[::1] leaves
+    cdef const Py_ssize_t* batch
     # For each child of each node, and last for the root.
     cdef const Py_ssize_t[:, ::1] children
     cdef int[::1] witnesses
@@ -166,22 +167,29 @@ cdef class Density(Loop):
         self.cores, self.fringes = np.zeros((2, len(children)), np.uint64)
         self.reserve(threads, 8 * MOST_ROWS * len(columns))
 
-    def join_cores(self, double least, core, parents):
+    def join_cores(self, double least, core, parents, advance):
         """Mark the rows with a weight of `least` around them, and join those that are near."""
         self.core, self.parents, self.least = core, parents, least
         signed = self.weights is not None and np.min(self.weights) < 0
         self.enough = INFINITY if signed else least
-        self.search(COUNT)
-        self.search(JOIN)
+        self.search(COUNT, advance)
+        self.search(JOIN, advance)
 
-    def attach_borders(self, firsts):
+    def attach_borders(self, firsts, advance):
         """Give each other row the least of its core neighbours' `firsts`."""
         self.firsts = firsts
-        self.search(ATTACH)
+        self.search(ATTACH, advance)
 
-    cdef int search(self, Stage stage) except -1:
+    cdef int search(self, Stage stage, advance) except -1:
+        """Search from every leaf, and call `advance` with the number of rows in each batch."""
+        cdef Py_ssize_t first, count, total = len(self.leaves)
+        cdef Py_ssize_t step = max(256 * self.threads, total // 16)
         self.stage = stage
-        return self.execute(len(self.leaves), min(64, 1 + len(self.leaves) // 256), self.threads)
+        for first from 0 <= first < total by step:
+            self.batch, count = &self.leaves[first], min(step, total - first)
+            self.execute(count, min(64, 1 + count // (32 * self.threads)), self.threads)
+            advance(self.child(self.batch[count - 1]).stop - self.child(self.batch[0]).start)
+        return 0
 
     cdef inline const Child* child(self, Py_ssize_t slot) noexcept nogil:
         return <const Child*>&self.children[slot, 0]
@@ -191,7 +199,7 @@ cdef class Density(Loop):
         cdef Group group
         group.points = <double*>self.scratch(thread)
         for number in range(start, stop):
-            slot = self.leaves[number]
+            slot = self.batch[number]
             if self.interrupted(thread):
                 return
             if not self.open(&group, slot):

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastml
 from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, select_k
+from fastml.mixture import GaussianMixture
 
 METHODS = {"bic": {}, "aic": {}, "elbow": {}, "penalty": {"penalty": 500}, "silhouette": {}}
 PLANTED = [(k, [2, 5, 20][k % 3]) for k in range(2, 16)]
@@ -121,6 +122,11 @@ def test_any_clusterer_may_be_given(blobs, given):
     choice = select_k(blobs[0], range(1, 6), estimator=given, random_state=0)
     assert (choice.k, type(choice.model)) == (3, type(given))
     assert not hasattr(given, "labels_")
+
+
+def test_a_mixture_gives_its_own_criterion(blobs):
+    choice = select_k(blobs[0], [2, 3, 4], estimator=GaussianMixture(), random_state=0)
+    assert (choice.k, choice.scores[1]) == (3, choice.model.bic(blobs[0]))
 
 
 def test_sparse_rows_frames_and_a_sample(blobs):

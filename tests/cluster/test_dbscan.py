@@ -102,6 +102,7 @@ GRAPHS = {
     "dense": lambda X: cdist(X, X),
     "float32": lambda X: cdist(X, X).astype(np.float32),
     "radius": lambda X: radius_neighbors_graph(X, 0.6, mode="distance"),
+    "diagonal": lambda X: radius_neighbors_graph(X, 0.6, mode="distance", include_self=True),
     "one_way": lambda X: kneighbors_graph(X, 4, mode="distance"),
 }
 

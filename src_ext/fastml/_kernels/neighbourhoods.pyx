@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cluster.disjoint_sets cimport find_root, join
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.matches cimport Matches
-from fastml._kernels.rows cimport Rows, column_at, row_start, rows_for, value_at
+from fastml._kernels.rows cimport Rows, column_at, row_start, rows_for
 
 import numpy as np
 
@@ -127,6 +127,18 @@ def firsts_of_sets(int[::1] parents, const unsigned char[::1] core, const int[::
     return result
 
 
+cdef inline Py_ssize_t _next_near(
+    Rows distances, Py_ssize_t entry, Py_ssize_t end, double radius
+) noexcept nogil:
+    if distances.single:
+        while entry < end and distances.floats[entry] > radius:
+            entry += 1
+    else:
+        while entry < end and distances.doubles[entry] > radius:
+            entry += 1
+    return entry
+
+
 cdef class _Weigh(Loop):
     cdef Rows distances
     cdef const double[::1] weights
@@ -134,16 +146,21 @@ cdef class _Weigh(Loop):
     cdef double radius
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row, entry, other
-        cdef double total, own
+        cdef Py_ssize_t row, entry, end
+        cdef int column
+        cdef double total
         for row in range(start, stop):
-            total, own = 0, self.weights[row]
-            for entry in range(row_start(self.distances, row), row_start(self.distances, row + 1)):
-                other = column_at(self.distances, row, entry)
-                total += self.weights[other] * (value_at(self.distances, entry) <= self.radius)
-                if other == row:
-                    own = 0
-            self.totals[row] = total + own
+            entry, end = row_start(self.distances, row), row_start(self.distances, row + 1)
+            total = 0
+            if self.distances.sparse:
+                total = self.weights[row]
+                for column in self.distances.columns[entry:end]:
+                    if column == row:
+                        total = 0
+            while (entry := _next_near(self.distances, entry, end, self.radius)) < end:
+                total += self.weights[column_at(self.distances, row, entry)]
+                entry += 1
+            self.totals[row] = total
 
 
 def weigh_rows(distances, weights, double radius, int threads):
@@ -160,7 +177,7 @@ def flood(matrix, const unsigned char[::1] core, double radius):
     """Each row's first: the lowest core row that reaches it. Distances need not be symmetric."""
     cdef Rows distances = Rows(matrix)
     cdef int first, row, height, n = len(core)
-    cdef Py_ssize_t entry, other
+    cdef Py_ssize_t entry, end, other
     result = np.full(n, n, np.intc)
     cdef int[::1] firsts = result, stack = np.empty(n, np.intc)
     for first in range(n):
@@ -171,9 +188,11 @@ def flood(matrix, const unsigned char[::1] core, double radius):
             PyErr_CheckSignals()
             height -= 1
             row = stack[height]
-            for entry in range(row_start(distances, row), row_start(distances, row + 1)):
+            entry, end = row_start(distances, row), row_start(distances, row + 1)
+            while (entry := _next_near(distances, entry, end, radius)) < end:
                 other = column_at(distances, row, entry)
-                if (firsts[other] == n) & (value_at(distances, entry) <= radius):
+                entry += 1
+                if firsts[other] == n:
                     firsts[other], stack[height] = first, <int>other
                     height += core[other]
     return result
