@@ -1,11 +1,28 @@
 """A booster in training."""
 
-from typing import Any
+import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.growth import Grower, Rounds
 from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.objective import Objective
+from fastml.ensemble._boosting.objective import Gradients, Objective, as_targets, quantile_of
+from fastml.ensemble._boosting.plan import Plan
 from fastml.ensemble._boosting.settings import Settings
+from fastml.tree._format import Trees
+
+# As in src_ext/boosting/nodes.pxd.
+_NODE = np.dtype(
+    [(name, np.float64) for name in ("value", "gain", "hessian")]
+    + [(name, np.intc) for name in ("left", "right", "column", "bin", "count")]
+    + [("missing_left", np.uint8), ("categorical", np.uint8), ("categories", np.uint8, 32)],
+    align=True,
+)
+# A tree that outgrows its room for leaves is grown again with more.
+_FIRST_CAPACITY = 1024
+# The memory of the histograms that are kept for subtraction.
+_HISTOGRAM_BYTES = 1 << 29
 
 
 class Booster:
@@ -39,26 +56,106 @@ class Booster:
         seed: int = 0,
         first_round: int = 0,
     ) -> None:
-        raise NotImplementedError
+        self._binned, self._y, self._weights = binned, as_targets(y), weights
+        self._objective, self._settings = objective, settings
+        self._seed, self._first_round = seed, first_round
+        n_scores, n_rows = objective.n_scores, binned.n_rows
+        require_memory(
+            16 * n_scores * n_rows, "The rows' scores and gradients", "Use fewer rows or classes."
+        )
+        self._scores = np.empty((n_scores, n_rows))
+        self._scores.T[:] = scores
+        self._gradients = Gradients(objective, self._y, weights)
+        self._plan = Plan(binned, weights, objective, settings)
+        self._grown: list[bytes] = []
+        self._make_room(_FIRST_CAPACITY)
+
+    def _make_room(self, capacity: int) -> None:
+        binned, n_scores = self._binned, self._objective.n_scores
+        self._capacity = capacity = min(capacity, self._plan.most_leaves)
+        n_cells = int(binned.features["cell"][-1])
+        threads = threads_for(n_scores * (binned.n_rows * binned.row_cycles + 64 * n_cells))
+        # Trees side by side need no waiting, but may leave threads idle at a round's end.
+        busy = n_scores / (-(-n_scores // threads) * threads)
+        apart = n_scores > 1 and (busy > 0.8 or binned.n_rows * binned.row_cycles < 1 << 19)
+        n_growers = min(threads, n_scores) if apart else 1
+        size = 16 * n_cells + 1
+        n_slots = max(
+            2, min(self._plan.most_open + 1, capacity + 1, _HISTOGRAM_BYTES // n_growers // size)
+        )
+        require_memory(n_growers * n_slots * size, "The histograms", "Use fewer bins or columns.")
+        growers = [
+            Grower(binned, self._plan, capacity, n_slots, 1 if apart else threads)
+            for _ in range(n_growers)
+        ]
+        self._nodes = np.empty((n_scores, 2 * capacity), _NODE)
+        self._rounds = Rounds(growers, self._scores, self._nodes, self._seed)
 
     def add_round(self) -> None:
         """Grow a tree for each score, and add its values to `scores`."""
-        raise NotImplementedError
+        self._gradients.update(self._scores)
+        quantile, n_scores = self._objective.quantile, len(self._scores)
+        number = self._first_round + len(self._grown) // n_scores
+        counts, trees = np.zeros(n_scores, np.intc), {}
+        while True:
+            self._rounds.grow(self._gradients, number, counts, quantile is None)
+            if quantile is not None and counts[0]:
+                self._take_quantiles(quantile)
+            for k, count in enumerate(counts.tolist()):
+                if count and k not in trees:
+                    # As bytes, which NumPy copies and joins far faster than records.
+                    trees[k] = self._nodes[k, :count].tobytes()
+            if len(trees) == n_scores:
+                break
+            self._make_room(8 * self._capacity)
+        self._grown += [trees[k] for k in range(n_scores)]
+
+    def _take_quantiles(self, quantile: float) -> None:
+        """Give the new tree's leaves their values of least loss, and add them to the scores."""
+        values, scores = self._nodes["value"][0], self._scores[0]
+        for node, rows, low, high in self._rounds.leaves():
+            if len(rows):
+                weights = None if self._weights is None else self._weights.take(rows)
+                value = quantile_of(self._y.take(rows) - scores.take(rows), weights, quantile)
+                values[node] = self._settings.learning_rate * min(max(value, low), high)
+        self._rounds.add_values()
 
     @property
     def scores(self) -> Array:
         """The training rows' raw scores, (rows, n_scores) float64: a view, which rounds change."""
-        raise NotImplementedError
+        return self._scores.T
 
     def mean_loss(self) -> float:
         """Of the training rows, at `scores`. It costs a pass over them."""
-        raise NotImplementedError
+        return self._objective.mean_loss(self._y, self.scores, self._weights)
 
-    def trees(self, start: int = 0, stop: int | None = None) -> Any:
+    def trees(self, start: int = 0, stop: int | None = None) -> Trees:
         """A slice of the rounds that this booster added, in the flat format of `fastml.tree`.
 
         Tree ``r * n_scores + k`` adds to score k. Values include the learning rate, and not the
         starting scores. Thresholds are in X's own units. Nodes keep their rows' count, their sum
         of Hessians and their split's gain. ``trees(-1)`` is the last round, and is cheap.
         """
-        raise NotImplementedError
+        n_scores, binned = len(self._scores), self._binned
+        rounds = range(len(self._grown) // n_scores)[start:stop]
+        grown = self._grown[rounds.start * n_scores : rounds.stop * n_scores]
+        nodes = np.frombuffer(b"".join(grown), _NODE)
+        n_codes = codes = None
+        if (categorical := np.flatnonzero(nodes["categorical"])).size:
+            bits = np.unpackbits(nodes["categories"][categorical], axis=1, bitorder="little")
+            n_codes, codes = np.zeros(len(nodes), np.intc), np.nonzero(bits)[1]
+            n_codes[categorical] = bits.sum(axis=1)
+        return Trees(
+            left=nodes["left"],
+            right=nodes["right"],
+            feature=nodes["column"],
+            threshold=binned.edges[binned.edge_starts[nodes["column"]] + nodes["bin"]],
+            missing_left=nodes["missing_left"],
+            value=nodes["value"].copy(),
+            n_codes=n_codes,
+            codes=codes,
+            sizes=np.array([len(tree) for tree in grown]) // _NODE.itemsize,
+            n_samples=nodes["count"].copy(),
+            weight=nodes["hessian"].copy(),
+            gain=nodes["gain"].copy(),
+        )

@@ -1,0 +1,22 @@
+from typing import Any
+
+from fastml._core.arrays import Array
+
+def place_edges(
+    values: Array,
+    weights: Array | None,
+    starts: Array,
+    zeros: Array,
+    max_bins: int,
+    edge_starts: Array,
+    edges: Array,
+    n_edges: Array,
+    has_missing: Array,
+) -> None: ...
+def code_columns(
+    values: Array, starts: Array, edges: Array, edge_starts: Array, n_edges: Array, out: Array
+) -> None: ...
+
+class Coder:
+    def __init__(self, binned: Any, itemsize: int, missing: Array) -> None: ...
+    def code(self, X: Array, first_row: int, threads: int) -> None: ...

@@ -1,0 +1,13 @@
+from fastml._core.arrays import Array
+
+def sum_terms(
+    kind: int,
+    parameter: float,
+    y: Array,
+    weights: Array | None,
+    scores: Array,
+    hessians: Array | None,
+    pairs: Array | None,
+    factors: Array | tuple[float, float],
+    threads: int,
+) -> Array: ...

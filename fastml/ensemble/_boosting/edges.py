@@ -1,0 +1,127 @@
+"""Where each column's bins meet."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.threads import threads_for
+from fastml._kernels.bins import place_edges
+
+# The most rows of a dense matrix that are sorted, and about how many values at a time.
+_SAMPLE_ROWS = 200_000
+_BLOCK_VALUES = 1 << 20
+MOST_BINS = 255
+
+
+def float_type(X: Matrix) -> type[np.floating]:
+    return np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
+
+
+class Edges:
+    """Midway between distinct values where those are few, and otherwise at equal weights.
+
+    Attributes
+    ----------
+    values, starts, counts : arrays
+        Column j has ``counts[j]`` rising edges from ``values[starts[j]]`` on, and then infinity.
+    has_missing : bool array
+        Whether each column has NaN among the rows that were read.
+    sampled : bool
+        Whether some rows may not have been read.
+    """
+
+    def __init__(
+        self, X: Matrix, weights: Array | None, max_bins: int, categorical: Array, seed: int
+    ) -> None:
+        """X is an array, or a CSC array."""
+        self._max_bins = min(max_bins, MOST_BINS)
+        dense = isinstance(X, np.ndarray)
+        stored = np.full(X.shape[1], X.shape[0]) if dense else np.diff(X.indptr)
+        room = np.where(categorical, MOST_BINS, np.minimum(stored + 1, self._max_bins))
+        self.starts = np.concatenate([[0], np.cumsum(room)], dtype=np.int64)
+        self.values = np.full(self.starts[-1], np.inf)
+        self.counts = np.zeros(X.shape[1], np.int64)
+        self.has_missing = np.zeros(X.shape[1], np.bool_)
+        self.sampled = dense and (len(X) > _SAMPLE_ROWS or weights is not None)
+        if dense:
+            self._place_dense(X, *_sample(len(X), weights, seed))
+        else:
+            self._place_sparse(X, weights)
+        for column in np.flatnonzero(categorical):
+            codes = X[:, column] if dense else X.data[X.indptr[column] : X.indptr[column + 1]]
+            self._place_categories(column, codes)
+
+    def _place(
+        self, first: int, values: Array, weights: Array | None, starts: Array, zeros: Array
+    ) -> None:
+        outputs = self.values, self.counts[first:], self.has_missing[first:].view(np.uint8)
+        starts = starts.astype(np.int64)
+        place_edges(values, weights, starts, zeros, self._max_bins, self.starts[first:], *outputs)
+
+    def _place_dense(self, X: Array, rows: Array | None, weights: Array | None) -> None:
+        count = len(X if rows is None else rows)
+        threads = threads_for(count * X.shape[1] // 2)
+        step = min(1 + _BLOCK_VALUES // count, -(-X.shape[1] // threads))
+
+        def place_block(first: int) -> None:
+            block = X[slice(None) if rows is None else rows, first : first + step]
+            block, ordered = np.array(block.T, float_type(X), order="C"), None
+            if weights is not None:
+                ordered = weights[np.argsort(block)].ravel()
+            block.sort()
+            starts = count * np.arange(len(block) + 1)
+            self._place(first, block.ravel(), ordered, starts, np.zeros(len(block)))
+
+        # NumPy's vector sort lets go of the GIL.
+        with ThreadPoolExecutor(threads) as pool:
+            list((pool.map if threads > 1 else map)(place_block, range(0, X.shape[1], step)))
+
+    def _place_sparse(self, X: Matrix, weights: Array | None) -> None:
+        missing = np.searchsorted(X.indptr, np.flatnonzero(np.isnan(X.data)), side="right") - 1
+        self.has_missing[missing] = True
+        if weights is not None:
+            X, weights = X[weights > 0], weights[weights > 0]
+        # Sorting all values, and then counting them into columns, sorts each column.
+        order = np.argsort(X.data)
+        columns = np.repeat(np.arange(X.shape[1], dtype=np.intc), np.diff(X.indptr))
+        parts = order, columns[order], np.arange(X.nnz + 1)
+        order = sparse.csr_array(parts, shape=(X.nnz, X.shape[1])).tocsc().data
+        zeros = X.shape[0] - np.diff(X.indptr).astype(np.float64)
+        if weights is not None:
+            total, weights = weights.sum(), weights[X.indices]
+            rest = total - np.bincount(columns, weights, X.shape[1])
+            zeros, weights = np.where(zeros, np.maximum(rest, 1e-16 * total), 0), weights[order]
+        self._place(0, X.data[order], weights, X.indptr, zeros)
+
+    def _place_categories(self, column: int, codes: Array) -> None:
+        codes = codes.astype(float_type(codes))
+        known = codes[~np.isnan(codes)]
+        wrong = known[(known < 0) | (known >= MOST_BINS) | (known != np.floor(known))]
+        if len(wrong):
+            raise ValueError(
+                f"Categorical column {column} has the code {wrong[0]}. Number its categories "
+                f"from 0 to at most {MOST_BINS - 1}."
+            )
+        self.counts[column] = count = int(known.max(initial=0))
+        self.has_missing[column] = len(known) < len(codes)
+        edges = self.values[self.starts[column] : self.starts[column + 1]]
+        edges[:count], edges[count:] = np.arange(count) + 0.5, np.inf
+
+
+def _sample(n_rows: int, weights: Array | None, seed: int) -> tuple[Array | None, Array | None]:
+    """The rows that place the edges, or None for all, and their weights."""
+    rng = np.random.default_rng(seed)
+    if weights is None:
+        if n_rows <= _SAMPLE_ROWS:
+            return None, None
+        # One from each of equal runs of rows.
+        bounds = np.arange(_SAMPLE_ROWS + 1) * n_rows // _SAMPLE_ROWS
+        return rng.integers(bounds[:-1], bounds[1:]), None
+    if np.count_nonzero(weights) <= _SAMPLE_ROWS:
+        rows = np.flatnonzero(weights)
+        return rows, weights[rows]
+    reached = np.cumsum(weights)
+    shares = (np.arange(_SAMPLE_ROWS) + rng.random(_SAMPLE_ROWS)) / _SAMPLE_ROWS
+    return np.searchsorted(reached, shares * reached[-1]).clip(max=n_rows - 1), None

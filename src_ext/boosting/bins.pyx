@@ -1,0 +1,222 @@
+"""Place the edges of bins, and find each value's bin: the first whose edge is not below it."""
+
+cimport cython
+from cython cimport floating
+from libc.math cimport INFINITY, isnan, nextafterf
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from boosting.table cimport Feature, Table, first_byte, read_table, tile_bytes, tile_width
+from fastml._kernels.loop cimport Loop
+from simd.vector cimport (
+    D_LANES,
+    F_LANES,
+    d_at_most,
+    d_load,
+    d_splat,
+    f_at_most,
+    f_load,
+    f_splat,
+    lowest_bit,
+    vd,
+    vf,
+)
+
+import numpy as np
+
+
+cdef enum:
+    BLOCK = 512
+
+
+cdef inline double _between(double low, double high) noexcept nogil:
+    cdef double middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+cdef int _place(
+    const double* values, const double* reached, Py_ssize_t count, int max_bins, double* edges
+) noexcept nogil:
+    """From distinct, rising values, and the weight that is `reached` with each."""
+    cdef Py_ssize_t i = 0
+    cdef int k, n_edges = 0
+    cdef double share, edge
+    if count <= max_bins:
+        for i in range(count - 1):
+            edges[i] = _between(values[i], values[i + 1])
+        return max(count - 1, 0)
+    for k in range(1, max_bins):
+        share = reached[count - 1] * k / max_bins
+        while reached[i] < share * (1 - 1e-13):
+            i += 1
+        if i == count - 1:
+            # A last value that fills bins by itself needs an edge below it.
+            edge = _between(values[i - 1], values[i])
+        elif reached[i] <= share * (1 + 1e-13):
+            edge = _between(values[i], values[i + 1])
+        else:
+            edge = values[i]
+        if n_edges == 0 or edge > edges[n_edges - 1]:
+            edges[n_edges] = edge
+            n_edges += 1
+    return n_edges
+
+
+def place_edges(
+    const floating[::1] values, const double[::1] weights, const int64_t[::1] starts,
+    const double[::1] zeros, int max_bins, const int64_t[::1] edge_starts, double[::1] edges,
+    int64_t[::1] n_edges, uint8_t[::1] has_missing,
+):
+    """Write the edges of columns whose sorted `values` lie end to end, each with NaN last.
+
+    `zeros` has the weight of the zeros that each column leaves out.
+    """
+    cdef double[:, ::1] scratch = np.empty((2, np.diff(starts).max() + 1))
+    cdef double* distinct = &scratch[0, 0]
+    cdef double* reached = &scratch[1, 0]
+    cdef Py_ssize_t i, j, count, stop
+    cdef double value, total, zero
+    with nogil:
+        for j in range(starts.shape[0] - 1):
+            i, stop, count, total, zero = starts[j], starts[j + 1], 0, 0, zeros[j]
+            while stop > i and isnan(values[stop - 1]):
+                stop, has_missing[j] = stop - 1, True
+            while i < stop or zero > 0:
+                if zero > 0 and (i == stop or values[i] >= 0):
+                    value, total, zero = 0, total + zero, 0
+                else:
+                    value = values[i]
+                    total += 1 if weights is None else weights[i]
+                    i += 1
+                count += count == 0 or value != distinct[count - 1]
+                distinct[count - 1], reached[count - 1] = value, total
+            n_edges[j] = _place(distinct, reached, count, max_bins, &edges[edge_starts[j]])
+
+
+cdef inline int _first_of_16(const floating* edges, floating value) noexcept nogil:
+    cdef unsigned bits = 0
+    cdef vf single
+    cdef vd double_
+    cdef int k
+    if floating is float:
+        single = f_splat(value)
+        for k from 0 <= k < 16 by F_LANES:
+            bits |= f_at_most(single, f_load(edges + k)) << k
+    else:
+        double_ = d_splat(value)
+        for k from 0 <= k < 16 by D_LANES:
+            bits |= d_at_most(double_, d_load(edges + k)) << k
+    return lowest_bit(bits)
+
+
+cdef inline bint _add_bins(
+    const char* source, Py_ssize_t stride, int count, const floating* edges, const Feature* feature,
+    uint8_t* bytes,
+) noexcept nogil:
+    """`edges` has 256 values, and then every 16th of them. Return whether a value is missing."""
+    cdef int i, b, place = feature.place, last = feature.bins - 1
+    cdef bint missing = False
+    cdef floating value
+    for i in range(count):
+        memcpy(&value, source + i * stride, sizeof(value))
+        if isnan(value):
+            b, missing = last, True
+        else:
+            b = 16 * _first_of_16(edges + 256, value)
+            b += _first_of_16(edges + b, value)
+        bytes[i] += b * place
+    return missing
+
+
+@cython.final
+cdef class Coder(Loop):
+    """Writes the bytes of a dense `Binned`, from values of the float type of `itemsize` bytes."""
+
+    cdef object binned
+    cdef Table table
+    cdef char* edges
+    cdef const char* X
+    cdef Py_ssize_t first_row, row_stride, column_stride, itemsize
+    cdef uint8_t[::1] missing
+
+    def __init__(self, binned, Py_ssize_t itemsize, uint8_t[::1] missing):
+        """`missing` is set for each column in which a value turns out to be."""
+        self.binned, self.table = binned, read_table(binned)
+        self.itemsize, self.missing = itemsize, missing
+        self.edges = <char*>self.allocate(272 * itemsize * self.table.n_features)
+        cdef const double[::1] edges = binned.edges
+        cdef const int64_t[::1] starts = binned.edge_starts
+        cdef const Feature* feature
+        cdef Py_ssize_t j, k, b
+        cdef double edge
+        for j in range(self.table.n_features):
+            feature = self.table.features + j
+            for k in range(272):
+                b, edge = k if k < 256 else 16 * (k - 256) + 15, INFINITY
+                if b < feature.bins - 1 - feature.has_missing:
+                    edge = edges[starts[feature.column] + b]
+                if itemsize == 8:
+                    (<double*>self.edges)[272 * j + k] = edge
+                elif <float>edge > edge:
+                    (<float*>self.edges)[272 * j + k] = nextafterf(<float>edge, -INFINITY)
+                else:
+                    (<float*>self.edges)[272 * j + k] = <float>edge
+
+    def code(self, X, Py_ssize_t first_row, int threads):
+        """X has the rows from `first_row` on, with any strides."""
+        self.X, self.first_row = <const char*><size_t>X.ctypes.data, first_row
+        self.row_stride, self.column_stride = X.strides
+        self.execute(len(X), BLOCK, threads)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef const Table* table = &self.table
+        cdef const Feature* feature
+        cdef const char* source
+        cdef uint8_t* out
+        cdef uint8_t bytes[BLOCK]
+        cdef Py_ssize_t i, j, tile, width, count = stop - start, row = self.first_row + start
+        cdef bint missing
+        memset(bytes, 0, BLOCK)
+        for tile in range(table.n_tiles):
+            width = tile_width(table, tile)
+            for j in range(table.tiles[tile], table.tiles[tile + 1]):
+                feature = table.features + j
+                source = self.X + start * self.row_stride + feature.column * self.column_stride
+                if self.itemsize == 4:
+                    missing = _add_bins(
+                        source, self.row_stride, count, <float*>self.edges + 272 * j, feature, bytes
+                    )
+                else:
+                    missing = _add_bins(
+                        source, self.row_stride, count, <double*>self.edges + 272 * j, feature, bytes
+                    )
+                if missing:
+                    self.missing[feature.column] = True
+                if feature.place > 1:
+                    continue
+                out = <uint8_t*>tile_bytes(table, tile) + row * width
+                out += feature.byte - first_byte(table, tile)
+                for i in range(count):
+                    out[i * width] = bytes[i]
+                if table.by_columns != NULL:
+                    memcpy(<uint8_t*>table.by_columns + feature.byte * table.n_rows + row, bytes, count)
+                memset(bytes, 0, BLOCK)
+
+
+def code_columns(
+    const floating[::1] values, const int64_t[::1] starts, const double[::1] edges,
+    const int64_t[::1] edge_starts, const int64_t[::1] n_edges, uint8_t[::1] out,
+):
+    """Write the bin of each value of columns that lie end to end."""
+    cdef Py_ssize_t i, j, count
+    cdef const double* first
+    cdef const double* low
+    with nogil:
+        for j in range(starts.shape[0] - 1):
+            first = &edges[edge_starts[j]]
+            for i in range(starts[j], starts[j + 1]):
+                low, count = first, n_edges[j] + 1
+                while count > 1:
+                    low += count // 2 * (low[count // 2 - 1] < values[i])
+                    count -= count // 2
+                out[i] = n_edges[j] + 1 if isnan(values[i]) else low - first
