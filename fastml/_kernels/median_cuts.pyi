@@ -1,0 +1,3 @@
+from fastml._kernels.tree_plan import Cutter
+
+class MedianCutter(Cutter): ...

@@ -1,0 +1,3 @@
+from fastml._kernels.cut_gains import CutGains
+
+class SumCutter(CutGains): ...

@@ -1,0 +1,249 @@
+"""What the two random forests share."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.estimator import fitting
+from fastml._core.progress import Progress
+from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, FUNCTION, N_JOBS, NONE, Rule, integer
+from fastml._core.targets import as_targets, as_weights, flatten_column
+from fastml._core.threads import threads_for
+from fastml._kernels.bootstrap import Bootstrap
+from fastml.tree._base import MOST_SEEDS, DecisionTree
+from fastml.tree._format import Trees
+from fastml.tree._growth import Grower
+from fastml.tree._limits import GROWTH_RULES
+from fastml.tree._model import TreeModel
+
+FOREST_RULES = {
+    "n_estimators": integer(1),
+    "bootstrap": BOOLEAN,
+    "oob_score": BOOLEAN | FUNCTION,
+    "n_jobs": N_JOBS,
+    "verbose": BOOLEAN | integer(0),
+    "warm_start": BOOLEAN,
+    "max_samples": NONE
+    | Rule(
+        "a finite number above 0", lambda value: FINITE_NOT_NEGATIVE.accepts(value) and value > 0
+    ),
+}
+_OUT_OF_BAG_CELLS = 1 << 22
+
+
+class _Sampling(NamedTuple):
+    n_rows: int
+    n_draws: int  # 0 without a bootstrap
+    weights: Array | None
+
+
+class Forest(TreeModel):
+    _caches = ("_members",)
+    _member_class: ClassVar[type[DecisionTree]]
+    estimator_params = ("criterion", *GROWTH_RULES)
+
+    n_estimators: int
+    bootstrap: bool
+    oob_score: Any
+    n_jobs: int | None
+    verbose: int
+    warm_start: bool
+    max_samples: Any
+    _trees: Trees
+    # Each tree's seed, and an estimator with its parameters, which a warm start may have changed.
+    _origins: list[tuple[int, DecisionTree]]
+
+    @property
+    def estimator(self) -> DecisionTree:
+        """An unfitted tree, with its default parameters."""
+        return self._member_class()
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+            It may have missing values, and a frame may have columns of categories or text.
+        y : array of shape (n,) or (n, n_outputs)
+        sample_weight : array of shape (n,), optional
+            A row's chance of being drawn, or its weight in every tree if there is no bootstrap.
+
+        Returns
+        -------
+        self
+        """
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            raise ValueError("oob_score and max_samples are only available if bootstrap=True.")
+        warm = self.warm_start and self.__sklearn_is_fitted__()
+        X = self._read_table(X) if warm else self._start_table(X)
+        y = flatten_column(as_targets(y, X.shape[0]))
+        if warm and y.size != len(y) * self.n_outputs_:
+            raise ValueError(f"A warm start needs y with {self.n_outputs_} outputs, as before.")
+        y, origins = self._encode_targets(y, warm), self._origins if warm else []
+        weights = as_weights(sample_weight, len(y))
+        if not self._balances_each_sample():
+            weights = self._weigh(y, weights, weights)
+        self._sampling = _Sampling(len(y), self._count_draws(len(y), weights), weights)
+        if self.n_estimators < len(origins):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {len(origins)} trees "
+                "already grown, when warm_start is True."
+            )
+        seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=self.n_estimators)
+        seeds = seeds[len(origins) :].astype(np.uint64)
+        if len(seeds):
+            trees, template = self._grow(X, y, seeds), self._template()
+            self._trees = Trees.join([self._trees, trees]) if warm else trees
+            self._origins = origins + [(seed, template) for seed in seeds.tolist()]
+            self.estimator_ = clone(self.estimator)
+            vars(self).pop("_members", None)
+        else:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        if self.oob_score:
+            self._score_out_of_bag(self._out_of_bag_means(X), y)
+        return self
+
+    def _balances_each_sample(self) -> bool:
+        return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
+
+    def _count_draws(self, n_rows: int, weights: Array | None) -> int:
+        if self.max_samples is None:
+            return n_rows if self.bootstrap else 0
+        if isinstance(self.max_samples, Integral):
+            return int(self.max_samples)
+        total = n_rows if weights is None else weights.sum()
+        count = max(int(self.max_samples * total), 1)
+        if count < max(10, n_rows ** (1 / 3)):
+            warnings.warn(
+                f"The fraction max_samples={self.max_samples} of a total weight of {total} draws "
+                f"only {count} rows for each tree. Pass max_samples as an integer.",
+                UserWarning,
+                stacklevel=5,
+            )
+        return count
+
+    def _grow(self, X: Matrix, y: Array, seeds: Array) -> Trees:
+        grower = Grower(self, X, y, len(seeds), n_jobs=self.n_jobs)
+        n_rows, n_draws, weights = self._sampling
+        bootstrap, counts = Bootstrap(*self._sampling), np.empty((grower.batch, n_rows))
+
+        def weights_of(some: slice) -> Array:
+            drawn = counts[: some.stop - some.start]
+            progress.advance(len(drawn))
+            if self.verbose:
+                print(f"Growing trees {some.start + 1} to {some.stop} of {len(seeds)}")
+            if not n_draws:
+                return np.ones(n_rows) if weights is None else weights
+            bootstrap.count(seeds[some], drawn, grower.threads)
+            if self._balances_each_sample():
+                for each in drawn:
+                    each[:] = self._weigh(y, each, each)
+            return drawn
+
+        with Progress(type(self).__name__, len(seeds), "tree") as progress:
+            return grower.grow(seeds, weights_of)
+
+    def _template(self) -> DecisionTree:
+        """A tree with this forest's parameters, that knows of the data but has no nodes."""
+        tree = self._member_class(**{name: getattr(self, name) for name in self.estimator_params})
+        for name in "_schema", "_value_widths", "n_outputs_", "n_features_in_":
+            setattr(tree, name, getattr(self, name))
+        return tree
+
+    def _out_of_bag_means(self, X: Matrix) -> Array:
+        """Each row's mean over the trees whose samples lack it."""
+        n_rows, trees, bootstrap = X.shape[0], self._trees, Bootstrap(*self._sampling)
+        seeds = np.array([seed for seed, _ in self._origins], np.uint64)
+        totals, voters = np.zeros((n_rows, trees.value.shape[1])), np.zeros((n_rows, 1))
+        step = 1 + _OUT_OF_BAG_CELLS // n_rows
+        for start in range(0, len(trees), step):
+            some = trees[start : start + step]
+            counts = np.empty((len(some), n_rows))
+            threads = threads_for(4 * counts.size, self.n_jobs)
+            bootstrap.count(seeds[start : start + step], counts, threads)
+            leaves = some.apply(X, self.n_jobs).T
+            for first, found, left_out in zip(some.starts, leaves, counts == 0, strict=False):
+                values = some.value[first:].take(found, axis=0)
+                values *= left_out[:, None]
+                totals += values
+                voters[:, 0] += left_out
+        if not voters.all():
+            warnings.warn(
+                "Some inputs do not have OOB scores, because every tree drew them. They count as "
+                "predictions of zero. Grow more trees.",
+                UserWarning,
+                stacklevel=5,
+            )
+        return totals / np.maximum(voters, 1)
+
+    def _score_out_of_bag(self, means: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    @property
+    def estimators_(self) -> list[DecisionTree]:
+        """The trees, as estimators that share this forest's arrays."""
+        self._require_fitted()
+        if "_members" not in vars(self):
+            self._members = [
+                template._sibling(seed, self._trees[t])
+                for t, (seed, template) in enumerate(self._origins)
+            ]
+        return self._members
+
+    @estimators_.setter
+    def estimators_(self, members: list[DecisionTree]) -> None:
+        self._members = list(members)
+        self._trees = Trees.join([member.tree_.trees for member in self._members])
+        self._origins = [(member.random_state or 0, self._template()) for member in self._members]
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, in the order drawn."""
+        self._require_fitted()
+        if not self._sampling.n_draws:
+            return [np.arange(self._sampling.n_rows, dtype=np.intc) for _ in self._origins]
+        bootstrap = Bootstrap(*self._sampling)
+        return [bootstrap.rows(seed) for seed, _ in self._origins]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The mean, over the trees that split, of each column's share of the fall in impurity."""
+        totals = np.sum([member.feature_importances_ for member in self.estimators_], axis=0)
+        return totals / (totals.sum() or 1)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int) -> DecisionTree:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+    def _means(self, X: Data) -> Array:
+        X = self._read_table(X)
+        sums = self._trees.sums(X, n_jobs=self.n_jobs)
+        sums /= len(self._trees)
+        return sums
+
+    def predict(self, X: Data) -> Array:
+        """The most probable class, or the mean of the trees' values: (m,) or (m, n_outputs_)."""
+        return self._decide(self._means(X))
+
+    def apply(self, X: Data) -> Array:
+        """The number of each row's leaf in each tree: (m, n_estimators)."""
+        X = self._read_table(X)
+        return self._trees.apply(X, self.n_jobs)
+
+    def decision_path(self, X: Data) -> tuple[Matrix, Array]:
+        """A sparse matrix with 1 where a row passes a node, and where each tree's columns start."""
+        X = self._read_table(X)
+        return self._trees.decision_path(X, self.n_jobs), self._trees.starts.copy()

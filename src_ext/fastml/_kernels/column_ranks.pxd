@@ -1,0 +1,63 @@
+cimport cython
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from fastml._kernels.loop cimport Loop
+from fastml._kernels.rows cimport Rows, value_at
+
+
+cdef struct Item:
+    uint64_t key
+    int index
+
+
+cdef struct Column:
+    void* ranks  # of each row, or of each stored value if X is sparse
+    int size     # the bytes in a rank
+    int missing  # the rank of NaN, which is the count of distinct numbers
+    int zero     # the rank of the values that are not stored
+
+
+@cython.final
+cdef class ColumnRanks(Loop):
+    cdef Rows X  # transposed, if sparse
+    cdef Column* columns
+    cdef readonly Py_ssize_t count, width
+    cdef int* _memory
+    cdef Py_ssize_t _longest
+
+    cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil
+
+
+cdef void sort_items(Item* items, Item* spare, Py_ssize_t count) noexcept nogil
+
+
+cdef inline uint64_t sort_key(double value) noexcept nogil:
+    """An integer that is ordered as the numbers are."""
+    cdef long long bits
+    value += 0.0  # so that the two zeros are one
+    memcpy(&bits, &value, 8)
+    return <uint64_t>bits ^ (<uint64_t>(bits >> 63) | 0x8000000000000000ULL)
+
+
+cdef inline int rank_at(const Column* column, Py_ssize_t offset) noexcept nogil:
+    if column.size == 1:
+        return (<const unsigned char*>column.ranks)[offset]
+    if column.size == 2:
+        return (<const unsigned short*>column.ranks)[offset]
+    return (<const int*>column.ranks)[offset]
+
+
+cdef inline Py_ssize_t stored_at(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """The offset of a value in the transpose of sparse X, or -1 if it is not stored."""
+    cdef Py_ssize_t half, first = X.starts[column], count = X.starts[column + 1] - first
+    while count > 1:
+        half = count >> 1
+        first += half * (X.columns[first + half] <= row)
+        count -= half
+    return first if count and X.columns[first] == row else -1
+
+
+cdef inline double value_in(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef Py_ssize_t offset = stored_at(X, row, column) if X.sparse else row * X.width + column
+    return 0 if offset < 0 else value_at(X, offset)

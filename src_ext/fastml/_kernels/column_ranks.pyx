@@ -1,0 +1,138 @@
+"""Each value's rank among the distinct values of its column, which is all that a split needs."""
+
+cimport cython
+from libc.stdint cimport UINT64_MAX
+from libc.string cimport memset
+
+from fastml._kernels.loop cimport carve
+
+import numpy as np
+
+
+cdef extern from * nogil:
+    int leading_zeros "__builtin_clzll"(uint64_t bits)
+
+
+cdef enum:
+    DIGIT_BITS = 11
+    FEW = 24  # items, which insertion sorts
+    SLOT_BITS = 15
+
+
+cdef void _nearly_sort(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
+    """Radix sort from the highest bits that differ, down to runs of a `FEW` items."""
+    cdef int ends[(1 << DIGIT_BITS) + 1]
+    cdef uint64_t low = UINT64_MAX, high = 0
+    cdef Py_ssize_t i, digit, start = 0
+    for i in range(count):
+        low, high = min(low, items[i].key), max(high, items[i].key)
+    if low == high:
+        return
+    cdef int bits = min(<int>DIGIT_BITS, 65 - leading_zeros(count))
+    cdef int shift = max(0, 64 - leading_zeros(high - low) - bits)
+    cdef Py_ssize_t digits = ((high - low) >> shift) + 1
+    memset(ends, 0, (digits + 1) * sizeof(int))
+    for i in range(count):
+        spare[i] = items[i]
+        ends[((items[i].key - low) >> shift) + 1] += 1
+    for digit in range(digits):
+        ends[digit + 1] += ends[digit]
+    for i in range(count):
+        digit = (spare[i].key - low) >> shift
+        items[ends[digit]] = spare[i]
+        ends[digit] += 1
+    for digit in range(digits):
+        if ends[digit] - start > FEW:
+            _nearly_sort(items + start, spare, ends[digit] - start)
+        start = ends[digit]
+
+
+cdef void sort_items(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
+    """A stable sort by key."""
+    cdef Py_ssize_t i, j
+    cdef Item item
+    if count > FEW:
+        _nearly_sort(items, spare, count)
+    for i in range(1, count):
+        item, j = items[i], i
+        while j and items[j - 1].key > item.key:
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = item
+
+
+cdef int _drop_repeats(Item* items, int count, int* places, int* slots) noexcept nogil:
+    """Hash out repeated keys until the table fills, noting each one's place among those kept."""
+    cdef int bits = min(<int>SLOT_BITS, 66 - leading_zeros(count | 1)), i, kept = 0
+    cdef uint64_t key, slot
+    memset(slots, 255, sizeof(int) << bits)
+    for i in range(count):
+        key, places[i] = items[i].key, kept
+        if kept < 1 << (bits - 2):
+            slot = (key ^ key >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - bits)
+            while slots[slot] >= 0 and items[slots[slot]].key != key:
+                slot = (slot + 1) & ((1 << bits) - 1)
+            if slots[slot] >= 0:
+                places[i] = slots[slot]
+                continue
+            slots[slot] = kept
+        items[kept] = Item(key, kept)
+        kept += 1
+    return kept
+
+
+@cython.final
+cdef class ColumnRanks(Loop):
+    """Rank the columns of a C-ordered or CSR matrix, each in the narrowest type that serves."""
+
+    def __init__(self, X, int threads):
+        self.count, self.width = X.shape
+        self.X = Rows(X if isinstance(X, np.ndarray) else X.T.tocsr())
+        self.columns = <Column*>self.allocate(self.width * sizeof(Column))
+        self._memory = <int*>self.allocate(self.X.size * sizeof(int))
+        self._longest = self.count + 1
+        threads = min(threads, self.width)
+        kept = len(self._buffers)
+        self.reserve(threads, self._longest * (2 * sizeof(Item) + 4) + (4 << SLOT_BITS))
+        self.execute(self.width, 1 + (self.width << 12) // (self.X.size + self.width), threads)
+        del self._buffers[kept:]
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t index
+        for index in range(start, stop):
+            self._rank(index, thread)
+
+    cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef char* memory = <char*>self.scratch(thread)
+        cdef Item* items = <Item*>carve(&memory, self._longest * sizeof(Item))
+        cdef Item* spare = <Item*>carve(&memory, self._longest * sizeof(Item))
+        cdef int* places = <int*>carve(&memory, self._longest * sizeof(int))
+        cdef int* ranks = <int*>spare
+        cdef Column* column = self.columns + index
+        cdef Py_ssize_t i, first = index, step = self.width, count = self.count
+        cdef bint sparse = self.X.sparse
+        cdef int rank = 0
+        cdef double value
+        if sparse:
+            first, step = self.X.starts[index], 1
+            count = self.X.starts[index + 1] - first
+            items[count].key = sort_key(0)
+        for i in range(count):
+            value = value_at(self.X, first + i * step)
+            items[i].key = sort_key(value) if value == value else UINT64_MAX
+        cdef int kept = _drop_repeats(items, count + sparse, places, <int*>memory)
+        sort_items(items, spare, kept)
+        for i in range(kept):
+            rank += i > 0 and items[i].key != items[i - 1].key
+            ranks[items[i].index] = rank
+        column.missing = rank + (items[kept - 1].key != UINT64_MAX)
+        column.zero = ranks[places[count]] if sparse else 0
+        column.size = 4 if sparse or rank >= 1 << 16 else 2 if rank >= 1 << 8 else 1
+        column.ranks = self._memory + (first if sparse else index * count)
+        for i in range(count):
+            if column.size == 1:
+                (<unsigned char*>column.ranks)[i] = ranks[places[i]]
+            elif column.size == 2:
+                (<unsigned short*>column.ranks)[i] = ranks[places[i]]
+            else:
+                (<int*>column.ranks)[i] = ranks[places[i]]

@@ -1,0 +1,276 @@
+"""Growing trees: several side by side, or one shared among the threads.
+
+A shared tree grows its large nodes a level at a time, with their columns dealt out in slices.
+Each node that is left is then one task. The tasks depend on the data alone.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, M_LN2, frexp, ldexp
+from libc.stdint cimport uint64_t
+
+from fastml._kernels.splitter cimport Splitter
+from fastml._kernels.tree_plan cimport ENTROPY, Node
+from simd.draws cimport mix
+
+import numpy as np
+
+
+cdef enum:
+    SHARES = 64  # a node with less than one such share of the rows is not shared
+    SHARED_WORK = 1 << 16  # nor is one with fewer values than this
+
+cdef enum Stage:
+    PLANT
+    WHOLE_TREES
+    SEARCH
+    SPLIT
+    SUBTREES
+
+
+cdef struct Task:
+    int slot          # of its node
+    int first, count  # its slice of the columns. For a subtree, `first` is its next free slot
+    Node found
+    double tolerance
+    Py_ssize_t n_nodes, n_codes
+
+
+cdef Py_ssize_t _room(Plan plan, Py_ssize_t count, int depth) noexcept nogil:
+    """The most nodes that can descend from one."""
+    cdef Py_ssize_t leaves = min(count // plan.min_leaf, 1LL << min(plan.max_depth - depth, 40))
+    return 2 * max(min(leaves, plan.max_leaves if plan.max_leaves else leaves), 1) - 2
+
+
+cdef inline bint _pays(const Tree* tree, const Node* node) noexcept nogil:
+    return node.column >= 0 and (tree.least_gain == 0 or node.gain >= tree.least_gain)
+
+
+cdef void _push(int* heap, int size, const Node* nodes, int slot) noexcept nogil:
+    while size and nodes[heap[(size - 1) // 2]].gain < nodes[slot].gain:
+        heap[size] = heap[(size - 1) // 2]
+        size = (size - 1) // 2
+    heap[size] = slot
+
+
+cdef int _pop(int* heap, int size, const Node* nodes) noexcept nogil:
+    """Take the node of greatest gain from a heap that then has `size` nodes."""
+    cdef int top = heap[0], last = heap[size], place = 0, child = 1
+    while child < size:
+        child += child + 1 < size and nodes[heap[child + 1]].gain > nodes[heap[child]].gain
+        if nodes[heap[child]].gain <= nodes[last].gain:
+            break
+        heap[place], place, child = heap[child], child, 2 * child + 1
+    heap[place] = last
+    return top
+
+
+@cython.final
+cdef class _Growth(Loop):
+    cdef Plan plan
+    cdef Tree* trees
+    cdef void** splitters
+    cdef const uint64_t[::1] seeds
+    cdef Stage stage
+    cdef Task* tasks
+    cdef int* begun  # by thread: the node that its splitter is ready for
+
+    cdef int perform(self, Stage stage, Py_ssize_t count, int threads) except -1:
+        self.stage = stage
+        return self.execute(count, 1, threads)
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Task whole
+        cdef Tree* tree = self.trees + start
+        if self.stage > WHOLE_TREES:
+            self._work_on(self.tasks + start, <Splitter>self.splitters[thread], thread)
+            return
+        self._plant(tree, self.seeds[start])
+        if self.stage == WHOLE_TREES:
+            whole.slot, whole.first, whole.n_nodes, whole.n_codes = 0, 1, 1, 0
+            self._grow(tree, &whole, <Splitter>self.splitters[thread], thread)
+            tree.n_nodes, tree.n_codes = whole.n_nodes, whole.n_codes
+
+    cdef void _plant(self, Tree* tree, uint64_t seed) noexcept nogil:
+        cdef int row, exponent, count = 0
+        cdef double total = 0
+        for row in range(self.plan.ranks.count):
+            tree.rows[count] = row
+            count += tree.weights[row] > 0
+            total += tree.weights[row]
+        total = frexp(total, &exponent)
+        tree.unit, tree.n_nodes, tree.n_codes = ldexp(1, -exponent), 1, 0
+        tree.least_weight = self.plan.min_weight_fraction * total
+        tree.least_gain = self.plan.min_decrease * total * self.plan.outputs * (1 - 1e-12)
+        if self.plan.criterion == ENTROPY:
+            tree.least_gain *= M_LN2
+        tree.nodes[0] = Node(0, count, 0, 0, 0, -1, 0, 0, 0, 0, 0, 0, -INFINITY, INFINITY, mix(seed))
+
+    cdef void _work_on(self, Task* task, Splitter splitter, int thread) noexcept nogil:
+        cdef Tree* tree = self.trees
+        cdef Node* node = tree.nodes + task.slot
+        if self.stage == SUBTREES:
+            self._grow(tree, task, splitter, thread)
+            return
+        splitter.use_columns(tree.columns + task.first, task.count)
+        if self.stage == SPLIT:
+            splitter.split(tree, node)
+            return
+        task.found = node[0]
+        if self.begun[thread] == task.slot or splitter.begin(tree, node):
+            self.begun[thread] = task.slot
+            splitter.search(&task.found)
+            task.tolerance = splitter.cutter.tolerance
+        else:
+            self.begun[thread] = -1
+
+    cdef void _grow(self, Tree* tree, Task* task, Splitter splitter, int thread) noexcept nogil:
+        """Grow all below a node: depth first, or best first if the leaves are limited."""
+        cdef int* waiting = <int*>self.scratch(thread)
+        cdef int slot, side, size = 1, limit = self.plan.max_leaves
+        cdef Py_ssize_t work = 0
+        cdef Node* node
+        splitter.use_columns(tree.columns, tree.n_columns)
+        waiting[0] = task.slot
+        if limit and splitter.begin(tree, tree.nodes):
+            splitter.search(tree.nodes)
+        while size and (not limit or task.n_nodes // 2 + 1 < limit):
+            size -= 1
+            node = tree.nodes + (_pop(waiting, size, tree.nodes) if limit else waiting[size])
+            if not limit and splitter.begin(tree, node):
+                splitter.search(node)
+            if not _pays(tree, node):
+                continue
+            node.left = task.first
+            splitter.split(tree, node)
+            task.first += 2
+            task.n_nodes += 2
+            task.n_codes += node.n_codes
+            for side in range(2):
+                slot = node.left + (side if limit else 1 - side)
+                if not limit:
+                    waiting[size] = slot
+                    size += 1
+                elif splitter.begin(tree, tree.nodes + slot):
+                    tree.nodes[slot].constants = 0
+                    splitter.search(tree.nodes + slot)
+                    if _pays(tree, tree.nodes + slot):
+                        _push(waiting, size, tree.nodes, slot)
+                        size += 1
+            work += <Py_ssize_t>(node.stop - node.start) * self.plan.max_features
+            if work > 1 << 16:
+                work = 0
+                if self.interrupted(thread):
+                    return
+
+    cdef list _split_level(self, list level, int free, int threads):
+        """Search some large nodes and split those that pay, with children from `free` on."""
+        cdef Tree* tree = self.trees
+        cdef Py_ssize_t i, slices, size, count = 0, width = tree.n_columns
+        cdef Node* node
+        cdef Task* task
+        starts = [0]
+        for slot in level:
+            size = tree.nodes[<int>slot].stop - tree.nodes[<int>slot].start
+            slices = min(width, SHARES * size // tree.nodes[0].stop)
+            slices = max(slices, 1) if self.plan.max_features >= width else 1
+            for i in range(slices):
+                task = self.tasks + count
+                task.slot, task.first = slot, width * i // slices
+                task.count = width * (i + 1) // slices - task.first
+                count += 1
+            starts.append(count)
+        for i in range(threads):
+            self.begun[i] = -1
+        self.perform(SEARCH, count, threads)
+        chosen = []
+        for slot, start, stop in zip(level, starts, starts[1:]):
+            node, slices = tree.nodes + <int>slot, stop - start
+            for i in range(slices):
+                # The first slice wins a tie, so which is first is drawn.
+                task = self.tasks + <Py_ssize_t>start + (i + (node.seed >> 32)) % slices
+                if task.found.column >= 0:
+                    if node.column < 0 or task.found.gain > node.gain + task.tolerance:
+                        node[0] = task.found
+            node.constants = 0
+            if _pays(tree, node):
+                node.left = free + 2 * len(chosen)
+                chosen.append(slot)
+        for i, slot in enumerate(chosen):
+            self.tasks[i].slot, self.tasks[i].first, self.tasks[i].count = slot, 0, 0
+        self.perform(SPLIT, len(chosen), threads)
+        return chosen
+
+    cdef int grow_shared(self, int threads) except -1:
+        cdef Task level_tasks[3 * SHARES]
+        cdef Tree* tree = self.trees
+        cdef Py_ssize_t i, size
+        cdef int slot, free = 1
+        self.perform(PLANT, 1, 1)
+        cdef Py_ssize_t least = max(tree.nodes[0].stop // SHARES, SHARED_WORK // tree.n_columns)
+        self.tasks, fresh, small = level_tasks, [0], []
+        while fresh:
+            level = []
+            for slot in fresh:
+                size = tree.nodes[slot].stop - tree.nodes[slot].start
+                if size > least:
+                    level.append(slot)
+                else:
+                    small.append((-size, slot))
+            chosen = self._split_level(level, free, threads)
+            for slot in chosen:
+                tree.n_codes += tree.nodes[slot].n_codes
+            fresh = list(range(free, free + 2 * len(chosen)))
+            free += len(fresh)
+        tree.n_nodes = free
+        cdef unsigned char[::1] memory = np.zeros((len(small) + 1) * sizeof(Task), np.uint8)
+        self.tasks = <Task*>&memory[0]
+        for i, (size, slot) in enumerate(sorted(small)):
+            self.tasks[i].slot, self.tasks[i].first = slot, free
+            free += _room(self.plan, -size, tree.nodes[slot].depth)
+        self.perform(SUBTREES, len(small), threads)
+        for i in range(len(small)):
+            tree.n_nodes += self.tasks[i].n_nodes
+            tree.n_codes += self.tasks[i].n_codes
+        return 0
+
+
+@cython.final
+cdef class Grove:
+    """Room to grow up to `n_trees` at a time. They last until the next are grown."""
+
+    def __init__(self, Plan plan, cutter_class, Py_ssize_t n_trees, int threads):
+        cdef _Growth loop = _Growth()
+        cdef Py_ssize_t i, count = plan.ranks.count, room = 1 + _room(plan, count, 0)
+        self.plan, self.loop, self.threads = plan, loop, threads
+        loop.plan = plan
+        loop.trees = self.trees = <Tree*>loop.allocate(n_trees * sizeof(Tree))
+        for i in range(n_trees):
+            self.trees[i].rows = <int*>loop.allocate((count + 1) * sizeof(int))
+            self.trees[i].nodes = <Node*>loop.allocate(room * sizeof(Node))
+        loop.splitters = self.splitters = <void**>loop.allocate(threads * sizeof(void*))
+        loop.begun = <int*>loop.allocate(threads * sizeof(int))
+        loop.reserve(threads, (room + 1) * sizeof(int))
+        for i in range(threads):
+            splitter = Splitter(plan, cutter_class, loop, i)
+            loop._buffers.append(splitter)
+            self.splitters[i] = <void*>splitter
+
+    def grow(self, seeds, const double[:, :] weights, const int[:, :] columns, bint shared):
+        """Grow a tree for each seed, and return their counts of nodes and of category codes.
+
+        A tree has a row of `weights` and a row of `columns`. Each is contiguous, though trees may
+        share one. A tree may be `shared` among the threads only if it is the only one.
+        """
+        cdef _Growth loop = self.loop
+        cdef Py_ssize_t i
+        self.n_trees, self._owners, loop.seeds = len(seeds), (weights, columns), seeds
+        for i in range(self.n_trees):
+            self.trees[i].weights, self.trees[i].columns = &weights[i, 0], &columns[i, 0]
+            self.trees[i].n_columns = columns.shape[1]
+        if shared and not self.plan.max_leaves:
+            loop.grow_shared(self.threads)
+        else:
+            loop.perform(WHOLE_TREES, self.n_trees, self.threads)
+        return np.array(
+            [(self.trees[i].n_nodes, self.trees[i].n_codes) for i in range(self.n_trees)], np.intp
+        ).T

@@ -1,0 +1,181 @@
+"""Finding a node's best split among its columns, and carrying it out."""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from fastml._kernels.node_keys cimport place_of
+from fastml._kernels.tree_plan cimport SLACK
+from simd.draws cimport draw_below, mix
+from simd.vector cimport F_LANES, count_bits, i_less, i_load, i_splat, i_store_chosen, vi
+
+
+cdef inline bint _is_plain(Plan plan, int column, const Keys* keys) noexcept nogil:
+    """Whether a column's ranks are searched as they are."""
+    return not (
+        plan.random or plan.categorical[column] or keys.high == plan.ranks.columns[column].missing
+    )
+
+
+cdef inline int _partition(int* rows, const Keys* keys, int cut, int* spare) noexcept nogil:
+    """Move the rows whose keys are below `cut` to the front, keeping both sides in order."""
+    cdef Py_ssize_t i = 0, n_left = 0, n_right = 0, count = keys.count
+    cdef const int* given = keys.keys
+    cdef unsigned bits
+    cdef vi some
+    while i + F_LANES <= count:
+        some, bits = i_load(rows + i), i_less(i_load(given + i), i_splat(cut))
+        i_store_chosen(rows + n_left, some, bits)
+        i_store_chosen(spare + i - n_left, some, ~bits)
+        n_left += count_bits(bits)
+        i += F_LANES
+    for i in range(i, count):
+        rows[n_left] = spare[i - n_left] = rows[i]
+        n_left += given[i] < cut
+    n_right = count - n_left
+    memcpy(rows + n_left, spare, n_right * sizeof(int))
+    return n_left
+
+
+cdef inline double _threshold(NodeKeys source, const Keys* keys, Node* node) noexcept nogil:
+    """Halfway between the values on either side of the cut."""
+    cdef unsigned above = -1, below = -1
+    cdef int i, cut = node.cut
+    for i in range(keys.count):
+        # On the wrong side of the cut, a distance wraps round to a huge one.
+        above = min(above, <unsigned>(keys.keys[i] - cut))
+        below = min(below, <unsigned>(cut - 1 - keys.keys[i]))
+    cdef double low = source.value(keys, place_of(keys, cut - 1 - below), node.column)
+    cdef double high = source.value(keys, place_of(keys, cut + above), node.column)
+    cdef double middle = low / 2 + high / 2
+    if middle != middle:
+        return INFINITY if low == low else -INFINITY
+    return middle if low <= middle < high else low
+
+
+@cython.final
+cdef class Splitter:
+    """One thread's means of splitting nodes."""
+
+    def __init__(self, Plan plan, cutter_class, Loop owner, int thread):
+        cdef Py_ssize_t size = plan.ranks.count + SLACK
+        self.plan, self._loop, self._thread = plan, <void*>owner, thread
+        self.cutter, self.source = cutter_class(plan, owner), NodeKeys(plan, owner)
+        self._columns = <int*>owner.allocate(plan.ranks.width * 4)
+        self._buffer = <int*>owner.allocate(3 * size * 4)
+        self._kept_buffer, self._spare = self._buffer + size, self._buffer + 2 * size
+        self._value = <double*>owner.allocate(2 * 8)
+
+    cdef void use_columns(self, const int* columns, int count) noexcept nogil:
+        """Start afresh, to choose among these columns."""
+        memcpy(self._columns, columns, count * sizeof(int))
+        self._n_columns, self._kept_for = count, NULL
+
+    cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
+        """Get ready to search a node, and return whether that is worth doing."""
+        if node.stop - node.start < self.plan.min_split or node.depth >= self.plan.max_depth:
+            return False
+        self.source.visit(tree, node)
+        return self.cutter.begin(tree, node)
+
+    cdef void search(self, Node* node) noexcept nogil:
+        """Draw `max_features` columns, and more while all are constant. Record the best split.
+
+        The columns are kept in three runs: constant, not yet drawn, and searched. The first only
+        grows on the way down, so a depth-first walk can trust its start for each later node.
+        """
+        cdef int* columns = self._columns
+        cdef int place, column, drawn = 0, searched = self._n_columns
+        cdef int known = node.constants if self.plan.max_features < searched else 0
+        cdef uint64_t counter = node.seed
+        cdef Keys keys
+        self.cutter.best, self._kept_for = -INFINITY, NULL
+        while node.constants < searched and self.cutter.best < self.cutter.ceiling:
+            if drawn >= self.plan.max_features and searched < self._n_columns:
+                break
+            drawn += 1
+            place = draw_below(&counter, searched - node.constants + known) - known
+            if place < 0:
+                known -= 1
+                continue
+            place += node.constants
+            column = columns[place]
+            keys = self.source.gather(column, self._buffer, self.cutter.needs_every_row)
+            if keys.low == keys.high:
+                columns[place], columns[node.constants] = columns[node.constants], column
+                node.constants += 1
+                continue
+            searched -= 1
+            columns[place], columns[searched] = columns[searched], column
+            if self._try_column(node, column, &keys):
+                node.column, node.cut, node.gain = column, self.cutter.cut, self.cutter.best
+                self._kept, self._kept_for = keys, NULL if keys.at else node
+                self._buffer, self._kept_buffer = self._kept_buffer, self._buffer
+            if keys.count > 1 << 12 and (<Loop>self._loop).interrupted(self._thread):
+                break
+
+    cdef bint _try_column(self, Node* node, int column, const Keys* keys) noexcept nogil:
+        cdef bint improved = False, categorical = self.plan.categorical[column]
+        cdef int i, variant, direction = self.plan.directions[column]
+        cdef Keys moved
+        if _is_plain(self.plan, column, keys):
+            return self.cutter.search(keys, direction)
+        for i in range(1 if self.plan.random else self.cutter.n_orders if categorical else 2):
+            variant = self.cutter.orders[i] if categorical else i
+            moved = self.source.reorder(keys, column, variant)
+            if self.cutter.search(&moved, direction):
+                node.variant, improved = variant, True
+        return improved
+
+    cdef void split(self, const Tree* tree, Node* node) noexcept nogil:
+        """Carry out a node's split, and write its children where its `left` says."""
+        cdef int i, column = node.column, missing = self.plan.ranks.columns[column].missing
+        cdef int n_left = 0, missing_place = -1
+        cdef Keys keys = self._kept
+        self.source.visit(tree, node)
+        if self._kept_for != node:
+            keys = self.source.gather(column, self._buffer, True)
+        self._kept_for = NULL
+        if keys.high == missing:
+            missing_place = place_of(&keys, missing)
+        if not _is_plain(self.plan, column, &keys):
+            keys = self.source.reorder(&keys, column, node.variant)
+        node.missing_left = missing_place >= 0 and keys.keys[missing_place] < node.cut
+        if not self.plan.categorical[column]:
+            node.threshold = (
+                self.source.threshold if self.plan.random else _threshold(self.source, &keys, node)
+            )
+        else:
+            # The right side takes the categories that this node lacks, so missing values go there.
+            if missing_place < 0:
+                for i in range(keys.count):
+                    n_left += keys.keys[i] < node.cut
+                node.missing_left = 2 * n_left > keys.count
+            for i in range(self.source.n_seen):
+                node.n_codes += self.source.categories[self.source.seen[i]].key < node.cut
+            if node.missing_left:
+                for i in range(keys.count):
+                    keys.keys[i] = 2 * node.cut - 1 - keys.keys[i]
+                node.missing_left, node.n_codes = False, self.source.n_seen - node.n_codes
+        n_left = _partition(tree.rows + node.start, &keys, node.cut, self._spare)
+        if missing_place < 0:
+            node.missing_left = 2 * n_left > keys.count
+        self._make_children(tree, node, n_left)
+
+    cdef void _make_children(self, const Tree* tree, const Node* node, int n_left) noexcept nogil:
+        cdef Node* children = tree.nodes + node.left
+        cdef int side, direction = self.plan.directions[node.column]
+        cdef double weight, middle = 0
+        for side in range(2):
+            children[side] = node[0]
+            children[side].depth += 1
+            children[side].left, children[side].column, children[side].n_codes = 0, -1, 0
+            children[side].seed = mix(node.seed + side)
+        children[0].stop = children[1].start = node.start + n_left
+        if direction:
+            for side in range(2):
+                self.cutter.describe(tree, children + side, self._value, &weight)
+                middle += self._value[self.plan.classes - 1] / 2
+            middle = min(max(middle, node.lower), node.upper)
+            children[direction < 0].upper = children[direction > 0].lower = middle

@@ -1,0 +1,154 @@
+"""Every node of a tree, against a search that tries each split in turn."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import xlogy
+
+import fastml
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+CLASS_CRITERIA = ["gini", "entropy"]
+CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
+
+
+def tree_for(criterion, **options):
+    kind = DecisionTreeClassifier if criterion in CLASS_CRITERIA else DecisionTreeRegressor
+    return kind(criterion=criterion, **{"random_state": 0, **options})
+
+
+def losses(criterion, y, weights):
+    """Impurity times weight, of the rows under each row of `weights`. y is (rows, outputs)."""
+    totals, loss = weights.sum(axis=1, keepdims=True), 0
+    for column in y.T:
+        if criterion == "absolute_error":
+            loss += (weights @ abs(column[:, None] - column)).min(axis=1)
+            continue
+        classify = criterion in CLASS_CRITERIA
+        targets = column[:, None] == np.unique(column) if classify else column[:, None]
+        sums = weights @ targets
+        if criterion in ("gini", "squared_error"):
+            loss += (weights @ targets**2 - sums**2 / totals).sum(axis=1)
+        else:
+            nats = (weights @ xlogy(targets, targets * 1.0) - xlogy(sums, sums / totals)).sum(
+                axis=1
+            )
+            loss += nats / np.log(2) if classify else np.where(sums[:, 0] > 0, nats, np.inf)
+    return loss / y.shape[1]
+
+
+def candidates(X):
+    """Every split by a threshold, with the missing values on either side, as a row of masks."""
+    masks = [
+        (column <= np.unique(column)[:, None]) | (np.isnan(column) & missing_left)
+        for column in X.T
+        for missing_left in {False, np.isnan(column).any()}
+    ]
+    return np.vstack(masks)
+
+
+def least_loss(model, masks, y, weights, least_weight):
+    sides = masks, ~masks
+    enough = [
+        (side.sum(axis=1) >= model.min_samples_leaf) & (side @ weights >= least_weight)
+        for side in sides
+    ]
+    allowed = np.logical_and(*enough)
+    return sum(losses(model.criterion, y, side[allowed] * weights) for side in sides).min(
+        initial=np.inf
+    )
+
+
+def check_every_node(model, X, y, weights, masks_of):
+    tree, paths = model.tree_, model.decision_path(X).toarray().T.astype(bool) & (weights > 0)
+    least_weight = model.min_weight_fraction_leaf * weights.sum()
+    assert_array_equal(tree.n_node_samples, paths.sum(axis=1))
+    assert_allclose(tree.weighted_n_node_samples, paths @ weights)
+    found = tree.impurity * tree.weighted_n_node_samples
+    assert_allclose(found, losses(model.criterion, y, paths * weights), atol=1e-8)
+    depths = tree.compute_node_depths()
+    for node, rows in enumerate(paths):
+        if found[node] > 1e-9 and depths[node] <= model.max_depth:
+            best = least_loss(model, masks_of(rows), y[rows], weights[rows], least_weight)
+            children = [tree.children_left[node], tree.children_right[node]]
+            chosen = found[children].sum() if children[0] >= 0 else np.inf
+            assert chosen == pytest.approx(best, rel=1e-9, abs=1e-8)
+
+
+def targets_for(rng, criterion, signal, outputs, classes):
+    noisy = signal[:, None] + rng.normal(size=(len(signal), outputs))
+    if criterion in CLASS_CRITERIA:
+        return noisy.argsort(axis=0).argsort(axis=0) * classes // len(signal)
+    return 1 + rng.poisson(np.exp(noisy / 2)) if criterion == "poisson" else noisy.round(2)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("criterion", CRITERIA)
+@settings(max_examples=25, derandomize=True, database=None, deadline=None)
+@given(seed=st.integers(0, 10**6))
+def test_each_split_is_the_best(criterion, seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([9, 70, 150 if criterion == "absolute_error" else 400])
+    X = rng.normal(size=(n, 3))
+    X[:, 0] = X[:, 0].round(rng.integers(3))
+    y = targets_for(
+        rng, criterion, X[:, 1] * rng.choice(2), rng.choice([1, 1, 2]), rng.choice([2, 2, 5])
+    )
+    X[rng.random(X.shape) < rng.choice([0, 0.4])] = 0
+    X[rng.random(X.shape) < rng.choice([0, 0, 0.2])] = np.nan
+    weights = [np.ones(n), rng.permutation(n) % 3 * 1.0, rng.exponential(size=n)][rng.choice(3)]
+    model = tree_for(
+        criterion,
+        max_depth=rng.choice([2, 5]),
+        min_samples_leaf=rng.choice([1, 1, 4]),
+        min_weight_fraction_leaf=rng.choice([0, 0, 0.0713]),
+        max_leaf_nodes=[None, 999][rng.choice(2)],
+    )
+    model.fit(sparse.csr_array(X) if rng.choice(2) else X, y, weights)
+    check_every_node(model, X, y, weights, lambda rows: candidates(X[rows]))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("spread", [1, 40], ids=["even", "clustered"])
+def test_large_nodes_find_the_best_threshold(rng, spread):
+    """Rows of no weight crowd the others' ranks into a few buckets, to be divided again."""
+    n = 80_000
+    X, y = rng.random((n, 2)), rng.integers(2, size=n)
+    weights = (rng.random(n) < X[:, 0] ** (spread - 1)) * 1.0
+    tree = tree_for("gini", max_depth=1).fit(X, y, weights).tree_
+    X, y, gains = X[weights > 0], y[weights > 0], []
+    for order in X.argsort(axis=0).T:
+        left = np.arange(1, len(y))
+        gains.append(np.cumsum(y[order] - y.mean())[:-1] ** 2 / (left * left[::-1]))
+    column, last = np.unravel_index(np.argmax(gains), np.shape(gains))
+    assert (tree.feature[0], tree.n_node_samples[1]) == (column, last + 1)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+def test_categories_are_split_into_the_best_two_sets(rng, criterion):
+    codes, weights = rng.integers(6, size=(200, 2)), rng.exponential(size=200)
+    y = targets_for(rng, criterion, rng.normal(size=6)[codes].sum(axis=1), 1, 2)
+    X = pd.DataFrame(np.array([*"abcde", None])[codes], columns=["first", "second"])
+    subsets = np.array(list(itertools.product([False, True], repeat=6)))
+    model = tree_for(criterion, max_depth=4).fit(X, y, weights)
+    check_every_node(model, X, y, weights, lambda rows: np.vstack(subsets[:, codes[rows].T]))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"splitter": "random"}], ids=str)
+def test_a_shared_tree_is_the_same_at_any_thread_count(rng, criterion, options):
+    X = rng.normal(size=(3000, 60)).round(2)
+    y = targets_for(rng, criterion, X[:, 1], 1, 2)
+    states = []
+    for threads in 1, 2, 5:
+        with fastml.config_context(threads=threads):
+            states.append(
+                tree_for(criterion, max_depth=4, **options).fit(X, y).tree_.trees.__getstate__()
+            )
+    np.testing.assert_equal(states[1:], states[:2])
