@@ -6,6 +6,7 @@
 from cython cimport floating
 
 from fastml._kernels.rows cimport Rows, value_at
+from simd.prefetching cimport prefetch_row
 from simd.vector cimport (
     D_LANES,
     TILE_ROWS,
@@ -60,6 +61,13 @@ cdef inline void load_tile(Rows X, Py_ssize_t top, Py_ssize_t count, double* til
         _load_dense(X.doubles + top * X.width, count, X.width, tile)
 
 
+cdef inline void prefetch_rows(Rows X, Py_ssize_t top) noexcept nogil:
+    """Ask for a vector of rows. The hardware does not, as tiles are read in bursts."""
+    cdef Py_ssize_t row
+    for row in range(top, min(top + D_LANES, X.count)):
+        prefetch_row(X, row, 512)
+
+
 cdef inline void _diagonal_group(
     const double* tile, Py_ssize_t width, const double* means, const double* scales, int count,
     double* out,
@@ -97,16 +105,18 @@ cdef inline void diagonal_distances(
 
 
 cdef inline void _add_column(
-    vd* sums, const double* values, double mean, const double* factors, Py_ssize_t width,
-    int first, int height,
+    vd* sums, const double* tile, const double* mean, const double* band, Py_ssize_t width,
+    Py_ssize_t j, int first, int height,
 ) noexcept nogil:
     cdef vd gaps[TILE_VECTORS]
     cdef vd factor
     cdef int r, v
+    if first >= height:
+        return
     for v in range(TILE_VECTORS):
-        gaps[v] = d_load(values + v * D_LANES) - d_splat(mean)
+        gaps[v] = d_load(tile + j * TILE + v * D_LANES) - d_splat(mean[j])
     for r in range(first, height):
-        factor = d_splat(factors[r * width])
+        factor = d_splat(band[r * width + j])
         for v in range(TILE_VECTORS):
             sums[r * TILE_VECTORS + v] = d_madd(factor, gaps[v], sums[r * TILE_VECTORS + v])
 
@@ -124,9 +134,15 @@ cdef inline void _whiten_band(
         for v in range(TILE_VECTORS):
             sums[r * TILE_VECTORS + v] = d_splat(0)
     for j in range(top):
-        _add_column(sums, tile + j * TILE, mean[j], band + j, width, 0, height)
-    for r in range(height):
-        _add_column(sums, tile + (top + r) * TILE, mean[top + r], band + top + r, width, r, height)
+        _add_column(sums, tile, mean, band, width, j, 0, height)
+    # The triangle is written out, because as a loop it leaves the sums in memory.
+    tile, mean, band = tile + top * TILE, mean + top, band + top
+    _add_column(sums, tile, mean, band, width, 0, 0, height)
+    _add_column(sums, tile, mean, band, width, 1, 1, height)
+    _add_column(sums, tile, mean, band, width, 2, 2, height)
+    _add_column(sums, tile, mean, band, width, 3, 3, height)
+    _add_column(sums, tile, mean, band, width, 4, 4, height)
+    _add_column(sums, tile, mean, band, width, 5, 5, height)
     for v in range(TILE_VECTORS):
         if keep:
             for r in range(height):

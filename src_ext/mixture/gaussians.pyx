@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row
-from mixture.densities cimport TILE, diagonal_distances, load_tile, whiten
+from mixture.densities cimport TILE, diagonal_distances, load_tile, prefetch_rows, whiten
 from mixture.spreads cimport Members, add_members, add_outer_products
 from simd.elementary cimport d_exp, d_log
 from simd.vector cimport (
@@ -42,7 +42,7 @@ cdef double FARTHEST = 1e300
 # A component that is this much less likely than a row's best, in nats, gets no share of the row.
 cdef double NEGLIGIBLE = 50
 # Up to this width, products are summed with a row in each lane.
-cdef Py_ssize_t NARROW = 32
+cdef Py_ssize_t NARROW = 48
 
 
 cdef class _Scorer(Loop):
@@ -150,6 +150,7 @@ cdef class _Answers(_Scorer):
             self.score(tile, spare, scores, best)
             if self.answer != LOG_JOINT:
                 for row from 0 <= row < count by D_LANES:
+                    prefetch_rows(self.X, top + TILE + row)
                     self.finish(scores + row, d_load(best + row), spare)
             if self.answer == LABEL:
                 for row in range(count):
@@ -204,7 +205,8 @@ cdef class _Statistics(_Scorer):
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t width = self.X.width, k = self.k, segment = start // self.segment
         cdef char* memory = <char*>self.scratch(thread)
-        cdef double* tiles = <double*>carve(&memory, 8 * width * (TILE if self.wide else self.block))
+        cdef Py_ssize_t held = TILE if self.wide else self.block
+        cdef double* tiles = <double*>carve(&memory, 8 * width * held)
         cdef double* whitened = <double*>carve(&memory, 8 * width * TILE * self.shared)
         cdef double* odds = <double*>carve(&memory, 8 * k * self.block)
         cdef double* scales = <double*>carve(&memory, 8 * self.block)
@@ -249,6 +251,7 @@ cdef class _Statistics(_Scorer):
         load_tile(self.X, top, count, tile)
         self.score(tile, whitened, odds, best)
         for row from 0 <= row < count by D_LANES:
+            prefetch_rows(self.X, top + TILE + row)
             weight = d_load_first(
                 &self.weights[top + row] if self.weighted else ones,
                 min(count - row, <Py_ssize_t>D_LANES),

@@ -35,20 +35,22 @@ cdef inline void _add_triangle(
     cdef int i, j
     products += top * stride + top
     for i in range(side):
-        first[i] = sums[top + i]
-        for j in range(0 if full else i, i + 1):
-            second[i][j] = products[i * stride + j]
+        first[i] = d_splat(0)
+        for j in range(side):
+            second[i][j] = d_splat(0)
     for m in range(members.count):
         for i in range(side):
             gaps[i] = _gap(members, m, top + i)
             weighted = gaps[i] * members.shares[m]
             first[i] = first[i] + weighted
-            for j in range(0 if full else i, i + 1):
-                second[i][j] = d_madd(weighted, gaps[j], second[i][j])
+            for j in range(side):
+                if j == i or (full and j < i):
+                    second[i][j] = d_madd(weighted, gaps[j], second[i][j])
     for i in range(side):
-        sums[top + i] = first[i]
-        for j in range(0 if full else i, i + 1):
-            products[i * stride + j] = second[i][j]
+        sums[top + i] = sums[top + i] + first[i]
+        for j in range(side):
+            if j == i or (full and j < i):
+                products[i * stride + j] = products[i * stride + j] + second[i][j]
 
 
 cdef inline void _add_rectangle(
@@ -62,7 +64,7 @@ cdef inline void _add_rectangle(
     products += top * stride + left
     for i in range(SIDE):
         for j in range(side):
-            second[i][j] = products[i * stride + j]
+            second[i][j] = d_splat(0)
     for m in range(members.count):
         for j in range(side):
             weighted[j] = _gap(members, m, left + j) * members.shares[m]
@@ -72,7 +74,7 @@ cdef inline void _add_rectangle(
                 second[i][j] = d_madd(weighted[j], gap, second[i][j])
     for i in range(SIDE):
         for j in range(side):
-            products[i * stride + j] = second[i][j]
+            products[i * stride + j] = products[i * stride + j] + second[i][j]
 
 
 cdef inline void _add_strip(
@@ -108,7 +110,7 @@ cdef inline void add_outer_products(
 ) noexcept nogil:
     """Add at least the lower triangle of ``gaps.T @ gaps``. Both are padded to whole tiles."""
     cdef vd totals[TILE_ROWS][TILE_VECTORS]
-    cdef vd factor
+    cdef vd factor, gap
     cdef Py_ssize_t top, left, m
     cdef const double* row
     cdef double* corner
@@ -124,7 +126,8 @@ cdef inline void add_outer_products(
                 for r in range(TILE_ROWS):
                     factor = d_splat(row[top + r])
                     for v in range(TILE_VECTORS):
-                        totals[r][v] = d_madd(factor, d_load(row + left + v * D_LANES), totals[r][v])
+                        gap = d_load(row + left + v * D_LANES)
+                        totals[r][v] = d_madd(factor, gap, totals[r][v])
             for r in range(TILE_ROWS):
                 for v in range(TILE_VECTORS):
                     d_store(corner + r * stride + v * D_LANES, totals[r][v])
