@@ -43,6 +43,14 @@ class Run(NamedTuple):
     converged: bool
 
 
+def require_room(k: int, d: int, n_bytes: int) -> None:
+    require_memory(
+        n_bytes,
+        f"Fitting {k:,} components in {d:,} columns",
+        "Use fewer of either. Of the covariance types, 'diag' and 'spherical' take least.",
+    )
+
+
 class Problem:
     """Weighted rows, and the kind of covariances to fit to them."""
 
@@ -78,14 +86,13 @@ class Problem:
     def _gather(self, gaussians: Gaussians, hard: bool, centres: Array) -> tuple[float, Statistics]:
         X, (k, d) = self.X, centres.shape
         n, n_bytes = X.shape[0], 8 * k * (d + 8) * (d + 8 if self._crossed else 3)
-        wanted = min(_BUSY_THREADS, n // _SEGMENT_ROWS, _TOTALS_BYTES // n_bytes)
+        # A segment must have enough rows to repay clearing and adding up its totals.
+        least_rows = max(_SEGMENT_ROWS, 2 * d * self._crossed)
+        wanted = min(_BUSY_THREADS, n // least_rows, _TOTALS_BYTES // n_bytes)
         segments = count_segments(X, n_bytes, max(wanted, 1))
-        require_memory(
-            (segments + 5) * n_bytes,
-            f"Fitting {k:,} components in {d:,} columns",
-            "Use fewer of either, or covariance_type='diag'.",
-        )
         threads = min(segments, threads_for(n * (gaussians.row_cost + n_bytes // 128)))
+        # Each thread keeps the sums of squares in up to eight lanes.
+        require_room(k, d, (segments + 5 + (0 if self._crossed else 8 * threads)) * n_bytes)
         likelihood, masses, sums, products = gather_statistics(
             X, self.weights, gaussians, centres, hard, self._crossed, segments, threads
         )

@@ -24,8 +24,8 @@ from fastml._core.rules import (
     one_of,
 )
 from fastml._core.targets import as_weights
-from fastml.mixture._components import Components
-from fastml.mixture._em import Problem, run_em
+from fastml.mixture._components import Components, covariance_shape
+from fastml.mixture._em import Problem, require_room, run_em
 from fastml.mixture._model import MixtureModel
 from fastml.mixture._starts import draw_start, given_parts
 
@@ -183,10 +183,10 @@ class GaussianMixture(CallbackSupportMixin, MixtureModel):
                 for start in ([last] if last else self._starts(problem))
             )
             best = max(runs, key=lambda run: run.bound)
-            vars(self).update(best.components.attributes(dtype))
+            self.__dict__.update(best.components.attributes(dtype))
             self.converged_, self.n_iter_ = bool(best.converged), len(best.costs)
             self.lower_bound_, self.lower_bounds_ = best.bound, [-cost for cost in best.costs]
-            self.cost_history_ = np.array(best.costs)
+            self.cost_history_, self._prepared = np.array(best.costs), [None, None, None]
         if not best.converged and 0 < self.max_iter == self.n_iter_:
             warnings.warn(
                 f"Best performing initialization did not converge in {self.max_iter} iterations. "
@@ -212,6 +212,7 @@ class GaussianMixture(CallbackSupportMixin, MixtureModel):
 
     def _starts(self, problem: Problem) -> Iterator[Components]:
         kind, k, d = problem.kind, int(self.n_components), problem.X.shape[1]
+        require_room(k, d, 40 * math.prod(covariance_shape(kind, k, d)))
         given = given_parts(kind, k, d, self.weights_init, self.means_init, self.precisions_init)
         if len(given) == len(Components._fields) - 1:
             yield Components(kind, **given)

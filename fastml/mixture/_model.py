@@ -1,6 +1,7 @@
 """What a fitted mixture says about rows, and draws from it."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,13 @@ from fastml.mixture._components import (
     upper_factors,
 )
 
+_MANY_COLUMNS = 64
+
 
 class MixtureModel(DensityMixin, Estimator):
     """Reads the public attributes at each call, because users build mixtures by assigning them."""
+
+    _caches = ("_prepared",)
 
     covariance_type: str
     random_state: Any
@@ -50,7 +55,7 @@ class MixtureModel(DensityMixin, Estimator):
         """The weights, the means and the attribute named `spread`, with shapes that agree."""
         weights, means = np.asarray(self.weights_), np.asarray(self.means_)
         spreads, kind = np.asarray(getattr(self, spread)), self.covariance_type
-        k, d = weights.size, getattr(self, "n_features_in_", means.shape[-1])
+        k, d = weights.size, self.__dict__.get("n_features_in_", means.shape[-1])
         shapes = weights.shape, means.shape, spreads.shape
         if not k or shapes != ((k,), (k, d), covariance_shape(kind, k, d)):
             raise ValueError(
@@ -62,10 +67,23 @@ class MixtureModel(DensityMixin, Estimator):
     def _factors(self) -> tuple[Array, Array, Array]:
         """The weights, the means, and the precisions' factors, made upper triangular."""
         weights, means, factors = self._parameters("precisions_cholesky_")
-        kind, d = self.covariance_type, means.shape[1]
-        if kind in MATRIX_TYPES and factors.any(where=np.tri(d, k=-1, dtype=bool)):
-            factors = upper_factors(precisions_of(kind, factors.astype(np.float64)))
-        return weights, means, factors
+        if self.covariance_type not in MATRIX_TYPES:
+            return weights, means, factors
+        # Preparing large matrices costs many rows' scores. So it waits for new ones, or for an
+        # edit, which shows on the diagonal.
+        source, diagonal, upper = self._prepared
+        current = factors.diagonal(0, -2, -1).tobytes()
+        if source is not factors or diagonal != current or means.shape[1] < _MANY_COLUMNS:
+            upper = np.asarray(factors, np.float64)
+            if factors.any(where=np.tri(means.shape[1], k=-1, dtype=bool)):
+                upper = upper_factors(precisions_of(self.covariance_type, upper))
+            upper = np.ascontiguousarray(upper.swapaxes(-1, -2)).swapaxes(-1, -2)
+            self._prepared[:] = factors, current, upper
+        return weights, means, upper
+
+    @cached_property
+    def _prepared(self) -> list[Any]:
+        return [None, None, None]
 
     def _gaussians(self) -> Gaussians:
         return gaussians_of(self.covariance_type, *self._factors())
