@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = ["__version__", "config_context", "set_config", "show_config"]
 
 _FAMILIES = (
+    "anomaly",
     "cluster",
     "decomposition",
     "ensemble",

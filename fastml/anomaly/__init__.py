@@ -1,0 +1,5 @@
+"""Anomaly detection."""
+
+from fastml.anomaly._detector import GaussianAnomalyDetector
+
+__all__ = ["GaussianAnomalyDetector"]
