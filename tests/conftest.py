@@ -13,9 +13,11 @@ from sklearn.base import clone
 
 import fastml
 from fastml import linear_model
+from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, MiniBatchKMeans
 from fastml.decomposition import PCA
 from fastml.metrics import pairwise_distances, silhouette_samples
+from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, MultinomialNB
 from fastml.neighbors import (
     KNeighborsClassifier,
@@ -39,6 +41,8 @@ ESTIMATORS = [
     PCA(2),
     MultinomialNB(),
     BernoulliNB(),
+    GaussianMixture(3, covariance_type="diag", random_state=0),
+    GaussianAnomalyDetector(),
     linear_model.LinearRegression(),
     linear_model.Ridge(tol=1e-12),
     linear_model.RidgeCV(),

@@ -20,6 +20,7 @@ _LEAST_MASS = 10 * np.finfo(float).eps
 _MOST_CANCELLATION = 1e4
 # Each recount starts from means that are better by many digits, so a few always suffice.
 _MOST_RECOUNTS = 4
+_TILE_BYTES = 256  # for each column, in each thread
 _BUSY_THREADS, _SEGMENT_ROWS, _TOTALS_BYTES = 16, 256, 1 << 29
 
 
@@ -91,8 +92,7 @@ class Problem:
         wanted = min(_BUSY_THREADS, n // least_rows, _TOTALS_BYTES // n_bytes)
         segments = count_segments(X, n_bytes, max(wanted, 1))
         threads = min(segments, threads_for(n * (gaussians.row_cost + n_bytes // 128)))
-        # Each thread keeps the sums of squares in up to eight lanes.
-        require_room(k, d, (segments + 5 + (0 if self._crossed else 8 * threads)) * n_bytes)
+        require_room(k, d, (segments + 5) * n_bytes + threads * _TILE_BYTES * d)
         likelihood, masses, sums, products = gather_statistics(
             X, self.weights, gaussians, centres, hard, self._crossed, segments, threads
         )

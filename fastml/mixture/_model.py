@@ -55,7 +55,8 @@ class MixtureModel(DensityMixin, Estimator):
         """The weights, the means and the attribute named `spread`, with shapes that agree."""
         weights, means = np.asarray(self.weights_), np.asarray(self.means_)
         spreads, kind = np.asarray(getattr(self, spread)), self.covariance_type
-        k, d = weights.size, self.__dict__.get("n_features_in_", means.shape[-1])
+        k = weights.size
+        d = self.n_features_in_ if hasattr(self, "n_features_in_") else means.shape[-1]
         shapes = weights.shape, means.shape, spreads.shape
         if not k or shapes != ((k,), (k, d), covariance_shape(kind, k, d)):
             raise ValueError(

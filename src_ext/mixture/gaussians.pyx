@@ -41,8 +41,8 @@ cpdef enum Answer:
 cdef double FARTHEST = 1e300
 # A component that is this much less likely than a row's best, in nats, gets no share of the row.
 cdef double NEGLIGIBLE = 50
-# Up to this width, products are summed with a row in each lane.
-cdef Py_ssize_t NARROW = 48
+# Up to these widths, totals have a row in each lane. Beyond, those would outgrow the cache.
+cdef Py_ssize_t NARROW_PRODUCTS = 48, NARROW_SQUARES = 512
 
 
 cdef class _Scorer(Loop):
@@ -315,7 +315,11 @@ cdef class _Statistics(_Scorer):
                     totals[stride + j] += share * gaps[j]
                     gaps[j] *= root
                 totals[0] += share
-                found += 1
+                if self.crossed:
+                    found += 1
+                else:
+                    for j in range(width):
+                        totals[2 * stride + j] += gaps[j] * gaps[j]
         if found:
             add_outer_products(
                 <double*>memory, found, self.gap_stride, width, totals + 2 * stride, stride
@@ -334,12 +338,13 @@ def gather_statistics(
     cdef Py_ssize_t n = loop.X.count, width = loop.X.width, k = loop.k
     cdef Py_ssize_t height = width if crossed else 1, stride = width, room
     loop.weights, loop.weighted, loop.centres = weights, weights is not None, centres
-    loop.hard, loop.crossed, loop.wide = hard, crossed, crossed and width > NARROW
+    loop.hard, loop.crossed = hard, crossed
+    loop.wide = width > (NARROW_PRODUCTS if crossed else NARROW_SQUARES)
     loop.segment = round_up((n + segments - 1) // segments, TILE)
     if loop.wide:
-        height, stride = round_up(width, TILE_ROWS), round_up(width, TILE)
+        height, stride = round_up(width, TILE_ROWS) if crossed else 1, round_up(width, TILE)
         loop.block, loop.gap_stride = min(loop.segment, 512), stride + 8
-        room = TILE * width + loop.block * loop.gap_stride
+        room = TILE * width + (loop.block if crossed else 1) * loop.gap_stride
     else:
         loop.block = min(loop.segment, 256, round_up(1 + (1 << 15) // width, TILE))
         room = loop.block * (width + 2) + k * (2 + height) * width * D_LANES

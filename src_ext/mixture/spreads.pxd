@@ -1,7 +1,7 @@
 # One component's weighted sums and products of the rows' gaps from a centre.
 #
 # Either a row is in each lane, and every total is a vector whose lanes are added up at the end; or,
-# for the products of many columns, a column is in each lane.
+# for many columns, a column is in each lane.
 
 from mixture.densities cimport TILE
 from simd.vector cimport D_LANES, TILE_ROWS, TILE_VECTORS, d_load, d_madd, d_splat, d_store, vd

@@ -283,3 +283,14 @@ def test_no_responsibilities_or_copy_of_x_are_kept(rng, peak_bytes):
 def test_matrices_beyond_memory_are_refused(start):
     with pytest.raises(MemoryError, match="diag"):
         GaussianMixture(init_params=start).fit(np.eye(2, 1_000_000))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+def test_variances_of_very_many_columns_are_scikit_learns(rng, kind):
+    X = rng.normal(size=(100, 521)) + 5 * (np.arange(100) % 3)[:, None]
+    ours, theirs = (
+        from_first_rows(X, kind, library, max_iter=2).fit(X)
+        for library in (GaussianMixture, sklearn.mixture.GaussianMixture)
+    )
+    assert_same(ours, theirs)
