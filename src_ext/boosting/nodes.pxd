@@ -54,20 +54,15 @@ cdef inline Search _search_in(
     return search
 
 
-cdef inline double _h_error(const Grid* grid, double count) noexcept nogil:
-    return sqrt(squared_error(grid, count)) if grid.format.h_shift else 0
-
-
 cdef inline Search search_for(const Rules* rules, const Bud* bud, Cell total) noexcept nogil:
     cdef double h_steps = bud.grid.h_scale * rules.h_factor
     cdef Search search = _search_in(rules, bud, bud.grid.g_scale * rules.g_factor, h_steps)
     search.format, search.total = bud.grid.format, total
     search.sums = sums_of(total, &search.format)
     search.least_h = rules.min_child_weight * h_steps
-    cdef double error = _h_error(&bud.grid, search.sums.count)
     if bud.refined or not search.format.h_shift:
-        search.least_h = max(search.least_h, search.l2 < 1)
-    elif search.least_h < error:
+        search.least_h = max(search.least_h, 1.0 if search.l2 < 1 else 0.0)
+    elif search.least_h * search.least_h < squared_error(&bud.grid, search.sums.count):
         # A child whose Hessians were rounded away may then win, and its node be refined.
         search.least_h, search.l2 = 0, max(search.l2, 3e-14 * (1 + search.sums.h))
     search.least_count, search.one_hot_below = rules.min_samples_leaf, rules.one_hot_below
