@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -179,8 +180,9 @@ class BisectingKMeans(CentreModel):
         n, random_state = X.shape[0], check_random_state(self.random_state)
         whole = group_moments(X, weights, np.zeros(n, np.intc))
         centre = whole.means.astype(dtype)
-        cost = require_finite(whole.cost(centre.astype(np.float64)))
-        root = _Cluster(np.arange(n), centre[0], whole.weights[0], cost)
+        inertia = require_finite(whole.cost(centre.astype(np.float64)))
+        root = _Cluster(np.arange(n), centre[0], whole.weights[0], inertia)
+        cost = Fraction(inertia)  # exact, because a split may cancel nearly all of it
         by_weight = self.bisecting_strategy == "largest_cluster"
         waiting: list[tuple[float, int, _Cluster]] = [(0, 0, root)]
         splits: list[_Cluster] = []
@@ -195,10 +197,10 @@ class BisectingKMeans(CentreModel):
                     # Copies of one row cannot be split, however many they are.
                     priority = half.weight if by_weight and half.inertia else half.inertia
                     heapq.heappush(waiting, (-priority, 2 * number + side, half))
-                cost = max(cost - cluster.inertia, 0) + sum(h.inertia for h in cluster.halves)
-                if hook.end(cost, **(_fitted(root, splits) if hook.watched else {})):
+                cost += sum(Fraction(h.inertia) for h in cluster.halves) - Fraction(cluster.inertia)
+                if hook.end(float(cost), **(_fitted(root, splits) if hook.watched else {})):
                     break
-            vars(self).update(_fitted(root, splits))
+            self.__dict__.update(_fitted(root, splits))
             leaves, self.labels_ = root.leaves(), np.empty(n, np.intc)
             for leaf in leaves:
                 self.labels_[leaf.rows] = leaf.number

@@ -6,11 +6,11 @@ number of rows if it is noise. A border row takes the lowest first among its cor
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, take_rows
+from fastml._core.arrays import SMALLEST, Array, Matrix, take_rows
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
@@ -42,12 +42,11 @@ def find_clusters(
     radius = space.reduce(eps)
     if isinstance(space, PrecomputedSpace):
         return _from_distances(space.rows, weights, radius, least, n_jobs)
-    if isinstance(space, CompiledSpace):
+    if isinstance(space, CompiledSpace) and isinstance(space.rows, np.ndarray):
         threads = threads_for(space.count * 256 + 16 * space.rows.size, n_jobs)
-        if nodes := _useful_tree(space, radius, threads):
-            placed = None if weights is None else weights[nodes[1]]
-            search = density.Density(nodes, placed, space.term, space.power, radius, threads)
-            return _from_tree(search, nodes[1], least)
+        ball = _ball(space, radius)
+        if ball and (nodes := _useful_tree(space.rows, ball, threads)):
+            return _from_tree(nodes, ball, weights, least, threads)
     return _from_searches(space, weights, radius, least, n_jobs)
 
 
@@ -65,38 +64,65 @@ def _from_distances(
     return core, neighbourhoods.flood(distances, core, radius)
 
 
-def _useful_tree(space: CompiledSpace, radius: float, threads: int) -> Any:
+class _Ball(NamedTuple):
+    """A neighbourhood as a k-d tree measures it, between rows that may be made `unit` first."""
+
+    term: Term
+    power: Array
+    radius: float
+    unit: bool = False
+
+    def place(self, X: Array) -> Array:
+        return X / _norms(X)[:, None] if self.unit else np.ascontiguousarray(X)
+
+    def sample(self, X: Array, count: int) -> Array:
+        return self.place(X[:: 1 + len(X) // count])
+
+
+def _norms(X: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
+
+
+def _ball(space: CompiledSpace, radius: float) -> _Ball | None:
+    if space.term in _TREE_TERMS:
+        return _Ball(space.term, space.power, radius)
+    if space.term == Term.PRODUCT and _norms(space.rows).min() > SMALLEST:
+        # Between unit rows, the squared distance is twice the cosine distance, but for rounding.
+        return _Ball(Term.SQUARE, space.power, 2 * radius + 4 * np.finfo(float).eps, unit=True)
+    return None
+
+
+def _useful_tree(X: Array, ball: _Ball, threads: int) -> Any:
     """A k-d tree's nodes, or None if a few rows show that an index's searches would be faster."""
-    X = space.rows
-    if not isinstance(X, np.ndarray) or space.term not in _TREE_TERMS:
-        return None
-    probes, width = _sample(X, _PROBES), X.shape[1]
+    probes, width = ball.sample(X, _PROBES), X.shape[1]
 
     def prunes(nodes: Any) -> bool:
         # Only Euclidean searches have a screen that beats a tree's scan of every leaf.
-        if width <= _ALWAYS_TREE_WIDTH or space.term != Term.SQUARE:
+        if width <= _ALWAYS_TREE_WIDTH or ball.term != Term.SQUARE:
             return True
-        matches = Matches.within(radius, np.zeros(len(probes), np.intp), None)
+        matches = Matches.within(ball.radius, np.zeros(len(probes), np.intp), None)
         order = np.arange(len(probes), dtype=np.intc)
-        scanned = tree.search(nodes, probes, order, space.term, space.power, matches, threads)
+        scanned = tree.search(nodes, probes, order, ball.term, ball.power, matches, threads)
         return scanned - 2 * matches.counts.sum() <= _MOST_SCANNED * len(probes) * len(nodes[1])
 
     if width > _WIDEST_TREE:
-        sample = CompiledSpace(_sample(X, _TRIAL_ROWS), space.term, power=space.power)
-        if np.mean(sample.matrix(probes, np.float64, threads) <= radius) < _CROWDED:
+        sample = CompiledSpace(ball.sample(X, _TRIAL_ROWS), ball.term, power=ball.power)
+        if np.mean(sample.matrix(probes, np.float64, threads) <= ball.radius) < _CROWDED:
             return None
         if not prunes(partition.build(sample.rows, density.LEAF_SIZE // 2, threads)):
             return None
-    require_memory(X.nbytes * 5 // 4 + 32 * len(X), "The tree of the rows", "Fit on fewer rows.")
-    nodes = partition.build(X, density.LEAF_SIZE, threads)
+    copies = 16 * X.size if ball.unit else X.nbytes
+    require_memory(copies + 2 * X.size + 32 * len(X), "The tree of the rows", "Fit on fewer rows.")
+    nodes = partition.build(ball.place(X), density.LEAF_SIZE, threads)
     return nodes if prunes(nodes) else None
 
 
-def _sample(X: Array, count: int) -> Array:
-    return np.ascontiguousarray(X[:: 1 + len(X) // count])
-
-
-def _from_tree(search: density.Density, ids: Array, least: int) -> tuple[Array, Array]:
+def _from_tree(
+    nodes: Any, ball: _Ball, weights: Array | None, least: int, threads: int
+) -> tuple[Array, Array]:
+    ids = nodes[1]
+    placed = None if weights is None else weights[ids]
+    search = density.Density(nodes, placed, ball.term, ball.power, ball.radius, threads)
     core, parents = np.empty(len(ids), bool), np.empty_like(ids)
     with Progress("DBSCAN", 3 * len(ids), "row") as progress:
         search.join_cores(least, core, parents, progress.advance)

@@ -59,7 +59,7 @@ def _steepest_fall(X: Matrix, gaps: Array, n_rows: int) -> float:
     steps = islice(_farthest_first(X, gaps), min(_MOST_AUTOMATIC, n_rows // 2 + 1))
     falling = np.array([gap for gap, _ in steps])
     if not falling[-1]:  # every row is a copy of a centre
-        return float(falling[max(falling.argmin() - 1, 0)] / 2)
+        return float(falling[max(int(falling.argmin()) - 1, 0)] / 2)
     fall = np.argmax(falling[:-1] / falling[1:])
     return math.sqrt(falling[fall]) * math.sqrt(falling[fall + 1])
 
@@ -88,7 +88,7 @@ class DPMeans(CentreModel):
     """K-means whose number of clusters grows with the data: a far row starts a new one.
 
     Nothing is drawn at random. Groups are found exactly if the penalty is above their squared
-    diameters and below the squared gaps between them.
+    diameters and well below the squared gaps between them.
 
     Parameters
     ----------

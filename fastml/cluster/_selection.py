@@ -19,7 +19,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_weights
+from fastml._core.targets import as_weights, encode_labels
 from fastml._kernels.moments import Moments
 from fastml.cluster._kmeans import KMeans
 from fastml.cluster._lloyd import group_moments
@@ -43,11 +43,17 @@ class Selection(NamedTuple):
     scores: Array
 
 
+def _most_useful(n_rows: int) -> int:
+    """Beyond this many clusters, the inertia falls steeply in any data."""
+    return max(3, n_rows // 2 + 1)
+
+
 def _checked_ks(ks: Iterable[int] | None, method: str, n_rows: int) -> list[int]:
     least, most = (2, n_rows - 1) if method == "silhouette" else (1, n_rows)
     if ks is not None and not isinstance(ks, Iterable):
         raise TypeError(f"ks must list the counts to try, such as range(1, 11). Got {ks!r}.")
-    ks = list(range(least, min(_DEFAULT_MOST, max(3, n_rows // 2), most) + 1) if ks is None else ks)
+    default = range(least, min(_DEFAULT_MOST, _most_useful(n_rows), most) + 1)
+    ks = list(default if ks is None else ks)
     for k in ks:
         integer(least).check(k, "ks", f"select_k by {method}, in each item,")
     ks, fewest = sorted({int(k) for k in ks}), 3 if method == "elbow" else 1
@@ -76,9 +82,10 @@ def _information(moments: Moments, method: str) -> float:
     """BIC or AIC, for round Gaussians of one variance, each with the rows of one cluster."""
     sizes, width = moments.weights[moments.weights > 0], moments.means.shape[1]
     total, inertia = sizes.sum(), moments.cost(moments.means)
+    if len(sizes) > max(1, total / 2, moments.counts.sum() / 2):
+        return math.inf
     if not inertia:
         return -math.inf
-    # Without the correction for the means, a cluster for each row would always win.
     variance = inertia / (width * max(total - len(sizes), total / moments.counts.sum()))
     deviance = total * width * math.log(2 * math.pi * variance) + inertia / variance
     deviance -= 2 * xlogy(sizes, sizes / total).sum()
@@ -157,7 +164,8 @@ def select_k(
     n, width = rows.shape
     weights = as_weights(sample_weight, n)
     weighted = {} if weights is None else {"sample_weight": weights}
-    counts = _checked_ks(ks, method, n if weights is None else np.count_nonzero(weights))
+    present = n if weights is None else int(np.count_nonzero(weights))
+    counts = _checked_ks(ks, method, present)
     sample: Any = slice(None)
     if sample_size is not None:
         sample = check_random_state(random_state).permutation(n)[:sample_size]
@@ -165,7 +173,7 @@ def select_k(
     with Progress("select_k", len(counts), "fit") as progress:
         for k in counts:
             models.append(model := _unfitted(estimator, k, random_state))
-            labels = model.fit_predict(X, **weighted)
+            labels = encode_labels(np.asarray(model.fit_predict(X, **weighted)))[1]
             moments = group_moments(rows, weights, labels)
             inertia = moments.cost(moments.means)
             if method == "silhouette":
@@ -181,7 +189,8 @@ def select_k(
                 break
     tried, curve = np.array(counts[: len(scores)]), np.array(scores)
     if method == "elbow":
-        best = _elbow(tried, curve, width)
+        useful = max(3, int(np.sum(tried <= _most_useful(present))))
+        best = _elbow(tried[:useful], curve[:useful], width)
     else:
         best = int(curve.argmax() if method == "silhouette" else curve.argmin())
     return Selection(counts[best], models[best], tried, curve)

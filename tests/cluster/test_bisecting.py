@@ -83,6 +83,11 @@ def test_copies_are_not_split(strategy):
     assert model.fit([[0.1]] * 50 + [[7], [8], [9]]).inertia_ == 0
 
 
+def test_an_outlier_does_not_blur_the_costs():
+    model = BisectingKMeans(4, random_state=0).fit([[0], [1], [1e12], [1e15], [2e15]])
+    assert model.cost_history_[-1] == model.inertia_ == 0.5
+
+
 def test_callbacks_score_each_split(blobs):
     monitor = ScoringMonitor(scoring=lambda model, X, y: {"score": model.predict(X).max()})
     BisectingKMeans(4).set_callbacks(monitor).fit(*blobs)

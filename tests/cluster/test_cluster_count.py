@@ -150,6 +150,12 @@ def test_the_search_ends_at_an_exact_fit(method):
     assert choice.k == choice.ks[-1] == 2
 
 
+@pytest.mark.parametrize("method", ["bic", "elbow"])
+def test_a_cluster_for_each_row_is_not_chosen(method):
+    X = [[start + step] for start in (0, 50, 90) for step in range(4)]
+    assert select_k(X, range(1, 13), method=method, random_state=0).k == 3
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import fastml
@@ -19,7 +20,7 @@ def route(request, monkeypatch):
     if request.param == "tree":
         monkeypatch.setattr(_density, "_ALWAYS_TREE_WIDTH", 1000)
     else:
-        monkeypatch.setattr(_density, "_TREE_TERMS", ())
+        monkeypatch.setattr(_density, "_ball", lambda *_: None)
         monkeypatch.setattr(_density, "_BATCH_SIZE", 1 << 14)
         monkeypatch.setattr(_density, "_FIRST_ROOM", 16)
         monkeypatch.setattr(_density, "_GROWTH", 12)
@@ -73,6 +74,16 @@ def test_metric_parameters_places_on_a_sphere_and_functions(rng):
     assert_as_scikit_learn(X, eps=0.17, metric="haversine")
     assert_as_scikit_learn(X, eps=0.17, metric="mahalanobis", metric_params={"VI": np.diag([1, 2])})
     assert_as_scikit_learn(X, eps=0.03, metric=lambda a, b: abs(a[0] - b[0]))
+
+
+def test_rows_of_zeros_and_missing_values(rng):
+    X = [[0, 0], [1, 1], [3, 3], [0, 0], [1, 0]]
+    assert DBSCAN(1e-20, min_samples=2, metric="cosine").fit_predict(X[1:3]).tolist() == [0, 0]
+    assert DBSCAN(0.1, min_samples=1, metric="cosine").fit_predict(X).tolist() == [0, 1, 1, 2, 3]
+    X = rng.random((200, 4))
+    X[::3, 0] = np.nan
+    theirs = sklearn.cluster.DBSCAN(0.25, metric="precomputed").fit(nan_euclidean_distances(X))
+    assert_array_equal(DBSCAN(0.25, metric="nan_euclidean").fit_predict(X), theirs.labels_)
 
 
 def test_sparse_rows(rng):
