@@ -23,6 +23,7 @@ _FAMILIES = (
     "naive_bayes",
     "neighbors",
     "preprocessing",
+    "svm",
     "tree",
 )
 

@@ -36,7 +36,7 @@ def refuse_missing(module: str, name: str) -> NoReturn:
 
 
 class MissingFamilies(MetaPathFinder, Loader):
-    """The last import finder asked. It turns ``import fastml.svm`` into a helpful error."""
+    """The last import finder asked. It turns ``import fastml.manifold`` into a helpful error."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         package, _, family = name.partition(".")
