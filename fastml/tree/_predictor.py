@@ -25,15 +25,21 @@ _CACHED_NODES = 1 << 14
 
 
 class Predictor:
-    """The compiled forms of some trees, each made when rows of its precision first need it."""
+    """The compiled forms of some trees, each made when it is first needed."""
 
     def __init__(self, trees: "Trees") -> None:
         self.n_nodes, self.n_trees = len(trees.left), len(trees)
-        if self.n_nodes >= _MOST_NODES:
+        if self.n_nodes + trees.value.shape[1] >= _MOST_NODES:
             raise MemoryError(f"The trees have {self.n_nodes:,} nodes. Fit fewer or smaller ones.")
         self.nodes = Nodes(trees)
+        # Of a sample of leaves. With more of other values, telling them apart would cost more.
+        step = 1 + self.n_nodes // 512
+        self._mostly_votes = trees.value.shape[1] > 1 and bool(
+            np.count_nonzero(sample := trees.value[::step][trees.left[::step] < 0])
+            < 1.1 * len(sample)
+        )
         self._n_samples = trees.n_samples
-        self._splits: dict[int, Splits] = {}
+        self._splits: dict[bool, Splits] = {}
         self._crowns: dict[int, Crowns | None] = {}
 
     def run(self, X: Matrix, out: Array, n_trees: int, n_jobs: int | None) -> None:
@@ -41,18 +47,22 @@ class Predictor:
         (n_rows, width), size = X.shape, X.dtype.itemsize
         if width >= _MOST_FEATURES:
             raise ValueError(f"X must have under {_MOST_FEATURES:,} columns. Drop the empty ones.")
-        if size not in self._splits:
-            threads = threads_for(8 * self.n_nodes, n_jobs)
-            self._splits[size] = Splits(self.nodes, size == 4, threads)
+        splits = self._splits_for(self._mostly_votes and out.dtype.kind == "f", n_jobs)
         threads = threads_for(16 * n_rows * n_trees, n_jobs)
         # Sparse rows are spread out a batch at a time.
         most = n_rows if isinstance(X, np.ndarray) else max(4 * _BATCH_BYTES // (width * size), 1)
         if (rows := min(n_rows, most)) <= _FEW_ROWS:
-            predict(self._splits[size], None, X, out, n_trees, rows, threads)
+            predict(splits, None, X, out, n_trees, rows, threads)
             return
         crowns = self._crowns_for(size)
         rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
-        predict(self._splits[size], crowns, X, out, n_trees, rows, threads)
+        predict(splits, crowns, X, out, n_trees, rows, threads)
+
+    def _splits_for(self, voting: bool, n_jobs: int | None) -> Splits:
+        if voting not in self._splits:
+            threads = threads_for(8 * self.n_nodes, n_jobs)
+            self._splits[voting] = Splits(self.nodes, voting, threads)
+        return self._splits[voting]
 
     def _crowns_for(self, size: int) -> Crowns | None:
         """None if putting rows in tiles would cost more than it saves."""
@@ -72,7 +82,7 @@ class Predictor:
         tile_rows = TILE_BYTES // size
         if crowns and crowns.whole:
             return tile_rows
-        rows = 512
+        rows = 2048
         if self.n_nodes > _CACHED_NODES and self.n_trees > 1:
             row_bytes = size * (min(width, 128) + (crowns.n_columns if crowns else 0))
             rows = max(rows, _BATCH_BYTES // row_bytes)

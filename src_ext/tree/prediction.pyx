@@ -9,11 +9,11 @@ cimport cython
 from fastml._kernels.crowns cimport EXITS, Crowns
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
-from fastml._kernels.splits cimport Nodes, Splits
+from fastml._kernels.splits cimport Nodes, Split, Splits
 from simd.flags cimport d_pick, d_pick_any
 from simd.vector cimport D_LANES, F_LANES, d_load, d_store, round_up
 from tree.sweeping cimport TILE_INTS, fill_tile, sweep
-from tree.walking cimport LANES, Lanes, walk
+from tree.walking cimport TRIPS, WINDOW, Trips, walk
 
 VECTOR_BYTES = 4 * F_LANES
 TILE_BYTES = 4 * TILE_INTS
@@ -43,16 +43,15 @@ cdef inline void _add_tile(
 
 
 cdef inline void _add_leaves(
-    Splits splits, const int* targets, Py_ssize_t count, double* out, Py_ssize_t width,
+    Nodes nodes, const int* targets, Py_ssize_t count, double* out, Py_ssize_t width,
     Py_ssize_t n_values,
 ) noexcept nogil:
-    cdef const double* values = splits.nodes.value
-    cdef const int* votes = splits.votes
-    cdef Py_ssize_t i, j, leaf
+    cdef const double* values = nodes.value
+    cdef Py_ssize_t i, j, leaf, n_nodes = nodes.count
     for i in range(count):
         leaf = ~targets[i]
-        if n_values > 1 and votes and votes[leaf] >= 0:
-            out[votes[leaf]] += 1
+        if n_values > 1 and leaf >= n_nodes:
+            out[leaf - n_nodes] += 1
         else:
             for j in range(n_values):
                 out[j] += values[leaf * n_values + j]
@@ -138,26 +137,31 @@ cdef class _Prediction(Loop):
             tile += self.tile_ints
 
     cdef void descend(self, const Batch* batch, int thread) noexcept nogil:
-        """Fill the lanes with many rows of one tree, or with a few rows of many trees."""
-        cdef Lanes lanes
+        """Walk many rows of one tree, or a few rows of many trees."""
+        cdef Trips trips
+        cdef double values[WINDOW]
         cdef Py_ssize_t i, t, row, count, group, tree = 0
-        lanes.careful = False
         while tree < self.n_trees and not self.interrupted(thread):
-            row, group = 0, min(max(LANES // batch.count, 1), self.n_trees - tree)
+            row, group = 0, min(max(TRIPS // batch.count, 1), self.n_trees - tree)
+            trips.coming = self.splits_of(tree + group)
+            trips.coming_end = self.splits_of(min(tree + group + 1, self.n_trees))
             while row < batch.count:
-                count = min(LANES, batch.count - row)
+                count = min(TRIPS, batch.count - row)
                 for t in range(group):
-                    self.enter(batch, row, count, tree + t, lanes.targets + t * count)
+                    self.enter(batch, row, count, tree + t, trips.targets + t * count)
                     for i in range(count):
-                        lanes.rows[t * count + i] = batch.rows + (row + i) * self.row_bytes
+                        trips.rows[t * count + i] = batch.rows + (row + i) * self.row_bytes
                 if self.X.single:
-                    walk(self.splits, <const float*>self.splits.table, &lanes, group * count)
+                    walk(self.splits, &trips, group * count, <float*>values)
                 else:
-                    walk(self.splits, <const double*>self.splits.table, &lanes, group * count)
+                    walk(self.splits, &trips, group * count, <double*>values)
                 for t in range(group):
-                    self.finish(batch.start + row, count, tree + t, lanes.targets + t * count)
+                    self.finish(batch.start + row, count, tree + t, trips.targets + t * count)
                 row += count
             tree += group
+
+    cdef const Split* splits_of(self, Py_ssize_t tree) noexcept nogil:
+        return self.splits.splits + (self.nodes.starts[tree] - tree) // 2
 
     cdef void enter(
         self, const Batch* batch, Py_ssize_t row, Py_ssize_t count, Py_ssize_t tree, int* targets
@@ -197,11 +201,11 @@ cdef class _Prediction(Loop):
         if self.width > n_values:
             out += tree * n_values % self.width
         if n_values == 1:
-            _add_leaves(self.splits, targets, count, out, self.width, 1)
+            _add_leaves(self.nodes, targets, count, out, self.width, 1)
         elif n_values == 2:
-            _add_leaves(self.splits, targets, count, out, self.width, 2)
+            _add_leaves(self.nodes, targets, count, out, self.width, 2)
         else:
-            _add_leaves(self.splits, targets, count, out, self.width, n_values)
+            _add_leaves(self.nodes, targets, count, out, self.width, n_values)
 
 
 def predict(

@@ -38,8 +38,10 @@ cdef inline void fill_tile(
 
 
 cdef inline void _compare(
-    const Test* test, const Test* stop, const int* tile, vi* closed, bint single, bint or_nan
+    const Test* tests, const int* bounds, const int* tile, vi* closed, bint single, bint or_nan
 ) noexcept nogil:
+    cdef const Test* test = tests + bounds[0]
+    cdef const Test* stop = tests + bounds[1]
     cdef const int* column
     cdef vi closes
     cdef int k
@@ -73,8 +75,8 @@ cdef inline void sweep(
         piece = crowns.pieces + first + p
         for k in range(SPAN):
             closed[k] = i_splat(0)
-        for i in range(<int>NAN_LEFT, <int>NAN_RIGHT + 1):
-            _compare(tests + piece.tests[i], tests + piece.tests[i + 1], tile, closed, single, i)
+        _compare(tests, piece.tests + <int>NAN_LEFT, tile, closed, single, False)
+        _compare(tests, piece.tests + <int>NAN_RIGHT, tile, closed, single, True)
         for i in range(piece.tests[<int>IN_SET], piece.tests[<int>KINDS]):
             column = tile + <Py_ssize_t>tests[i].column * TILE_INTS
             for k in range(SPAN):

@@ -8,7 +8,7 @@ closes is the row's own. So the tests of a piece need no branches, and can run i
 cimport cython
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.splits cimport Nodes, count_codes, float_at_most, highest_code
+from fastml._kernels.splits cimport Nodes, as_float, count_codes, float_at_most, highest_code
 
 import numpy as np
 
@@ -137,7 +137,7 @@ cdef class _Planner(Loop):
             if len(held) == 32:
                 del columns[feature]
         elif self.single:
-            test.operand.narrow = float_at_most(self.nodes.threshold[node])
+            test.operand.narrow = as_float(float_at_most(self.nodes.threshold[node]))
         else:
             test.operand.wide = self.nodes.threshold[node]
         return 0

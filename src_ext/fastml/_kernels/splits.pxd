@@ -1,4 +1,5 @@
 cimport cython
+from libc.string cimport memcpy
 
 
 cdef enum:
@@ -7,14 +8,10 @@ cdef enum:
     FLAG_BITS = 2
 
 # A target is a split's place in the table, or the complement of a leaf's place among all nodes.
-cdef struct FloatSplit:
-    float threshold  # or, as an unsigned, where its set of categories starts
-    unsigned feature  # above the flags
-    int targets[2]
-
-cdef struct DoubleSplit:
-    double threshold
-    unsigned feature
+# A place past the last node is a vote: a value of zeros with a 1 that far along it.
+cdef struct Split:
+    int threshold  # the bits of `float_at_most` of it, or where the set of categories starts
+    int feature  # above the flags
     int targets[2]
 
 
@@ -37,12 +34,11 @@ cdef class Nodes:
 @cython.final
 cdef class Splits:
     cdef Nodes nodes
-    cdef void* table  # of FloatSplit or DoubleSplit
+    cdef Split* splits
+    cdef double* thresholds  # as they are, for the few float64 values that rounding leaves in doubt
     # A set is its count of bits, then those bits and a clear one. A thin set is instead the
-    # complement of its count of codes, then those codes. The first set is empty.
+    # complement of its count of codes, then those codes.
     cdef int* sets
-    # For each leaf whose value is a 1 among zeros, the place of the 1; else -1. NULL if few are.
-    cdef int* votes
     cdef object _owner
 
 
@@ -54,4 +50,15 @@ cdef inline int highest_code(Nodes nodes, Py_ssize_t node) noexcept nogil:
     return nodes.codes[nodes.code_starts[node + 1] - 1] if count_codes(nodes, node) else -1
 
 
-cdef float float_at_most(double threshold) noexcept nogil
+cdef inline float as_float(int bits) noexcept nogil:
+    cdef float value
+    memcpy(&value, &bits, 4)
+    return value
+
+
+cdef inline int float_at_most(double threshold) noexcept nogil:
+    """The bits of the largest float32 not above a threshold, which splits float32 as that does."""
+    cdef float rounded = <float>threshold
+    cdef int bits
+    memcpy(&bits, &rounded, 4)
+    return bits - (rounded > threshold) * (1 if bits >= 0 else -1)

@@ -1,7 +1,6 @@
 """A view of the tree format, and the compact table of its splits that rows walk down."""
 
 cimport cython
-from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop
@@ -86,23 +85,13 @@ cdef inline int _vote(const double* value, Py_ssize_t count) noexcept nogil:
     return place if ones == 1 and zeros == count - 1 else -1
 
 
-cdef float float_at_most(double threshold) noexcept nogil:
-    """The largest float32 that is not above a threshold, and so splits every float32 as it does."""
-    cdef float rounded = <float>threshold
-    cdef int32_t bits
-    memcpy(&bits, &rounded, 4)
-    bits -= (rounded > threshold) * (1 if bits >= 0 else -1)
-    memcpy(&rounded, &bits, 4)
-    return rounded
-
-
 cdef class _Packing(Loop):
     cdef Nodes nodes
-    cdef void* table
+    cdef Split* splits
+    cdef double* thresholds
     cdef int* sets
-    cdef int* votes
-    cdef bint single
-    cdef Py_ssize_t[::1] set_starts, n_votes  # of each tree
+    cdef bint voting
+    cdef Py_ssize_t[::1] set_starts  # of each tree
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t tree
@@ -111,51 +100,49 @@ cdef class _Packing(Loop):
 
     cdef void pack(self, Nodes nodes, Py_ssize_t tree, int* order) noexcept nogil:
         cdef Py_ssize_t i, node, root = nodes.starts[tree], size = nodes.starts[tree + 1] - root
-        cdef Py_ssize_t n_splits = 0, last = size - 1, n_votes = 0
+        cdef Py_ssize_t n_splits = 0
+        cdef int vote
         cdef unsigned set_start = <unsigned>self.set_starts[tree]
-        cdef DoubleSplit split
-        cdef FloatSplit narrow
+        cdef Split* split
+        cdef int* targets = order + size
         # Splits to the front and leaves to the back, because which comes next is unpredictable.
-        for node in range(root, root + size):
-            order[n_splits] = order[last] = <int>node
-            n_splits += nodes.left[node] >= 0
-            last -= nodes.left[node] < 0
+        for i in range(size):
+            order[n_splits] = order[size - 1 - i + n_splits] = <int>i
+            targets[i] = nodes.targets[root + i]
+            n_splits += targets[i] >= 0
+        if self.voting:
+            for i in range(n_splits, size):
+                vote = _vote(nodes.value + (root + order[i]) * nodes.n_values, nodes.n_values)
+                if vote >= 0:
+                    targets[order[i]] = ~(<int>nodes.count + vote)
         for i in range(n_splits):
-            node = order[i]
-            split.threshold = nodes.threshold[node]
-            narrow.threshold = float_at_most(split.threshold)
+            node = root + order[i]
+            split = self.splits + nodes.targets[node]
+            self.thresholds[nodes.targets[node]] = nodes.threshold[node]
+            split.threshold = float_at_most(nodes.threshold[node])
             split.feature = <unsigned>nodes.feature[node] << FLAG_BITS
             split.feature |= MISSING_RIGHT * (not nodes.missing_left[node])
-            split.targets[0] = narrow.targets[0] = nodes.targets[root + nodes.left[node]]
-            split.targets[1] = narrow.targets[1] = nodes.targets[root + nodes.right[node]]
+            split.targets[0] = targets[nodes.left[node]]
+            split.targets[1] = targets[nodes.right[node]]
             if count_codes(nodes, node):
                 split.feature |= CATEGORICAL
-                memcpy(&split.threshold, &set_start, 4)
-                memcpy(&narrow.threshold, &set_start, 4)
+                split.threshold = set_start
                 _write_set(nodes, node, self.sets + set_start)
                 set_start += _set_size(nodes, node)
-            narrow.feature = split.feature
-            if self.single:
-                (<FloatSplit*>self.table)[nodes.targets[node]] = narrow
-            else:
-                (<DoubleSplit*>self.table)[nodes.targets[node]] = split
-        if self.votes:
-            for i in range(n_splits, size):
-                node = order[i]
-                self.votes[node] = _vote(nodes.value + node * nodes.n_values, nodes.n_values)
-                n_votes += self.votes[node] >= 0
-        self.n_votes[tree] = n_votes
 
 
 @cython.final
 cdef class Splits:
-    """The splits alone, for rows of float32 if `single` and otherwise of float64."""
+    """The splits alone, four to a cache line.
 
-    def __cinit__(self, Nodes nodes, bint single, int threads):
+    With `voting`, a leaf that is a vote is known only as that, which saves fetching its value.
+    """
+
+    def __cinit__(self, Nodes nodes, bint voting, int threads):
         cdef _Packing loop = _Packing()
-        cdef Py_ssize_t tree, node, largest = 0, n_words = 2
+        cdef Py_ssize_t tree, node, largest = 0, n_words = 0
         cdef Py_ssize_t n_splits = (nodes.count - nodes.n_trees) // 2
-        loop.set_starts, loop.n_votes = np.empty((2, nodes.n_trees), np.intp)
+        loop.set_starts = np.empty(nodes.n_trees, np.intp)
         for tree in range(nodes.n_trees):
             largest = max(largest, nodes.starts[tree + 1] - nodes.starts[tree])
             loop.set_starts[tree] = n_words
@@ -165,19 +152,17 @@ cdef class Splits:
         if n_words >> 32:
             raise MemoryError("The categorical splits take over 16 GB. Fit fewer or smaller trees.")
         self._owner = (
-            np.empty(n_splits * (sizeof(FloatSplit) if single else sizeof(DoubleSplit)), np.uint8),
+            np.empty(n_splits * sizeof(Split), np.uint8),
+            np.empty(n_splits),
             np.zeros(n_words, np.intc),
-            np.empty(nodes.count if nodes.n_values > 1 else 0, np.intc),
         )
         self.nodes = loop.nodes = nodes
-        self.table = loop.table = _address(self._owner[0])
-        self.sets = loop.sets = <int*>_address(self._owner[1])
-        loop.single = single
-        loop.votes = <int*>_address(self._owner[2]) if nodes.n_values > 1 else NULL
-        loop.reserve(threads, largest * sizeof(int))
+        self.splits = loop.splits = <Split*>_address(self._owner[0])
+        self.thresholds = loop.thresholds = <double*>_address(self._owner[1])
+        self.sets = loop.sets = <int*>_address(self._owner[2])
+        loop.voting = voting
+        loop.reserve(threads, 2 * largest * sizeof(int))
         loop.execute(nodes.n_trees, 1 + 4096 // largest, threads)
-        if np.sum(loop.n_votes) > 0.9 * (nodes.count - n_splits):
-            self.votes = loop.votes
 
 
 cdef class _Paths(Loop):
