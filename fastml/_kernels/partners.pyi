@@ -5,10 +5,12 @@ from fastml._core.arrays import Array
 from fastml._kernels.merging import Clusters
 
 class Centres(Clusters):
-    def __init__(self, method: int, sizes: Array, tree: Any, term: int) -> None: ...
+    def __init__(
+        self, method: int, sizes: Array, tree: Any, term: int, members: Any = None
+    ) -> None: ...
     def search(
         self, queries: Array, groups: Array, costs: Array, partners: Array, threads: int
-    ) -> None: ...
+    ) -> int: ...
 
 def search_blocks(
     blocks: Iterable[tuple[Array, int, Array]],

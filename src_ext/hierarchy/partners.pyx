@@ -12,6 +12,7 @@ from distance.lanes cimport box_distances
 from distance.terms cimport ABSOLUTE, MAXIMUM, SQUARE, Term, add_term
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.merging cimport WARD, Clusters, Link, Method, Pair, move_centre
+from hierarchy.membership cimport Members, between, members_of
 from neighbors.visits cimport Visit, take_nearest, within
 from simd.vector cimport (
     D_LANES,
@@ -37,6 +38,7 @@ cdef extern from "simd.h":
 cdef struct Query:
     double share, group
     Link best
+    Py_ssize_t measured  # pairs of points so far
 
 
 cdef inline unsigned _scramble(unsigned slot) noexcept nogil:
@@ -82,6 +84,26 @@ cdef inline void _offer_run(
             query.best = Link(cost, slot)
 
 
+cdef void _verify_run(
+    vd* bounds, Py_ssize_t first, const double* shares, const double* groups, Query* query,
+    const Members* members,
+) noexcept nogil:
+    """As `_offer_run`, where the distances are only lower bounds. Try the lowest first."""
+    cdef Query trial = query[0]
+    cdef double distance
+    cdef Py_ssize_t slot
+    while True:
+        trial.best = Link(query.best.cost, -1)
+        _offer_run(bounds, first, shares, groups, &trial)
+        slot = trial.best.partner
+        if slot < 0:
+            return
+        (<double*>bounds)[slot - first] = INFINITY
+        distance = between(members, <Py_ssize_t>query.group, slot, &query.measured)
+        if distance * distance < query.best.cost:
+            query.best = Link(distance * distance, slot)
+
+
 def _padded(values):
     return np.concatenate([values, np.ones(OVERHANG)])
 
@@ -106,9 +128,8 @@ cdef class _Blocks(Loop):
         cdef Query query
         for i in range(start, stop):
             slot = self.queries[i]
-            query = Query(
-                self.shares[slot], self.groups[slot], Link(self.costs[slot], self.partners[slot])
-            )
+            query = Query(self.shares[slot], self.groups[slot], Link(0, 0), 0)
+            query.best = Link(self.costs[slot], self.partners[slot])
             for first from 0 <= first < width by RUN:
                 values = &self.block[i, first]
                 if first + RUN > width:
@@ -133,7 +154,9 @@ def search_blocks(blocks, Method method, sizes, groups, costs, partners, int thr
 cdef class Centres(Clusters):
     """Clusters as the points of a tree from `partition.build`, with slots in the tree's order.
 
-    Merges overwrite the tree's columns and the sizes.
+    Merges overwrite the tree's columns and the sizes. With `members`, a cost is the square of the
+    distance that those give, and each slot must be its own group. No such distance is less than
+    that between the centres, which are means of the members.
     """
 
     cdef Term term
@@ -147,9 +170,14 @@ cdef class Centres(Clusters):
     cdef double[::1] costs
     cdef Py_ssize_t[::1] partners
     cdef Py_ssize_t depth
+    cdef Members members
+    cdef tuple member_arrays
 
-    def __init__(self, Method method, sizes, tree, Term term):
+    def __init__(self, Method method, sizes, tree, Term term, tuple members=None):
         super().__init__(method, sizes)
+        if members is not None:
+            self.member_arrays = members
+            self.members = members_of(members[0], members[1], members[2], members[3])
         self.columns, _, self.boxes, self.children, self.depth = tree
         self.term, self.shares = term, _shares_of(method, sizes)
         self.child_shares, self.child_groups = np.zeros((2, len(self.children), FANOUT))
@@ -174,8 +202,9 @@ cdef class Centres(Clusters):
         self.child_groups[node, place] = -1 if mixed else groups[0]
 
     cdef Link find(self, Py_ssize_t slot, double limit, int thread) noexcept nogil:
-        cdef Query query = Query(self.shares[slot], self.groups[slot], Link(limit, -1))
-        cdef Visit* stack = <Visit*>self.scratch(thread)
+        cdef Query query = Query(self.shares[slot], self.groups[slot], Link(limit, -1), 0)
+        cdef Py_ssize_t* measured = <Py_ssize_t*>self.scratch(thread)
+        cdef Visit* stack = <Visit*>(measured + 8)
         cdef double* point = <double*>(stack + self.depth + 1)
         cdef Py_ssize_t j
         for j in range(self.columns.shape[0]):
@@ -186,6 +215,7 @@ cdef class Centres(Clusters):
             _descend(self, ABSOLUTE, point, &query, stack)
         else:
             _descend(self, MAXIMUM, point, &query, stack)
+        measured[0] += query.measured
         return query.best
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
@@ -197,7 +227,10 @@ cdef class Centres(Clusters):
             self.costs[slot], self.partners[slot] = link.cost, link.partner
 
     def search(self, queries, groups, costs, partners, int threads):
-        """Give each query the cheapest partner that is below its cost, or else -1."""
+        """Give each query the cheapest partner that is below its cost, or else -1.
+
+        Return the number of pairs of points that were measured.
+        """
         cdef Py_ssize_t node
         cdef int place
         self.queries, self.groups = queries, _padded(groups)
@@ -208,6 +241,7 @@ cdef class Centres(Clusters):
                     self.summarise(node, place)
         self.reserve(threads, sizeof(Visit) * (self.depth + 1) + 8 * len(self.columns))
         self.execute(len(queries), 32, threads)
+        return sum([(<Py_ssize_t*>self.scratch(thread))[0] for thread in range(threads)])
 
     cdef Link nearest(self, Py_ssize_t slot) noexcept nogil:
         """After a `search` in which each slot was its own group."""
@@ -236,16 +270,33 @@ cdef class Centres(Clusters):
         return pair.kept
 
 
+cdef inline void _measure_run(
+    Term term, const double* point, const double* columns, Py_ssize_t width, Py_ssize_t stride,
+    int vectors, vd* sums,
+) noexcept nogil:
+    """The run's first `vectors` only, as loads are what a search waits for."""
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(4):
+        sums[v] = d_splat(0 if v < vectors else INFINITY)
+    for j in range(width):
+        for v in range(vectors):
+            sums[v] = add_term(
+                term, sums[v], d_splat(point[j]), d_load(columns + j * stride + v * D_LANES)
+            )
+
+
 cdef inline void _descend(
     Centres tree, Term term, const double* point, Query* query, Visit* stack
 ) noexcept nogil:
     cdef Py_ssize_t width = tree.columns.shape[0], stride = tree.columns.shape[1], link = 0
-    cdef Py_ssize_t first, j
+    cdef Py_ssize_t first
     cdef const double* columns = &tree.columns[0, 0]
     cdef const Child* child = NULL
     cdef Visit* visit = stack
     cdef double bound
     cdef vd sums[4]
+    cdef vd copies[4]  # so that `sums` can stay in registers
     cdef vd bounds, gaps
     cdef int v
     while True:
@@ -264,15 +315,21 @@ cdef inline void _descend(
         else:
             # A run may overhang its leaf: the rows beside it are candidates as well.
             for first from child.start - child.start % D_LANES <= first < child.stop by RUN:
-                for v in range(4):
-                    sums[v] = d_splat(0)
-                for j in range(width):
+                if child.stop - first > 3 * D_LANES:
+                    _measure_run(term, point, columns + first, width, stride, 4, sums)
+                elif child.stop - first > 2 * D_LANES:
+                    _measure_run(term, point, columns + first, width, stride, 3, sums)
+                else:
+                    _measure_run(term, point, columns + first, width, stride, 2, sums)
+                query.measured += RUN
+                if tree.members.columns:
                     for v in range(4):
-                        sums[v] = add_term(
-                            term, sums[v], d_splat(point[j]),
-                            d_load(columns + j * stride + first + v * D_LANES),
-                        )
-                _offer_run(sums, first, &tree.shares[0], &tree.groups[0], query)
+                        copies[v] = sums[v]
+                    _verify_run(
+                        copies, first, &tree.shares[0], &tree.groups[0], query, &tree.members
+                    )
+                else:
+                    _offer_run(sums, first, &tree.shares[0], &tree.groups[0], query)
         while not within(visit, query.best.cost):
             visit -= 1
             if visit == stack:

@@ -66,8 +66,8 @@ cdef class Triangle(Clusters):
     cdef double[:, ::1] costs
     cdef Py_ssize_t[:, ::1] partners
 
-    def __init__(self, Method method, values, offsets):
-        super().__init__(method, np.ones(len(offsets)))
+    def __init__(self, Method method, values, offsets, sizes=None):
+        super().__init__(method, np.ones(len(offsets)) if sizes is None else sizes)
         self._values, self.offsets = values, offsets
         self.values = <double*>&self._values[0]
         self.pairs = <Pair*>self.allocate(self.count // 2 * sizeof(Pair))

@@ -19,7 +19,7 @@ from sklearn.datasets import load_iris
 import fastml
 from fastml._core import memory
 from fastml.cluster import linkage
-from fastml.cluster._hierarchy import searched, stored
+from fastml.cluster._hierarchy import members, searched, stored
 
 routes = importlib.import_module("fastml.cluster._hierarchy.linkage")
 
@@ -38,8 +38,9 @@ def take_route(patch, route):
         (stored, "FEW_ROWS"),
     ]:
         patch.setattr(module, name, 0)
-    for module in stored, searched:
+    for module in members, searched, stored:
         patch.setattr(module, "_FEWEST_FOR_ROUND", 6)
+    patch.setattr(members, "_STORE_COST", 10**6)
     if route == "scan":
         patch.setattr(routes, "suits_tree", lambda space: False)
 
@@ -90,8 +91,9 @@ def test_the_tree_is_scipys(route, method, shape, rng):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_any_thread_count_gives_scipys_tree_of_many_rows(method, rng):
-    X = rng.normal(size=(2100, 3))
+@pytest.mark.parametrize("width", [3, 18])
+def test_any_thread_count_gives_scipys_tree_of_many_rows(method, width, rng):
+    X = rng.normal(size=(2100, width))
     assert_same_tree(linkage(X, method), hierarchy.linkage(X, method))
     X = np.round(4 * X)
     found = []
@@ -176,7 +178,7 @@ def test_a_long_line_takes_linear_memory(method, peak_bytes):
         assert (heights**2).sum() / 2 == pytest.approx(X.var() * len(X))
 
 
-@pytest.mark.parametrize("method", ["single", "ward", "centroid"])
+@pytest.mark.parametrize("method", ["single", "average", "ward", "centroid"])
 def test_many_copies(method):
     X = np.vstack([np.full((50_000, 2), 3), [[6, 7]]])
     heights = linkage(X, method)[:, 2]
@@ -235,10 +237,16 @@ def test_errors_name_their_cause(route, arguments, cause):
         linkage(*arguments)
 
 
+@pytest.mark.parametrize("method", ["complete", "average"])
+def test_narrow_rows_store_few_distances(method, peak_bytes, rng):
+    X = rng.normal(size=(10_000, 2))
+    assert peak_bytes(lambda: linkage(X, method)) < 4 * len(X) ** 2 / 20
+
+
 def test_distances_that_do_not_fit_are_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 10**9)
-    with pytest.raises(MemoryError, match=r"200,000 rows would take 160.* GB.*Ward"):
-        linkage(np.arange(200_000.0)[:, None], "average")
+    with pytest.raises(MemoryError, match=r"200,000 clusters would take 160.* GB.*Ward"):
+        linkage(np.arange(200_000.0)[:, None], "average", "manhattan")
 
 
 def test_a_signal_stops_merges_that_go_one_at_a_time(monkeypatch, rng):

@@ -11,6 +11,7 @@ from fastml._core.rules import check_parameters, one_of
 from fastml._distance.compiled import CompiledSpace, Term, square_root
 from fastml._distance.metrics import METRIC, make_space
 from fastml._kernels.dense import NARROW_WIDTH
+from fastml.cluster._hierarchy.members import merge_members
 from fastml.cluster._hierarchy.merges import Merges, Method
 from fastml.cluster._hierarchy.searched import merge_centres, merge_single, suits_tree
 from fastml.cluster._hierarchy.stored import FEW_ROWS, adopt, measure, merge_stored
@@ -55,7 +56,7 @@ def linkage(X: Data, method: str = "single", metric: Metric = "euclidean") -> Ar
     Raises
     ------
     MemoryError
-        Before they are computed, if the method needs all the distances and they do not fit.
+        If the method has to store distances that do not fit, before it computes them.
 
     Examples
     --------
@@ -97,7 +98,7 @@ def _from_distances(distances: Array, n: int, method: Method) -> Array:
     if method.has_centres and distances.min() < 0:
         raise ValueError(f"{method.name.title()} linkage needs distances that are not negative.")
     with Merges(n) as merges:
-        merge_stored(adopt(distances, n, method), n, method, merges)
+        merge_stored(adopt(distances, n, method), np.arange(n), method, merges)
     return merges.hierarchy(by_height=method.is_reducible)
 
 
@@ -113,8 +114,8 @@ def hierarchy_of(X: Array, method: Method, metric: Metric) -> Array:
         )
     space, single = make_space(X, metric, {}), method == Method.SINGLE
     by_tree = (
-        (single or method.has_centres)
-        and n > (FEW_ROWS if method == Method.WARD else _FEWEST_FOR_TREE)
+        (single or metric in EUCLIDEAN)
+        and n > (FEW_ROWS if method.is_reducible and not single else _FEWEST_FOR_TREE)
         and suits_tree(space)
     )
     by_scan = (single or method == Method.WARD) and n > max(FEW_ROWS, _ROWS_PER_COLUMN * width)
@@ -123,9 +124,11 @@ def hierarchy_of(X: Array, method: Method, metric: Metric) -> Array:
             if metric in EUCLIDEAN and n <= FEW_ROWS and width <= NARROW_WIDTH:
                 # This term's products are not fused, so pairs tie here if they tie in SciPy.
                 space = CompiledSpace(X, Term.PRESENT_SQUARE, square_root)
-            merge_stored(measure(space, method), n, method, merges)
+            merge_stored(measure(space, method), np.arange(n), method, merges)
         elif single:
             merge_single(space, by_tree, merges)
-        else:
+        elif method.has_centres:
             merge_centres(space, method, by_tree, merges)
+        else:
+            merge_members(X, method, merges)
     return merges.hierarchy(by_height=method.is_reducible)

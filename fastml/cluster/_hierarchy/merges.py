@@ -38,7 +38,7 @@ class Merges(Progress):
 
     def __init__(self, count: int) -> None:
         super().__init__("linkage", count - 1, "merge")
-        self._count = count
+        self.count = count
         self._pairs, self._heights = [np.empty((0, 2), np.intp)], [np.empty(0)]
 
     def add(self, pairs: Array, heights: Array) -> None:
@@ -52,7 +52,7 @@ class Merges(Progress):
         if by_height:
             order = heights.argsort(kind="stable")
             pairs, heights = pairs.take(order, axis=0), heights[order]
-        return number_merges(self._count, pairs, heights)
+        return number_merges(self.count, pairs, heights)
 
 
 def mutual_pairs(partners: Array) -> Array:

@@ -19,7 +19,10 @@ from fastml.cluster._hierarchy.spanning import span
 from fastml.cluster._hierarchy.stored import require_finite
 from fastml.neighbors._tree import Tree
 
-_LEAF_SIZE = 64
+# The rows' columns, weights and each cluster's first row; and whether the farthest pair counts.
+MemberArrays = tuple[Array, Array, Array, bool]
+
+_LEAF_SIZE = 32
 # Between these widths, a tree is used if a trial search scans under this share of the rows.
 _ALWAYS_TREE_WIDTH, _NEVER_TREE_WIDTH, _MOST_SCANNED = 16, 128, 0.2
 # A round that builds a tree is repaid if it merges one cluster in so many, and any other round if
@@ -37,8 +40,9 @@ def suits_tree(space: Space) -> bool:
 
 
 def near_origin(X: Array) -> Array:
-    """A float64 copy with its box moved to touch the origin, so that centres keep their digits."""
-    return X - np.clip(0.0, X.min(axis=0), X.max(axis=0)).astype(np.float64)
+    """A float64 copy without the columns' offsets, so that centres keep their digits."""
+    sample = X[:: 1 + len(X) // 256].astype(np.float64)
+    return X - np.clip(0, sample.min(axis=0), sample.max(axis=0))
 
 
 def _merge_copies(points: Array, merges: Merges) -> tuple[Array, Array]:
@@ -65,19 +69,16 @@ def _scan(
 
     def blocks() -> Iterator[tuple[Array, int, Array]]:
         for batch in np.array_split(queries, 1 + len(queries) // _QUERY_BATCH):
-            for first, start, block in space.blocks(space.rows[batch], threads, finished=finished):
+            for first, start, block in space.blocks(space.rows[batch], threads, finished=True):
                 checked = block if isinstance(space, CompiledSpace) else require_finite(block)
                 yield batch[first:], start, checked
 
-    finished = method == Method.SINGLE
     costs[queries] = np.inf
     search_blocks(blocks(), method, sizes, groups, costs, partners, threads)
 
 
-def _require_room(space: Space) -> None:
-    require_memory(
-        space.count * (32 * space.rows.shape[1] + 256), "The clusters", "Use fewer rows."
-    )
+def _require_room(X: Array) -> None:
+    require_memory(32 * X.size + 256 * len(X), "The clusters", "Use fewer rows.")
 
 
 def merge_single(space: Space, by_tree: bool, merges: Merges) -> None:
@@ -85,7 +86,7 @@ def merge_single(space: Space, by_tree: bool, merges: Merges) -> None:
         for edges in span(space.count, partial(_scan, space, Method.SINGLE, np.ones(space.count))):
             merges.add(*edges)
         return
-    _require_room(space)
+    _require_room(space.rows)
     points = space.rows.astype(np.float64, copy=False)
     rows, sizes = _merge_copies(points, merges)
     threads = threads_for(1024 * len(rows))
@@ -95,42 +96,56 @@ def merge_single(space: Space, by_tree: bool, merges: Merges) -> None:
         merges.add(rows[pairs], space.finish(costs))
 
 
-class _Centres:
+class CentredClusters:
     """The clusters that are left: a row of each, its centre and size, and its cheapest merge."""
 
     def __init__(self, X: Array, method: Method, merges: Merges) -> None:
+        _require_room(X)
         self.method, self.merges, points = method, merges, near_origin(X)
         self.rows, self.sizes = _merge_copies(points, merges)
         self.points = points.take(self.rows, axis=0)
         self.costs, self.partners = np.empty(len(self.rows)), np.full(len(self.rows), -1)
 
-    def _keep(self, slots: Array) -> None:
-        """Reorder the clusters, or drop some. A partner that is dropped becomes -1."""
+    def _keep(self, slots: Array) -> Array:
+        """Reorder the clusters, or drop some. Return each one's new slot, or -1."""
         new_slots = np.full(len(self.rows) + 1, -1)
         new_slots[slots] = np.arange(len(slots))
         self.rows, self.sizes, self.costs = self.rows[slots], self.sizes[slots], self.costs[slots]
         self.points = self.points.take(slots, axis=0)
         self.partners = new_slots[self.partners[slots]]
+        return new_slots
 
     def search_by_scan(self) -> None:
         space, slots = CompiledSpace(self.points, Term.SQUARE), np.arange(len(self.rows))
         if len(queries := np.flatnonzero(self.partners < 0)):
             _scan(space, self.method, self.sizes, queries, slots, self.costs, self.partners)
 
-    def search_by_tree(self) -> None:
+    def members(self) -> MemberArrays | None:
+        """The rows that give the distances, where the centres do not."""
+        return None
+
+    def search_by_tree(self) -> int:
+        """Return the number of pairs of points that were measured."""
         tree = partition.build(self.points, _LEAF_SIZE, threads_for(16 * self.points.size))
         self._keep(tree[1])
-        self._columns, self._tree = tree[0], Centres(self.method, self.sizes, tree, Term.SQUARE)
+        self._columns = tree[0]
+        self._tree = Centres(self.method, self.sizes, tree, Term.SQUARE, self.members())
         queries, slots = np.flatnonzero(self.partners < 0), np.arange(len(self.rows))
         self.costs[queries] = np.inf
         threads = threads_for(256 * len(queries) * self.points.shape[1])
-        self._tree.search(queries, slots, self.costs, self.partners, threads)
+        return self._tree.search(queries, slots, self.costs, self.partners, threads)
+
+    def _shares(self, gone: Array, kept: Array) -> Array:
+        """The part that each cluster which goes has in the centre of its union."""
+        if self.method == Method.WEIGHTED:
+            return np.full(len(gone), 0.5)
+        return self.sizes[gone] / (self.sizes[gone] + self.sizes[kept])
 
     def merge_together(self, pairs: Array) -> None:
         gone, kept = pairs.T
         self.merges.add(self.rows[pairs], np.sqrt(self.costs[gone]))
+        shares = self._shares(gone, kept)
         self.sizes[kept] += self.sizes[gone]
-        shares = self.sizes[gone] / self.sizes[kept]
         start = self.points.take(kept, axis=0)
         self.points[kept] = start + shares[:, None] * (self.points.take(gone, axis=0) - start)
         # This drops the partner of whoever chose either side.
@@ -153,8 +168,7 @@ def merge_centres(space: Space, method: Method, by_tree: bool, merges: Merges) -
 
     Otherwise merge one pair at a time, until the tree has lost half of its points.
     """
-    _require_room(space)
-    centres = _Centres(space.rows, method, merges)
+    centres = CentredClusters(space.rows, method, merges)
     while (count := len(centres.rows)) > 1:
         search = centres.search_by_tree if by_tree else centres.search_by_scan
         search()

@@ -10,7 +10,7 @@ _SCOUT_STEP = 16
 
 
 def span(
-    count: int, search: Callable[[Array, Array, Array, Array], None]
+    count: int, search: Callable[[Array, Array, Array, Array], object]
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the edges of each round of Borůvka's algorithm, and their costs.
 

@@ -21,10 +21,10 @@ _PANEL_HEIGHT = 192
 _NO_PAIRS = np.empty((0, 2), np.intp)
 
 
-def _allocate(size: int, count: int) -> Array:
+def allocate(size: int, count: int) -> Array:
     require_memory(
         8 * size,
-        f"The distances between {count:,} rows",
+        f"The distances between {count:,} clusters",
         "Use single or Ward linkage on the rows themselves, which does not store them; "
         "or a connectivity graph; or fewer rows.",
     )
@@ -40,12 +40,17 @@ def require_finite(distances: Array) -> Array:
     return distances
 
 
+def condensed_offsets(n: int) -> Array:
+    slots = np.arange(n)
+    return slots * (2 * n - slots - 3) // 2 - 1
+
+
 def measure(space: Space, method: Method) -> Triangle:
     """A panel of rows at a time, each from its first row's column on."""
     n = space.count
     corners = np.arange(n) // _PANEL_HEIGHT * _PANEL_HEIGHT
     ends = np.cumsum(n - corners)
-    values, threads = _allocate(int(ends[-1]), n), threads_for(space.work(space.rows))
+    values, threads = allocate(int(ends[-1]), n), threads_for(space.work(space.rows))
     with Progress("distances", len(values), "pair") as progress:
         for first in range(0, n, _PANEL_HEIGHT):
             rows = space.rows[first : first + _PANEL_HEIGHT]
@@ -59,11 +64,11 @@ def measure(space: Space, method: Method) -> Triangle:
 
 def adopt(distances: Array, n: int, method: Method) -> Triangle:
     """From a square or condensed matrix, which is copied unless it will only be read."""
-    slots = np.arange(n)
-    condensed = slots * (2 * n - slots - 3) // 2 - 1
+    condensed = condensed_offsets(n)
     if method == Method.SINGLE and distances.dtype == np.float64:
-        return Triangle(method, distances.ravel(), slots * n if distances.ndim == 2 else condensed)
-    values = _allocate(n * (n - 1) // 2, n)
+        offsets = np.arange(n) * n if distances.ndim == 2 else condensed
+        return Triangle(method, distances.ravel(), offsets)
+    values = allocate(n * (n - 1) // 2, n)
     if distances.ndim == 1:
         values[:] = distances
     else:
@@ -72,9 +77,12 @@ def adopt(distances: Array, n: int, method: Method) -> Triangle:
     return Triangle(method, values, condensed)
 
 
-def merge_stored(triangle: Triangle, n: int, method: Method, merges: Merges) -> None:
-    """Merge all the mutual nearest pairs a round while that pays, and the rest one at a time."""
-    rows, threads = np.arange(n), threads_for(n * n // 4)
+def merge_stored(triangle: Triangle, rows: Array, method: Method, merges: Merges) -> None:
+    """Merge all the mutual nearest pairs a round while that pays, and the rest one at a time.
+
+    `rows` has a row of each cluster.
+    """
+    n, threads = len(rows), threads_for(len(rows) ** 2 // 2)
     if method == Method.SINGLE:
 
         def search(queries: Array, groups: Array, costs: Array, partners: Array) -> None:
@@ -84,7 +92,7 @@ def merge_stored(triangle: Triangle, n: int, method: Method, merges: Merges) -> 
             merges.add(*edges)
     elif method.is_reducible:
         pairs = _NO_PAIRS
-        while n > FEW_ROWS:
+        while merges.count > FEW_ROWS:
             costs, partners = triangle.search(rows, pairs, threads_for(len(rows) ** 2 // 2))
             pairs = mutual_pairs(partners)
             if len(rows) < _FEWEST_FOR_ROUND or len(pairs) * _ROUND_YIELD < len(rows):
