@@ -1,0 +1,123 @@
+"""What the two families of gradient boosters share: their targets, constraints and fitted trees."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin
+
+from fastml._core.arrays import Array, Data, Matrix, take_rows
+from fastml._core.rules import FINITE_NOT_NEGATIVE, POSITIVE, Rule
+from fastml._core.tables import TableEstimator
+from fastml._core.targets import encode_classes, positions_among
+from fastml.tree._format import LEAF, Trees
+
+MOST_CATEGORIES = 255
+SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
+FRACTION = Rule("a fraction between 0 and 1", lambda value: SHARE.accepts(value) and value < 1)
+RATE = Rule(
+    "a finite number above 0", lambda value: FINITE_NOT_NEGATIVE.accepts(value) and value > 0
+)
+
+_DOMAINS = {
+    "poisson": ("non-negative, with a sum above 0", lambda y: y.min() >= 0 and y.any()),
+    "gamma": ("strictly positive", lambda y: y.min() > 0),
+    "logistic": ("from 0 to 1", lambda y: y.min() >= 0 and y.max() <= 1),
+}
+_DOMAINS["tweedie"] = _DOMAINS["poisson"]
+
+
+class Rows(NamedTuple):
+    X: Matrix
+    y: Array
+    weights: Array | None
+
+    def take(self, rows: Array) -> "Rows":
+        weights = None if self.weights is None else self.weights.take(rows)
+        return Rows(take_rows(self.X, rows), self.y.take(rows, axis=0), weights)
+
+
+def check_domain(loss: Any, y: Array) -> None:
+    if isinstance(loss, str) and loss in _DOMAINS and not _DOMAINS[loss][1](y):
+        raise ValueError(f"The {loss} loss requires y to be {_DOMAINS[loss][0]}.")
+
+
+class BoostedTrees(CallbackSupportMixin, TableEstimator):
+    """A row's scores are `_baseline` plus its leaves' values. Each round adds a tree per score."""
+
+    _trees: Trees
+    _baseline: Array
+    classes_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments."""
+        for name in self._rules:
+            setattr(self, name, arguments[name])
+
+    def _rounds(self, start: int, stop: int) -> Trees:
+        return self._trees[start * len(self._baseline) : stop * len(self._baseline)]
+
+    def _learn_classes(self, y: Array) -> Array:
+        """Set ``classes_``, and return each row's position in it."""
+        self.classes_, codes = encode_classes(y)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs rows of at least 2 classes, but y has only one "
+                f"class: {self.classes_.tolist()[0]!r}."
+            )
+        return codes.astype(np.min_scalar_type(len(self.classes_)))
+
+    def _match_classes(self, y: Array) -> Array:
+        """Each row's position in the ``classes_`` that are already known."""
+        codes = positions_among(self.classes_, y, "Drop those rows, or fit anew to every class.")
+        return codes.astype(np.min_scalar_type(len(self.classes_)))
+
+    def _position(self, column: Any, parameter: str) -> int:
+        """Of a column that a constraint gives by its name or its position."""
+        if isinstance(column, str) and column in (names := getattr(self, "feature_names_in_", ())):
+            return list(names).index(column)
+        if isinstance(column, Integral) and 0 <= int(column) < self.n_features_in_:
+            return int(column)
+        raise ValueError(
+            f"{parameter} has {column!r}, which is neither the name of a column of X nor a "
+            f"position from 0 to {self.n_features_in_ - 1}."
+        )
+
+    def _directions(self, given: Data, parameter: str) -> list[int] | None:
+        """-1, 0 or 1 for each column, from a list of those or a dict by column."""
+        if given is None:
+            return None
+        if isinstance(given, Mapping):
+            placed = {self._position(column, parameter): way for column, way in given.items()}
+            given = [placed.get(column, 0) for column in range(self.n_features_in_)]
+        ways = np.asarray(given)
+        if ways.shape != (self.n_features_in_,) or not np.isin(ways, (-1, 0, 1)).all():
+            raise ValueError(
+                f"{parameter} must give -1, 0 or 1 for each of the {self.n_features_in_} columns "
+                f"of X. Got {given!r}."
+            )
+        if ways[self._schema.is_categorical].any():
+            raise ValueError(
+                f"Categorical features cannot have monotonic constraints. Give them 0 in "
+                f"{parameter}, or pass them as numbers."
+            )
+        return ways.astype(int).tolist()
+
+    def _groups(self, given: Any, parameter: str) -> tuple[list[set[int]], set[int]]:
+        """The groups of columns that may interact, and the columns that are in none."""
+        if not all(isinstance(group, Iterable) and not isinstance(group, str) for group in given):
+            raise ValueError(f"{parameter} must be a list of lists of columns. Got {given!r}.")
+        groups = [{self._position(column, parameter) for column in group} for group in given]
+        return groups, set(range(self.n_features_in_)).difference(*groups)
+
+    def _split_totals(self, amounts: Array | None) -> Array:
+        """For each column, the sum of the nodes' `amounts` over its splits, or their count."""
+        splits = self._trees.left != LEAF
+        chosen = None if amounts is None else amounts[splits]
+        return np.bincount(self._trees.feature[splits], chosen, self.n_features_in_).astype(float)

@@ -1,0 +1,1 @@
+"""scikit-learn's histogram boosters, over the boosting engine."""

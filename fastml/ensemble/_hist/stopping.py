@@ -1,0 +1,77 @@
+"""Scoring a fit after each round, and deciding when it has stopped improving."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import check_scoring
+
+from fastml._core.arrays import Array, as_float_layout
+from fastml.ensemble._boosted import Rows
+from fastml.ensemble._boosting.booster import Booster
+from fastml.ensemble._boosting.objective import Objective
+
+# A scorer can be slow, so it sees a sample of the training rows.
+_MOST_SCORED = 10_000
+
+
+def _scorer(model: Any, rows: Rows) -> Callable[[Array], float]:
+    """``model.scoring`` on some rows, as a function of their raw scores."""
+    scorer, labels = check_scoring(model, model.scoring), model._labels(rows.y)
+    extra = {} if rows.weights is None else {"sample_weight": rows.weights}
+
+    def score(raw: Array) -> float:
+        # A model that is told these rows' scores, and so need not walk every tree for them.
+        primed = copy.copy(model)
+        primed._scores = lambda X: raw.copy() if X is rows.X else model._raw(as_float_layout(X))
+        return float(scorer(primed, rows.X, labels, **extra))
+
+    return score
+
+
+class Monitor:
+    """Extends a model's histories of scores. The held-out rows' decides, if there are any."""
+
+    def __init__(
+        self, model: Any, booster: Booster, objective: Objective, train: Rows, held: Rows | None
+    ) -> None:
+        self._patience, self._tol = int(model.n_iter_no_change), model.tol
+        self._booster, self._held = booster, held
+        self.training: list[float] = model.train_score_.tolist()
+        self.validation: list[float] = model.validation_score_.tolist()
+        by_loss = model.scoring == "loss"
+        self._score_training = lambda: -booster.mean_loss()
+        if not by_loss:
+            sample = (
+                np.arange(len(train.y)) if train.weights is None else train.weights.nonzero()[0]
+            )
+            if len(sample) > _MOST_SCORED:
+                sample = model._split(train, _MOST_SCORED)[1]
+            score = _scorer(model, train.take(sample))
+            self._score_training = lambda: score(booster.scores[sample])
+        if held is not None:
+            self._raw = model._raw(held.X)
+            self._score_held = (
+                (lambda raw: -objective.mean_loss(held.y, raw, held.weights))
+                if by_loss
+                else _scorer(model, held)
+            )
+        if not model.n_iter_:
+            self._record()
+
+    def _record(self) -> None:
+        self.training.append(self._score_training())
+        if self._held is not None:
+            self.validation.append(self._score_held(self._raw))
+
+    def review(self) -> bool:
+        """Record the round just added, and return whether patience has run out."""
+        if self._held is not None:
+            self._raw = self._booster.trees(-1).sums(self._held.X, self._raw)
+        self._record()
+        history = self.training if self._held is None else self.validation
+        if len(history) <= self._patience:
+            return False
+        before, *since = history[-self._patience - 1 :]
+        return not any(score > before + self._tol for score in since)

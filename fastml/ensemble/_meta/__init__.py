@@ -1,0 +1,1 @@
+"""Ensembles of copies of any estimator: bagging and AdaBoost."""

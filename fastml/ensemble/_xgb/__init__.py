@@ -1,0 +1,1 @@
+"""XGBoost's scikit-learn interface, over the boosting engine."""
