@@ -1,5 +1,6 @@
 """The columns of a pandas or Polars frame, or of an array, each read as numbers or as labels."""
 
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -72,7 +73,17 @@ def _floats(values: Array) -> Array:
     try:
         return values.astype(np.float64)
     except TypeError:
-        return np.array([np.nan if is_missing(x) else x for x in values.tolist()], np.float64)
+        return np.array([_as_number(value) for value in values.tolist()], np.float64)
+
+
+def _as_number(value: Any) -> Any:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    if isinstance(value, date):
+        value -= date(1970, 1, 1)
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 class _PandasColumn(Column):
