@@ -121,7 +121,8 @@ def plot_tree(
             _join(ax, drawn[parent], box, size)
         if parent == 0:
             text, side = ("True  ", "right") if named.left[0] == node else ("  False", "left")
-            annotations.append(write(text, (places[0] + places[node]) / 2, ha=side, size=size))
+            middle = (places[0] + places[node]) / 2
+            annotations.append(write(text, middle, ha=side, va="bottom", size=size))
     return annotations
 
 
