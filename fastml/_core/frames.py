@@ -1,7 +1,7 @@
 """The columns of a pandas or Polars frame, or of an array, each read as numbers or as labels."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from fastml._core.arrays import Array, Data, is_plain
 from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
+from fastml._core.threads import threads_for
 
 # Up to this many rows, making an object of each value costs less than making one of each column.
 _FEW_ROWS = 24
@@ -23,6 +24,7 @@ class Column:
 
     def __init__(self, values: Data, position: int, name: Any = None) -> None:
         self.values, self.position, self.name = values, position, name
+        self.grouped: tuple[Array, Array] | None = None
 
     def __str__(self) -> str:
         return f"Column {self.position if self.name is None else self.name!r} of X"
@@ -36,14 +38,15 @@ class Column:
             return self.values.dtype.kind in "OSTU"
         return False
 
-    @cached_property
     def groups(self) -> tuple[Array, Array]:
         """Examples of the values, and each row's place among them, or -1 if it has no value."""
-        keys = np.empty(len(self.values), np.intc)
-        try:
-            return self._number(self.values, keys), keys
-        except TypeError as error:
-            raise TypeError(f"{self} has a value that is not a string or a number.") from error
+        if self.grouped is None:
+            keys = np.empty(len(self.values), np.intc)
+            try:
+                self.grouped = self._number(self.values, keys), keys
+            except TypeError as error:
+                raise TypeError(f"{self} has a value that is not a string or a number.") from error
+        return self.grouped
 
     def numbers(self) -> Array:
         """A vector of native numbers, with NaN for a missing value and times in seconds."""
@@ -89,17 +92,16 @@ def _as_number(value: Any) -> Any:
 class _PandasColumn(Column):
     _number = staticmethod(number_pandas)
 
+    def __init__(self, values: Data, position: int, name: Any) -> None:
+        super().__init__(values, position, name)
+        if hasattr(dtype := values.dtype, "categories"):
+            self.grouped = np.asarray(dtype.categories), values.array.codes
+
     @property
     def is_labels(self) -> bool:
         if self.values.dtype != object:
             return self.values.dtype.kind in "OSU" and "decimal" not in self.values.dtype.name
-        return any(isinstance(value, (str, bytes)) for value in self.groups[0].tolist())
-
-    @cached_property
-    def groups(self) -> tuple[Array, Array]:
-        if self.values.dtype.name == "category":
-            return np.asarray(self.values.dtype.categories), self.values.array.codes
-        return super().groups
+        return any(isinstance(value, (str, bytes)) for value in self.groups()[0].tolist())
 
     def _array(self) -> Array:
         dtype = self.values.dtype
@@ -153,6 +155,15 @@ def split_columns(X: Data, even_plain: bool) -> list[Column] | None:
         # NumPy has turned the list's numbers into text.
         array = np.array(X, object)
     return [Column(values, j) for j, values in enumerate(array.T)]
+
+
+def group_together(columns: list[Column]) -> None:
+    """Find long columns' `groups` on several threads, as Arrow and Polars release the GIL."""
+    waiting = [column for column in columns if column.grouped is None]
+    threads = min(len(waiting), threads_for(sum(len(column.values) for column in waiting)))
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(Column.groups, waiting))
 
 
 def few_rows(X: Data) -> list[list[Any]] | None:

@@ -13,7 +13,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
 from fastml._core.categories import NUMBERS, index_of, is_missing, look_up, sorted_categories
 from fastml._core.estimator import Estimator
-from fastml._core.frames import Column, few_rows, split_columns
+from fastml._core.frames import Column, few_rows, group_together, split_columns
 from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, NONE, one_of
 from fastml._core.threads import threads_for
@@ -80,10 +80,12 @@ class Schema:
     def _encode_columns(self, columns: list[Column]) -> Array:
         if len(columns) != self.width:
             return np.empty((0, len(columns)))
-        sources, codes = [], []
+        group_together([columns[feature] for feature in self.categories])
+        sources: list[Array] = []
+        codes: list[Array | None] = []
         for feature, column in enumerate(columns):
             if feature in self.categories:
-                values, keys = column.groups
+                values, keys = column.groups()
                 sources.append(keys)
                 codes.append(self._codes_of(values, feature))
             else:
@@ -131,6 +133,7 @@ def learn_table(
         chosen = _chosen(categorical_features, [column.name for column in columns])
     else:
         chosen = [j for j, each in enumerate(columns) if categorical_features and each.is_labels]
+    group_together([columns[feature] for feature in chosen])
     categories = {j: _categories_of(columns[j], most_categories) for j in chosen}
     schema = Schema(len(columns), categories)
     if is_plain(X) and not chosen:
@@ -176,7 +179,7 @@ def _chosen(given: Any, names: list[Any]) -> list[int]:
 
 
 def _categories_of(column: Column, most: int | None) -> Array:
-    values, keys = column.groups
+    values, keys = column.groups()
     # A categorical dtype may list values that no row has. The key -1 is a missing value.
     counts = np.bincount(np.add(keys, 1, dtype=np.intp), minlength=len(values) + 1)[1:]
     if values.dtype.kind == "O":
