@@ -2,7 +2,7 @@
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY, isnan, nextafterf
+from libc.math cimport INFINITY, NAN, isnan, nextafterf
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
@@ -75,10 +75,11 @@ def place_edges(
     cdef double* distinct = &scratch[0, 0]
     cdef double* reached = &scratch[1, 0]
     cdef Py_ssize_t i, j, count, stop
-    cdef double value, total, zero
+    cdef double value, last, total, zero
     with nogil:
         for j in range(starts.shape[0] - 1):
             i, stop, count, total, zero = starts[j], starts[j + 1], 0, 0, zeros[j]
+            last = NAN
             while stop > i and isnan(values[stop - 1]):
                 stop, has_missing[j] = stop - 1, True
             while i < stop or zero > 0:
@@ -88,8 +89,9 @@ def place_edges(
                     value = values[i]
                     total += 1 if weights is None else weights[i]
                     i += 1
-                count += count == 0 or value != distinct[count - 1]
-                distinct[count - 1], reached[count - 1] = value, total
+                count += value != last
+                last = distinct[count - 1] = value
+                reached[count - 1] = total
             n_edges[j] = _place(distinct, reached, count, max_bins, &edges[edge_starts[j]])
 
 

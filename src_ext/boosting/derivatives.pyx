@@ -22,6 +22,7 @@ from simd.vector cimport (
     d_sum,
     d_zip_high,
     d_zip_low,
+    prefetch,
     round_up,
     vd,
 )
@@ -144,6 +145,7 @@ cdef inline void _block(
                 terms.hessian = d_max(zero, d_load_first(&loop.hessians[k, row], lanes))
                 _keep(loop, k, row, terms.gradient, terms.hessian, weight, sums)
         else:
+            prefetch(&loop.scores[0, row + BLOCK])
             score = d_load_first(&loop.scores[0, row], lanes)
             terms = _terms(kind, loop.parameter, d_load(y + i), score)
             if deriving:
@@ -163,6 +165,7 @@ cdef inline void _keep(
     cdef vd g = _weighted(gradient, weight * d_splat(loop.g_factor))
     cdef vd h = _weighted(hessian, weight * d_splat(loop.h_factor))
     cdef float* out = <float*>&loop.pairs[k, row]
+    prefetch(out + 2 * (BLOCK if loop.n_scores == 1 else 32))
     sums[2 * k], sums[2 * k + 1] = sums[2 * k] + d_abs(g), sums[2 * k + 1] + h
     d_store_floats(out, d_zip_low(g, h))
     d_store_floats(out + D_LANES, d_zip_high(g, h))
@@ -176,6 +179,7 @@ cdef inline void _softmax(
     cdef vd top = d_splat(-INFINITY), total = zero, own = zero, p
     cdef Py_ssize_t k
     for k in range(loop.n_scores):
+        prefetch(&loop.scores[k, row + 32])
         shares[k] = d_load_first(&loop.scores[k, row], lanes)
         top = d_max(top, shares[k])
     for k in range(loop.n_scores):

@@ -21,14 +21,25 @@ from boosting.shards cimport (
     Cursor,
     Span,
     add_pairs,
+    add_value,
     cursor_at,
     dense_column,
     draw_rows,
+    fill_packings,
     partition,
     spread_column,
     take_rows,
 )
-from boosting.splits cimport Search, Split, Workspace, goes_left, is_better, try_feature, value_of
+from boosting.splits cimport (
+    Search,
+    Split,
+    Workspace,
+    fill_sides,
+    goes_left,
+    is_better,
+    try_feature,
+    value_of,
+)
 from boosting.table cimport Feature, Table, address, read_table
 from boosting.words cimport Cell, Sums, fast_grid, fine_grid, less, sums_of
 from fastml._kernels.loop cimport Loop
@@ -72,7 +83,7 @@ cdef class Grower(Loop):
     cdef const uint8_t* usable
     cdef const double* weights
     cdef int threads, capacity, n_slots, most_parts
-    cdef Py_ssize_t n_shards, n_spans, n_runs, row_cycles
+    cdef Py_ssize_t n_shards, n_spans, n_runs, n_tasks, row_cycles
     cdef const int64_t[::1] stretches  # the first feature of each
 
     # The tree.
@@ -102,6 +113,7 @@ cdef class Grower(Loop):
     cdef uint64_t* parts  # histograms of all parts of the rows but the first
     cdef Cell* part_totals
     cdef uint8_t sides[256]
+    cdef uint8_t packings[256 * 16]
 
     def __init__(self, binned, plan, int capacity, int n_slots, int threads):
         self.owners, self.table, self.rules = (binned, plan), read_table(binned), plan.rules
@@ -120,6 +132,9 @@ cdef class Grower(Loop):
         self.n_shards = (self.table.n_rows + SHARD - 1) // SHARD
         self.n_spans = self.n_shards * (2 if self.weights or self.rules.subsample < 1 else 1)
         self.n_runs = min(self.n_shards, <Py_ssize_t>MOST_RUNS)
+        # A thread that keeps to the same shards finds them in its own cache.
+        self.n_tasks = min(self.n_shards, threads * (1 + self.n_shards // threads // 16))
+        fill_packings(self.packings)
         self.most_parts = self._parts_for(self.table.n_rows)
         self.buds = <Bud*>self.allocate(2 * sizeof(Bud) * capacity)
         self.waiting = <int*>self.allocate(sizeof(int) * capacity)
@@ -156,18 +171,24 @@ cdef class Grower(Loop):
 
     cdef void run(self, Py_ssize_t task, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Scratch* scratch = <Scratch*>self.scratch(thread)
-        if self.phase == DRAW:
-            self._draw(task)
-        elif self.phase == PARTITION:
-            self._partition(task, scratch)
-        elif self.phase == FILL:
+        cdef Py_ssize_t k
+        if self.phase == FILL:
             self._fill(task // self.n_parts, task % self.n_parts, scratch)
         elif self.phase == SEARCH:
             self._search(self.stretches[task], self.stretches[stop], self.pair[0].total, scratch)
-        elif self.phase == ADD:
-            self._add(task)
+        elif self.phase == SUM or self.phase == MEASURE:
+            for k in range(self.n_runs * task // self.n_tasks, self.n_runs * stop // self.n_tasks):
+                self._sum(k)
         else:
-            self._sum(task)
+            for k in range(
+                self.n_shards * task // self.n_tasks, self.n_shards * stop // self.n_tasks
+            ):
+                if self.phase == PARTITION:
+                    self._partition(k, scratch)
+                elif self.phase == DRAW:
+                    self._draw(k)
+                else:
+                    self._add(k)
 
     cdef void _draw(self, Py_ssize_t shard) noexcept nogil:
         cdef Py_ssize_t first = shard * SHARD
@@ -187,6 +208,8 @@ cdef class Grower(Loop):
         cdef Span* right = self.spans + self.n_leaves * self.n_spans
         cdef Py_ssize_t k, stride = 1, first = shard * SHARD
         cdef const uint8_t* bytes = scratch.column
+        cdef uint16_t* order = self.order + first
+        cdef uint16_t* spare = scratch.spare
         cdef int middle
         if self.table.sparse:
             memset(scratch.column, feature.zero_bin, SHARD)
@@ -195,7 +218,10 @@ cdef class Grower(Loop):
             bytes = dense_column(&self.table, feature, &stride)
             bytes += first * stride
         for k from shard <= k < self.n_spans by self.n_shards:
-            middle = partition(self.order + first, left[k], bytes, stride, self.sides, scratch.spare)
+            if stride == 1:
+                middle = partition(order, left[k], bytes, 1, self.sides, self.packings, spare)
+            else:
+                middle = partition(order, left[k], bytes, stride, self.sides, self.packings, spare)
             right[k] = Span(middle, left[k].stop)
             left[k].stop = middle
 
@@ -299,15 +325,12 @@ cdef class Grower(Loop):
     cdef void _add(self, Py_ssize_t shard) noexcept nogil:
         cdef const uint16_t* order = self.order + shard * SHARD
         cdef double* scores = self.scores + shard * SHARD
-        cdef Py_ssize_t i, k, leaf
+        cdef Py_ssize_t k, leaf
         cdef double value
-        cdef Span span
         for leaf in range(self.n_leaves):
             value = self.nodes[self.leaf_nodes[leaf]].value
             for k from shard <= k < self.n_spans by self.n_shards:
-                span = self.spans[leaf * self.n_spans + k]
-                for i in range(span.start, span.stop):
-                    scores[order[i]] += value
+                add_value(order, self.spans[leaf * self.n_spans + k], value, scores)
 
     # The decisions, which one thread makes.
 
@@ -394,7 +417,7 @@ cdef class Grower(Loop):
 
     cdef bint _refine(self, Bud* bud) noexcept nogil:
         self.pair[0] = bud
-        if not self._run_pass(MEASURE, self.n_runs, 2 * bud.count):
+        if not self._run_pass(MEASURE, self.n_tasks, 2 * bud.count):
             return False
         bud.grid, bud.refined = fine_grid(self._summed(bud.leaf)), True
         return self._evaluate(bud, NULL)
@@ -409,14 +432,10 @@ cdef class Grower(Loop):
     cdef bint _split(self, Bud* parent) noexcept nogil:
         cdef Split* split = &parent.split
         cdef const Feature* feature = self.table.features + split.feature
-        cdef int b, i, k = 0
-        while k < 256:
-            for b in range(feature.bins):
-                for i in range(min(feature.place, 256 - k)):
-                    self.sides[k] = goes_left(split, feature, b)
-                    k += 1
+        cdef int b, k
+        fill_sides(split, feature, self.sides)
         self.pair[0] = parent
-        if not self._run_pass(PARTITION, self.n_shards, 2 * parent.count):
+        if not self._run_pass(PARTITION, self.n_tasks, 2 * parent.count):
             return False
 
         cdef Sums left_sums = sums_of(split.left, &parent.grid.format)
@@ -474,7 +493,7 @@ cdef class Grower(Loop):
             self.free[slot] = self.n_slots - 1 - slot
         memcpy(self.drawn, self.usable, count)
         thin(self.drawn, count, self.rules.colsample_bytree, self.key - 1)
-        if not self._run_pass(DRAW, self.n_shards, self.table.n_rows * self.n_spans // self.n_shards // 4):
+        if not self._run_pass(DRAW, self.n_tasks, self.table.n_rows * self.n_spans // self.n_shards // 4):
             return False
         cdef Bud root
         memset(&root, 0, sizeof(Bud))
@@ -497,7 +516,7 @@ cdef class Grower(Loop):
             going = self._refine(bud) if bud.doubtful else self._split(bud)
             if self.n_leaves % 64 == 0 and self.watcher.interrupted(self.thread):
                 return 0
-        if not going or not self._run_pass(SUM, self.n_runs, 2 * self.table.n_rows):
+        if not going or not self._run_pass(SUM, self.n_tasks, 2 * self.table.n_rows):
             return 0
         cdef int leaf
         for leaf in range(self.n_leaves):
@@ -506,7 +525,7 @@ cdef class Grower(Loop):
         return self.n_nodes
 
     cdef void add_values(self) noexcept nogil:
-        self._run_pass(ADD, self.n_shards, 2 * self.table.n_rows)
+        self._run_pass(ADD, self.n_tasks, 2 * self.table.n_rows)
 
 
 cdef class Rounds(Loop):

@@ -22,6 +22,7 @@ from boosting.words cimport (
     quantise,
 )
 from simd.vector cimport D_LANES, prefetch
+from simd.wholes cimport u_load, u_running_sum, u_splat, u_splat_last, u_store, u_sum, vu
 
 
 cdef enum:
@@ -52,34 +53,71 @@ cdef struct Source:
     double salt
 
 
-cdef inline void _add_dense(
-    const Source* source, Py_ssize_t tile, const Tally* tally, int count, const uint64_t* words,
-    uint64_t* cells,
-) noexcept nogil:
-    cdef Py_ssize_t i, j, k, width = tile_width(source.table, tile), n_used = tally.n_used
-    cdef const uint8_t* matrix = tile_bytes(source.table, tile)
-    cdef const uint64_t* pairs = source.pairs
+# The words of a tally's rows, on their way to some cells.
+cdef struct Block:
+    const Tally* tally
+    const uint8_t* matrix
+    const uint64_t* pairs
+    const uint64_t* words
+    uint64_t* cells
+    int count
+
+
+cdef inline void _add_rows(Block block, Py_ssize_t width, bint whole) noexcept nogil:
+    """Unless rows are added `whole`, only their used bytes are."""
+    cdef Py_ssize_t i, j, k, n_used = block.tally.n_used
+    cdef const int* rows = &block.tally.rows[0]
     cdef const uint8_t* row
-    cdef uint64_t* group
     cdef uint64_t word
-    for i in range(count):
-        row = matrix + tally.rows[i + AHEAD] * width
+    for i in range(block.count):
+        row = block.matrix + rows[i + AHEAD] * width
         prefetch(row)
-        prefetch(row + width - 1)
-        prefetch(pairs + tally.rows[i + BLOCK])
-        row, word, group = matrix + tally.rows[i] * width, words[i], cells
-        if n_used < width:
+        if width > 16:
+            prefetch(row + width - 1)
+        prefetch(block.pairs + rows[i + BLOCK])
+        row, word = block.matrix + rows[i] * width, block.words[i]
+        if not whole:
             for k in range(n_used):
-                j = tally.used[k]
-                cells[j * STRIDE + row[j]] += word
+                j = block.tally.used[k]
+                block.cells[j * STRIDE + row[j]] += word
             continue
-        for j in range(width >> 2):
-            for k in range(4):
-                group[k * STRIDE + row[k]] += word
-            row, group = row + 4, group + 4 * STRIDE
-        for k in range(3):
-            if k < width & 3:
-                group[k * STRIDE + row[k]] += word
+        # The compiler unrolls at most 16 steps.
+        for j in range(min(width, 16)):
+            block.cells[j * STRIDE + row[j]] += word
+        for j in range(16, width):
+            block.cells[j * STRIDE + row[j]] += word
+
+
+cdef inline void _add_near(Block block, int width, int least) noexcept nogil:
+    """For a width from `least` to three more. Each gets a loop of its own, without branches."""
+    if width == least:
+        _add_rows(block, least, True)
+    elif width == least + 1:
+        _add_rows(block, least + 1, True)
+    elif width == least + 2:
+        _add_rows(block, least + 2, True)
+    else:
+        _add_rows(block, least + 3, True)
+
+
+cdef inline void _add_within(Block block, int width, int least) noexcept nogil:
+    if width < least + 4:
+        _add_near(block, width, least)
+    elif width < least + 8:
+        _add_near(block, width, least + 4)
+    elif width < least + 12:
+        _add_near(block, width, least + 8)
+    else:
+        _add_near(block, width, least + 12)
+
+
+cdef inline void _add_dense(Block block, int width) noexcept nogil:
+    if block.tally.n_used < width:
+        _add_rows(block, width, False)
+    elif width <= 16:
+        _add_within(block, width, 1)
+    else:
+        _add_within(block, width, 17)
 
 
 cdef inline void _add_sparse(
@@ -101,17 +139,25 @@ cdef inline void _add_sparse(
 cdef inline void _fold(uint64_t* cells, int bins, int place, uint64_t* margin) noexcept nogil:
     """Write the sums for a byte's leading digit, and leave those for its other digits."""
     cdef int b, i
-    cdef uint64_t total
-    cdef uint64_t* part
+    cdef uint64_t word, total
+    cdef vu part, kept, zero = u_splat(0)
+    if place % D_LANES == 0:
+        for b in range(bins):
+            kept = zero
+            for i from 0 <= i < place by D_LANES:
+                part = u_load(cells + b * place + i)
+                u_store(cells + b * place + i, zero)
+                u_store(cells + i, u_load(cells + i) + part)
+                kept = kept + part
+            margin[b] = u_sum(kept)
+        return
     for b in range(bins):
-        part, total = cells + b * place, 0
+        total = 0
         for i in range(place):
-            total += part[i]
+            word, cells[b * place + i] = cells[b * place + i], 0
+            cells[i] += word
+            total += word
         margin[b] = total
-        if b:
-            for i in range(place):
-                cells[i] += part[i]
-    memset(cells + place, 0, 8 * place * (bins - 1))
 
 
 cdef inline void _drain(
@@ -155,11 +201,12 @@ cdef inline void _list_bytes(const Source* source, Py_ssize_t tile, Tally* tally
 
 
 cdef inline const uint64_t* _gather(const uint64_t* pairs, Tally* tally, int count) noexcept nogil:
-    cdef int i
+    cdef Py_ssize_t i, k
     if count == BLOCK and tally.rows[BLOCK - 1] - tally.rows[0] == BLOCK - 1:
         return pairs + tally.rows[0]
-    for i in range(count):
-        tally.pairs[i] = pairs[tally.rows[i]]
+    for i from 0 <= i < count by 4:
+        for k in range(4):
+            tally.pairs[i + k] = pairs[tally.rows[i + k]]
     for i in range(D_LANES):
         tally.pairs[count + i] = 0
     return tally.pairs
@@ -182,6 +229,7 @@ cdef inline Cell fill_tile(
     cdef Sums room, total = Sums(0, 0, 0), batch = total
     cdef bint batched, unbatched = False
     cdef const uint64_t* pairs
+    cdef Block block
     cdef double g
     for k in range(n_planes):
         memset(planes + k * table.n_cells + start, 0, 8 * (stop - start))
@@ -218,7 +266,11 @@ cdef inline Cell fill_tile(
                 )
             else:
                 which = BATCH if batched else k
-                _add_dense(source, tile, tally, count, tally.words[k], tally.cells[which])
+                block = Block(
+                    tally, tile_bytes(table, tile), source.pairs, &tally.words[k][0],
+                    &tally.cells[which][0], count,
+                )
+                _add_dense(block, tile_width(table, tile))
     for which in range(0 if table.sparse else 3):
         if batch.count > 0 if which == BATCH else unbatched and which < n_planes:
             _drain(table, tile, tally, which, &grid.format, planes)
@@ -230,8 +282,15 @@ cdef inline void accumulate(
 ) noexcept nogil:
     """Make each of a feature's words in one plane the sum of those up to it."""
     cdef uint64_t running = 0
+    cdef vu sums, carried = u_splat(0)
     cdef int b, bins = feature.bins
-    for b in range(bins):
+    for b from 0 <= b <= bins - D_LANES by D_LANES:
+        sums = u_running_sum(u_load(cells + b))
+        u_store(cells + b, sums + carried)
+        carried = carried + u_splat_last(sums)
+    if b:
+        running = cells[b - 1]
+    for b in range(b, bins):
         running += cells[b]
         cells[b] = running
     if table.sparse:

@@ -11,6 +11,8 @@ from libc.string cimport memcpy
 from boosting.table cimport Feature, Table, first_byte, tile_bytes, tile_width
 from boosting.words cimport Sums
 from simd.draws cimport draw_uniform, mix
+from simd.vector cimport count_bits, prefetch
+from simd.wholes cimport SHUFFLES_BYTES, shuffle_bytes
 
 
 cdef enum:
@@ -46,13 +48,37 @@ cdef inline Py_ssize_t draw_rows(
     return front
 
 
+cdef inline void fill_packings(uint8_t* packings) noexcept nogil:
+    """For each set of eight bits, the shuffle that packs those 16-bit lanes at the front."""
+    cdef int bits, lane, i
+    for bits in range(256):
+        i = 16 * bits
+        for lane in range(8):
+            if bits >> lane & 1:
+                packings[i], packings[i + 1] = 2 * lane, 2 * lane + 1
+                i += 2
+
+
 cdef inline int partition(
     uint16_t* order, Span span, const uint8_t* bytes, Py_ssize_t stride, const uint8_t* goes_left,
-    uint16_t* spare,
+    const uint8_t* packings, uint16_t* spare,
 ) noexcept nogil:
     """Move the rows whose byte `goes_left` to the span's front, and return where they end."""
-    cdef Py_ssize_t i, row, side, left = span.start, right = 0
-    for i in range(span.start, span.stop):
+    cdef Py_ssize_t k, row, side, i = span.start, left = span.start, right = 0
+    cdef size_t bits
+    while SHUFFLES_BYTES and i + 8 <= span.stop:
+        bits = 0
+        for k in range(8):
+            bits = 2 * bits + goes_left[bytes[order[i + 7 - k] * stride]]
+        # The next shard's rows of this leaf are about as dense.
+        prefetch(order + SHARD + i)
+        prefetch(bytes + (SHARD + order[i]) * stride)
+        prefetch(bytes + (SHARD + order[i + 4]) * stride)
+        shuffle_bytes(spare + right, order + i, packings + 16 * (bits ^ 255))
+        shuffle_bytes(order + left, order + i, packings + 16 * bits)
+        side = count_bits(bits)
+        i, left, right = i + 8, left + side, right + 8 - side
+    for i in range(i, span.stop):
         row = order[i]
         side = goes_left[bytes[row * stride]]
         order[left] = spare[right] = row
@@ -131,6 +157,8 @@ cdef inline void add_pairs(
     for k in range(4):
         g[k] = h[k] = 0
     while i + 4 <= span.stop:
+        # The spans cover the shard, so between them they fetch all of the next one's floats.
+        prefetch(pairs + 2 * (SHARD + i))
         for k in range(4):
             pair = pairs + 2 * order[i + k]
             g[k] += fabs(pair[0]) if sizes else pair[0]
@@ -143,3 +171,16 @@ cdef inline void add_pairs(
     sums.g += g[0] + g[1] + g[2] + g[3]
     sums.h += h[0] + h[1] + h[2] + h[3]
     sums.count += span.stop - span.start
+
+
+cdef inline void add_value(
+    const uint16_t* order, Span span, double value, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t k, i = span.start
+    while i + 4 <= span.stop:
+        prefetch(scores + SHARD + i)
+        for k in range(4):
+            scores[order[i + k]] += value
+        i += 4
+    for i in range(i, span.stop):
+        scores[order[i]] += value

@@ -5,10 +5,10 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from boosting.table cimport Feature
-from boosting.words cimport Cell, Format, Sums, field, less, sums_of, top_field, u_load, u_splat, vu
+from boosting.words cimport Cell, Format, Sums, field, less, sums_of, top_field
 from simd.vector cimport (
     D_LANES,
     d_abs,
@@ -24,6 +24,7 @@ from simd.vector cimport (
     d_store,
     vd,
 )
+from simd.wholes cimport u_load, u_splat, vu
 
 
 cdef struct Search:
@@ -212,3 +213,19 @@ cdef inline bint goes_left(const Split* split, const Feature* feature, int b) no
     if feature.categorical:
         return split.categories[b >> 3] >> (b & 7) & 1
     return split.missing_left if feature.has_missing and b == feature.bins - 1 else b <= split.bin
+
+
+cdef inline void fill_sides(
+    const Split* split, const Feature* feature, uint8_t* sides
+) noexcept nogil:
+    """Write whether each of the 256 values of the feature's byte goes left."""
+    cdef int b, place = feature.place, done = place * feature.bins
+    memset(sides, 0, done)
+    if not feature.categorical:
+        memset(sides, 1, place * (split.bin + 1))
+    for b in range(0 if feature.categorical else feature.bins - 1, feature.bins):
+        if goes_left(split, feature, b):
+            memset(sides + b * place, 1, place)
+    while done < 256:
+        memcpy(sides + done, sides, min(done, 256 - done))
+        done *= 2

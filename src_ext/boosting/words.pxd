@@ -10,22 +10,8 @@ from libc.math cimport frexp, ldexp
 from libc.stdint cimport uint64_t
 
 from simd.vector cimport D_LANES, d_abs, d_madd, d_splat, d_sum, vd
+from simd.wholes cimport d_load_ints, d_low_floats, u_load, u_splat, u_store, vu
 
-
-cdef extern from * nogil:
-    """
-    #include "simd.h"
-    typedef int vn __attribute__((vector_size(VECTOR_BYTES / 2)));
-    MOVES(u, vu, uint64_t)
-    PRIMITIVE vd d_low_floats(vu a) { vn low = __builtin_convertvector(a, vn); return d_load_floats((float *)&low); }
-    PRIMITIVE vd d_load_ints(const int *from) { vd v; EACH(v) v[i] = from[i]; return v; }
-    """
-    ctypedef unsigned long long vu
-    vu u_load(const uint64_t* source)
-    void u_store(uint64_t* target, vu a)
-    vu u_splat(uint64_t value)
-    vd d_low_floats(vu a)  # the float in the low half of each lane
-    vd d_load_ints(const int* source)
 
 cdef enum:
     # A field may have this many bits, which a double holds exactly.
