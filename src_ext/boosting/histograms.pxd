@@ -28,7 +28,7 @@ from simd.wholes cimport u_load, u_running_sum, u_splat, u_splat_last, u_store, 
 cdef enum:
     BLOCK = 256
     # The rows by which fetching runs ahead.
-    AHEAD = 24
+    AHEAD = 48
     # A cache line over 256 words, so that the bytes' low bins fall in different sets of the cache.
     STRIDE = 264
     # Which of a thread's sets of cells: for the planes' words, and for a batch's.
