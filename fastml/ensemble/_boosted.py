@@ -33,6 +33,10 @@ class Rows(NamedTuple):
     y: Array
     weights: Array | None
 
+    def weighty(self) -> Array:
+        """The positions of the rows that have any weight."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
     def take(self, rows: Array) -> "Rows":
         weights = None if self.weights is None else self.weights.take(rows)
         return Rows(take_rows(self.X, rows), self.y.take(rows, axis=0), weights)

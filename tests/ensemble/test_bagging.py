@@ -69,7 +69,7 @@ def test_out_of_bag_rows_are_judged_by_the_members_that_lack_them(table, estimat
 
 
 def test_members_without_probabilities_vote(blobs):
-    bag = BaggingClassifier(SGDClassifier(), 4, random_state=0).fit(*blobs)
+    bag = BaggingClassifier(SGDClassifier(tol=None, max_iter=5), 4, random_state=0).fit(*blobs)
     assert set(bag.predict_proba(blobs[0]).ravel() * 4) <= {0, 1, 2, 3, 4}
     scores = [member.decision_function(blobs[0]) for member in bag]
     assert_allclose(bag.decision_function(blobs[0]), np.mean(scores, axis=0))

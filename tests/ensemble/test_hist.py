@@ -103,6 +103,15 @@ def test_many_rows_stop_early_by_themselves(rng, fraction, n_trained):
     assert not model.fit(X[10:], X[10:, 0] > 0).do_early_stopping_
 
 
+@pytest.mark.parametrize("scoring", ["loss", "r2"])
+def test_rows_held_out_in_place_score_as_a_copy_does(table, monkeypatch, scoring):
+    model = Regressor(max_iter=4, early_stopping=True, scoring=scoring, random_state=0)
+    copied = clone(model).fit(*table)
+    monkeypatch.setattr("fastml.ensemble._hist.base._MOST_COPIED", 0)
+    assert_allclose(model.fit(*table).validation_score_, copied.validation_score_)
+    assert_allclose(model.train_score_, copied.train_score_)
+
+
 def test_quantiles_cover_their_share(table):
     X, y = table
     for settings, share in (

@@ -43,10 +43,16 @@ def answers(model, X):
 
 
 def expected_failures(model):
-    if name_of(model).startswith(("Bagging", "AdaBoostRegressor")):
-        reason = "Weighted rows and repeated rows give other draws, as in scikit-learn."
-        return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
-    return {}
+    reason = {
+        "BaggingClassifier": "Weighted rows and repeated rows give other draws.",
+        "BaggingRegressor": "Weighted rows and repeated rows give other draws.",
+        "AdaBoostRegressor": "Weighted rows and repeated rows give other draws.",
+        "HistGradientBoostingClassifier": "min_samples_leaf counts rows, not their weights.",
+        "HistGradientBoostingRegressor": "min_samples_leaf counts rows, not their weights.",
+        "XGBClassifier": "With 15 rows and 30 columns many splits tie, and rounding picks one.",
+    }.get(name_of(model))
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if reason else {}
 
 
 @parametrize_with_checks(MODELS, expected_failed_checks=expected_failures, xfail_strict=True)
@@ -118,3 +124,12 @@ def test_threads_change_no_bit(model, rng):
         with fastml.config_context(threads=threads):
             found.append(answers(model.fit(X, y), X))
     assert_array_equal(found[1:], [found[0]] * 2)
+
+
+@pytest.mark.parametrize("model", [MODELS[2], *MODELS[4:]], ids=name_of)
+def test_whole_weights_repeat_rows(model, rng):
+    X, counts = rng.integers(9, size=(500, 3)), rng.integers(4, size=500)
+    y = (X.sum(axis=1) + rng.normal(size=500) > 12) * 1
+    model = clone(model).set_params(**{"max_depth": 2} if hasattr(model, "max_depth") else {})
+    expected = answers(model.fit(X.repeat(counts, axis=0), y.repeat(counts)), X)
+    assert_allclose(answers(model.fit(X, y, sample_weight=counts), X), expected, atol=1e-4)

@@ -21,7 +21,7 @@ from fastml.ensemble._boosting.binning import Binned
 from fastml.ensemble._boosting.booster import Booster
 from fastml.ensemble._boosting.objective import Objective
 from fastml.ensemble._boosting.settings import Settings
-from fastml.ensemble._hist.stopping import Monitor
+from fastml.ensemble._hist.stopping import Held, Monitor
 from fastml.tree._format import Trees
 
 USER_LOSS = Rule(
@@ -30,6 +30,8 @@ USER_LOSS = Rule(
 )
 # Above this many rows, "auto" stops early.
 _MANY_ROWS = 10_000
+# The held-out rows of an X of more bytes stay in it with no weight, which is slower than a copy.
+_MOST_COPIED = 1 << 28
 
 
 class HistModel(BoostedTrees):
@@ -131,6 +133,7 @@ class HistModel(BoostedTrees):
             max_bins=int(self.max_bins),
             categorical=self.is_categorical_,
             seed=self._seed,
+            min_samples_leaf=int(self.min_samples_leaf),
         )
         start = self._raw(train.X) if resumed else self._baseline
         booster = Booster(
@@ -162,7 +165,7 @@ class HistModel(BoostedTrees):
         targets = self._targets(as_vector(y, X.shape[0]), known)
         return Rows(X, targets, as_weights(weights, X.shape[0]))
 
-    def _given_rows(self, X: Data, y: Data, weights: Data) -> Rows | None:
+    def _given_rows(self, X: Data, y: Data, weights: Data) -> Held | None:
         if X is None and y is None:
             return None
         if X is None or y is None:
@@ -171,20 +174,25 @@ class HistModel(BoostedTrees):
             raise ValueError(
                 "X_val and y_val are passed to fit while early_stopping is False. Set it to True."
             )
-        return self._rows(self._read_table(X), y, weights, known=True)
+        return Held(self._rows(self._read_table(X), y, weights, known=True))
 
-    def _hold_out(self, rows: Rows, given: Rows | None) -> tuple[Rows, Rows | None]:
+    def _hold_out(self, rows: Rows, given: Held | None) -> tuple[Rows, Held | None]:
         """Decide on early stopping, and return the rows to train on and those to judge by."""
         auto = self.early_stopping == "auto"
         self.do_early_stopping_ = len(rows.y) > _MANY_ROWS if auto else bool(self.early_stopping)
         if given is not None or not self.do_early_stopping_ or self.validation_fraction is None:
             return rows, given
         kept, held = self._split(rows, self.validation_fraction)
-        return rows.take(kept), rows.take(held)
+        if rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
+            return rows.take(kept), Held(rows.take(held))
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights.copy()
+        weights[held] = 0
+        # Only a scorer reads the rows themselves.
+        wanted = rows._replace(X=rows.X[:, :0]) if self.scoring == "loss" else rows
+        return rows._replace(weights=weights), Held(wanted.take(held), held)
 
     def _split(self, rows: Rows, amount: float) -> tuple[Array, Array]:
-        order = np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)
-        return split_rows(order, self._codes(rows.y), amount, self._seed)
+        return split_rows(rows.weighty(), self._codes(rows.y), amount, self._seed)
 
     def _settings(self) -> Settings:
         monotonic = self._directions(self.monotonic_cst, "monotonic_cst")

@@ -2,9 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.metrics import check_scoring
 
 from fastml._core.arrays import Array, as_float_layout
@@ -14,6 +13,12 @@ from fastml.ensemble._boosting.objective import Objective
 
 # A scorer can be slow, so it sees a sample of the training rows.
 _MOST_SCORED = 10_000
+
+
+class Held(NamedTuple):
+    rows: Rows
+    # Their positions among the booster's own rows, if they are there with no weight.
+    places: Array | None = None
 
 
 def _scorer(model: Any, rows: Rows) -> Callable[[Array], float]:
@@ -34,7 +39,7 @@ class Monitor:
     """Extends a model's histories of scores. The held-out rows' decides, if there are any."""
 
     def __init__(
-        self, model: Any, booster: Booster, objective: Objective, train: Rows, held: Rows | None
+        self, model: Any, booster: Booster, objective: Objective, train: Rows, held: Held | None
     ) -> None:
         self._patience, self._tol = int(model.n_iter_no_change), model.tol
         self._booster, self._held = booster, held
@@ -43,19 +48,18 @@ class Monitor:
         by_loss = model.scoring == "loss"
         self._score_training = lambda: -booster.mean_loss()
         if not by_loss:
-            sample = (
-                np.arange(len(train.y)) if train.weights is None else train.weights.nonzero()[0]
-            )
+            sample = train.weighty()
             if len(sample) > _MOST_SCORED:
                 sample = model._split(train, _MOST_SCORED)[1]
             score = _scorer(model, train.take(sample))
             self._score_training = lambda: score(booster.scores[sample])
         if held is not None:
-            self._raw = model._raw(held.X)
+            X, y, weights = held.rows
+            self._raw = model._raw(X) if held.places is None else booster.scores[held.places]
             self._score_held = (
-                (lambda raw: -objective.mean_loss(held.y, raw, held.weights))
+                (lambda raw: -objective.mean_loss(y, raw, weights))
                 if by_loss
-                else _scorer(model, held)
+                else _scorer(model, held.rows)
             )
         if not model.n_iter_:
             self._record()
@@ -67,8 +71,10 @@ class Monitor:
 
     def review(self) -> bool:
         """Record the round just added, and return whether patience has run out."""
-        if self._held is not None:
-            self._raw = self._booster.trees(-1).sums(self._held.X, self._raw)
+        if self._held is not None and self._held.places is not None:
+            self._raw = self._booster.scores[self._held.places]
+        elif self._held is not None:
+            self._raw = self._booster.trees(-1).sums(self._held.rows.X, self._raw)
         self._record()
         history = self.training if self._held is None else self.validation
         if len(history) <= self._patience:

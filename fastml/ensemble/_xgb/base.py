@@ -152,7 +152,7 @@ class XGBModel(XGBFitted):
     def _boosters(
         self, train: Rows, outputs: list[Output], values: dict[str, Any], starts: Array
     ) -> list[Booster]:
-        seed, settings = values["random_state"], settings_of(self, values)
+        seed, settings = values["random_state"], settings_of(self, values, len(train.y))
         binned = Binned(
             train.X,
             train.weights,

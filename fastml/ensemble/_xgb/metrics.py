@@ -115,10 +115,12 @@ def _named(name: str, settings: dict[str, Any], multiclass: bool) -> Metric:
             f"eval_metric={name!r} does not suit this objective. The metrics for more than two "
             "classes, and only for those, are 'mlogloss' and 'merror'."
         )
+    if kind == "quantile" and settings["quantile_alpha"] is None:
+        raise ValueError("eval_metric='quantile' needs a quantile_alpha between 0 and 1.")
     defaults = {
         "error": 0.5,
         "mphe": settings["huber_slope"],
-        "quantile": settings["quantile_alpha"],
+        "quantile": np.ravel(settings["quantile_alpha"]),
         "tweedie-nloglik": settings["tweedie_variance_power"],
     }
     return Metric(name, partial(_mean, kind, float(given) if given else defaults.get(kind)))

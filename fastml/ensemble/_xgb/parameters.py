@@ -135,7 +135,7 @@ def _parsed(value: Any, name: str) -> Any:
         raise ValueError(f"Cannot read {name}={value!r}. Give a list.") from None
 
 
-def settings_of(model: Any, values: dict[str, Any]) -> Settings:
+def settings_of(model: Any, values: dict[str, Any], n_rows: int) -> Settings:
     monotonic, groups = (
         _parsed(values[name], name) for name in ("monotone_constraints", "interaction_constraints")
     )
@@ -162,6 +162,7 @@ def settings_of(model: Any, values: dict[str, Any]) -> Settings:
         colsample_bynode=float(values["colsample_bynode"]),
         monotonic=model._directions(monotonic, "monotone_constraints"),
         interactions=interactions,
-        category_smoothing=0.0,
+        # Rare categories overfit, but in a small table every category is rare.
+        category_smoothing=min(Settings.category_smoothing, n_rows / 1000),
         one_hot_below=int(values["max_cat_to_onehot"]),
     )
