@@ -20,7 +20,7 @@ from fastml.tree._pruning import pruned
 
 _MOST_ROWS = (1 << 30) - 64
 # The rows that a thread has in hand between two meetings of the threads, in up to 32 trees.
-_ROWS_A_ROUND = 1 << 19
+_ROWS_A_ROUND = 1 << 18
 _NODE_TYPES: dict[str, Any] = {
     **dict.fromkeys(["left", "right", "feature", "n_samples"], np.intc),
     **dict.fromkeys(["threshold", "impurity", "weight"], np.float64),

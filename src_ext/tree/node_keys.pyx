@@ -7,8 +7,9 @@ from libc.stdint cimport uint64_t
 
 from fastml._kernels.column_ranks cimport Column, sort_items, sort_key, stored_at, value_in
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.tree_plan cimport SLACK
+from fastml._kernels.tree_plan cimport SLACK, origin_of
 from simd.draws cimport draw_below, draw_bits, draw_uniform, mix
+from tree.places cimport place_of
 
 ctypedef fused rank_t:
     unsigned char
@@ -16,11 +17,13 @@ ctypedef fused rank_t:
     int
 
 
-cdef inline Keys _take(const rank_t* ranks, const int* rows, int count, int* out) noexcept nogil:
+cdef inline Keys _take(
+    const rank_t* ranks, Py_ssize_t step, const int* rows, int count, int* out
+) noexcept nogil:
     cdef int key, low = INT_MAX, high = 0
     cdef Py_ssize_t i
     for i in range(count):
-        out[i] = key = ranks[rows[i]]
+        out[i] = key = ranks[rows[i] * step]
         low, high = min(low, key), max(high, key)
     return Keys(out, NULL, count, low, high)
 
@@ -59,11 +62,15 @@ cdef class NodeKeys:
             for i in range(keys.count - (keys.at[keys.count - 1] < 0)):
                 out[keys.at[i]] = keys.keys[i]
             return Keys(out, NULL, self.count, keys.low, keys.high)
+        cdef const void* ranks = source.ranks
+        cdef Py_ssize_t step = source.size
+        if self.tree.tile:
+            ranks, step = self.tree.tile + source.offset, self.plan.ranks.row_size
         if source.size == 1:
-            return _take(<const unsigned char*>source.ranks, self.rows, self.count, out)
+            return _take(<const unsigned char*>ranks, step, self.rows, self.count, out)
         if source.size == 2:
-            return _take(<const unsigned short*>source.ranks, self.rows, self.count, out)
-        return _take(<const int*>source.ranks, self.rows, self.count, out)
+            return _take(<const unsigned short*>ranks, step // 2, self.rows, self.count, out)
+        return _take(<const int*>ranks, step // 4, self.rows, self.count, out)
 
     cdef Keys _gather_stored(self, int column, int* out) noexcept nogil:
         cdef const Column* source = self.plan.ranks.columns + column
@@ -129,10 +136,10 @@ cdef class NodeKeys:
             weight, self.seen[count] = self.tree.weights[row], keys.keys[i]
             count += category.weight == 0
             if self.plan.classify:
-                value = self.plan.labels[row * outputs + output] == target
+                value = self.tree.labels[row * outputs + output] == target
             else:
-                value = self.plan.targets[row * outputs + output]
-                value -= self.plan.targets[self.rows[0] * outputs + output]
+                value = self.tree.targets[row * outputs + output]
+                value -= self.tree.targets[self.rows[0] * outputs + output]
             category.weight += weight
             category.amount += weight * value
         for i in range(count):
@@ -153,18 +160,20 @@ cdef class NodeKeys:
     cdef void _cut_at_random(self, const Keys* keys, int column, int highest) noexcept nogil:
         cdef uint64_t counter = mix(self.node.seed + column)
         cdef double share = draw_uniform(&counter), value
-        cdef double low = self.value(keys, place_of(keys, keys.low), column)
-        cdef double high = self.value(keys, place_of(keys, highest), column)
+        cdef double low = self._value(keys, place_of(keys, keys.low), column)
+        cdef double high = self._value(keys, place_of(keys, highest), column)
         cdef int i, missing_right = low == high or draw_bits(&counter) & 1 == 1
         self.threshold = low * (1 - share) + high * share
         if not low <= self.threshold < high:
             self.threshold = low if low < high else INFINITY
         for i in range(keys.count):
-            value = self.value(keys, i, column)
+            value = self._value(keys, i, column)
             self._moved[i] = value > self.threshold if value == value else missing_right
 
-    cdef double value(self, const Keys* keys, int place, int column) noexcept nogil:
+    cdef double _value(self, const Keys* keys, int place, int column) noexcept nogil:
         """What X holds where the key at `place` came from."""
         if keys.at:
             place = keys.at[place]
-        return 0 if place < 0 else value_in(self.plan.ranks.X, self.rows[place], column)
+        if place < 0:
+            return 0
+        return value_in(self.plan.ranks.X, origin_of(self.tree, self.rows[place]), column)

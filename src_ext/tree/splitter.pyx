@@ -5,10 +5,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from fastml._kernels.node_keys cimport place_of
-from fastml._kernels.tree_plan cimport SLACK
+from fastml._kernels.tree_plan cimport SLACK, origin_of
 from simd.draws cimport draw_below, mix
 from simd.vector cimport F_LANES, count_bits, i_less, i_load, i_splat, i_store_chosen, vi
+from tree.places cimport place_of
 
 
 cdef inline bint _is_plain(Plan plan, int column, const Keys* keys) noexcept nogil:
@@ -38,20 +38,16 @@ cdef inline int _partition(int* rows, const Keys* keys, int cut, int* spare) noe
     return n_left
 
 
-cdef inline double _threshold(NodeKeys source, const Keys* keys, Node* node) noexcept nogil:
-    """Halfway between the values on either side of the cut."""
+cdef inline void _find_neighbours(const Tree* tree, const Keys* keys, Node* node) noexcept nogil:
+    """Note the rows nearest the cut. Their values are read later, when the reads can overlap."""
     cdef unsigned above = -1, below = -1
     cdef int i, cut = node.cut
     for i in range(keys.count):
         # On the wrong side of the cut, a distance wraps round to a huge one.
         above = min(above, <unsigned>(keys.keys[i] - cut))
         below = min(below, <unsigned>(cut - 1 - keys.keys[i]))
-    cdef double low = source.value(keys, place_of(keys, cut - 1 - below), node.column)
-    cdef double high = source.value(keys, place_of(keys, cut + above), node.column)
-    cdef double middle = low / 2 + high / 2
-    if middle != middle:
-        return INFINITY if low == low else -INFINITY
-    return middle if low <= middle < high else low
+    node.below = origin_of(tree, tree.rows[node.start + place_of(keys, cut - 1 - below)])
+    node.above = origin_of(tree, tree.rows[node.start + place_of(keys, cut + above)])
 
 
 @cython.final
@@ -112,8 +108,11 @@ cdef class Splitter:
                 node.column, node.cut, node.gain = column, self.cutter.cut, self.cutter.best
                 self._kept, self._kept_for = keys, NULL if keys.at else node
                 self._buffer, self._kept_buffer = self._kept_buffer, self._buffer
-            if keys.count > 1 << 12 and (<Loop>self._loop).interrupted(self._thread):
-                break
+            self._work += keys.count
+            if self._work > 1 << 14:
+                self._work = 0
+                if (<Loop>self._loop).interrupted(self._thread):
+                    break
 
     cdef bint _try_column(self, Node* node, int column, const Keys* keys) noexcept nogil:
         cdef bint improved = False, categorical = self.plan.categorical[column]
@@ -142,11 +141,10 @@ cdef class Splitter:
         if not _is_plain(self.plan, column, &keys):
             keys = self.source.reorder(&keys, column, node.variant)
         node.missing_left = missing_place >= 0 and keys.keys[missing_place] < node.cut
-        if not self.plan.categorical[column]:
-            node.threshold = (
-                self.source.threshold if self.plan.random else _threshold(self.source, &keys, node)
-            )
-        else:
+        node.threshold, node.below = self.source.threshold, -1
+        if not (self.plan.categorical[column] or self.plan.random):
+            _find_neighbours(tree, &keys, node)
+        elif self.plan.categorical[column]:
             # The right side takes the categories that this node lacks, so missing values go there.
             if missing_place < 0:
                 for i in range(keys.count):

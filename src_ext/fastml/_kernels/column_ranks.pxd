@@ -16,6 +16,7 @@ cdef struct Column:
     int size     # the bytes in a rank
     int missing  # the rank of NaN, which is the count of distinct numbers
     int zero     # the rank of the values that are not stored
+    Py_ssize_t offset  # of its rank in a tile's row, in bytes
 
 
 @cython.final
@@ -23,6 +24,7 @@ cdef class ColumnRanks(Loop):
     cdef Rows X  # transposed, if sparse
     cdef Column* columns
     cdef readonly Py_ssize_t count, width
+    cdef Py_ssize_t row_size  # of a tile, in bytes
     cdef int* _memory
     cdef Py_ssize_t _longest
 

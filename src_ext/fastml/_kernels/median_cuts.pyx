@@ -58,7 +58,7 @@ cdef class MedianCutter(Cutter):
         """Also leaves the node's weights, and its targets' ranks, ready for a search."""
         cdef Py_ssize_t i, k, count = node.stop - node.start, outputs = self.plan.outputs
         cdef const int* rows = tree.rows + node.start
-        cdef const double* targets = self.plan.targets
+        cdef const double* targets = tree.targets
         cdef double total = 0, error = 0, below
         cdef double* ordered
         for i in range(count):

@@ -46,7 +46,7 @@ cdef class NodeSums(Cutter):
         return spread > 0 and self.weight > LIGHTEST
 
     cdef double _begin_two_classes(self, const Tree* tree, const int* rows) noexcept nogil:
-        cdef const int* labels = self.plan.labels
+        cdef const int* labels = tree.labels
         cdef const double* given = tree.weights
         cdef double* weights = self.weights
         cdef int* cells = self.cells
@@ -73,7 +73,7 @@ cdef class NodeSums(Cutter):
             self.weights[i] = tree.weights[rows[i]] * tree.unit
             for k in range(outputs):
                 cells = self.cells + k * self.capacity
-                cells[i] = self.plan.labels[rows[i] * outputs + k]
+                cells[i] = tree.labels[rows[i] * outputs + k]
                 self.totals[cells[i]] += self.weights[i]
         for k in range(outputs * self.plan.classes):
             self._local[k], self.orders[present] = present * self.stride, k
@@ -120,10 +120,10 @@ cdef class NodeSums(Cutter):
             weight += weights[i]
         for k in range(outputs):
             # Measuring from one of the values keeps the digits that a large offset would take.
-            amounts, first = self.amounts + k * self.capacity, self.plan.targets[rows[0] * outputs + k]
+            amounts, first = self.amounts + k * self.capacity, tree.targets[rows[0] * outputs + k]
             shift = above = below = squares = 0
             for i in range(self.count):
-                amounts[i] = self.plan.targets[rows[i] * outputs + k] - first
+                amounts[i] = tree.targets[rows[i] * outputs + k] - first
                 shift += weights[i] * amounts[i]
             shift /= weight
             for i in range(self.count):

@@ -12,6 +12,7 @@ cdef class Splitter:
     cdef NodeKeys source
     cdef void* _loop  # borrowed, since the loop holds this splitter
     cdef int _thread
+    cdef Py_ssize_t _work  # since the loop was last asked whether to give up
     cdef int* _columns
     cdef int _n_columns
     cdef int* _buffer

@@ -7,8 +7,10 @@ Each node that is left is then one task. The tasks depend on the data alone.
 cimport cython
 from libc.math cimport INFINITY, M_LN2, frexp, ldexp
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 from fastml._kernels.splitter cimport Splitter
+from fastml._kernels.tiling cimport Tiling
 from fastml._kernels.tree_plan cimport ENTROPY, Node
 from simd.draws cimport mix
 
@@ -18,6 +20,7 @@ import numpy as np
 cdef enum:
     SHARES = 64  # a node with less than one such share of the rows is not shared
     SHARED_WORK = 1 << 16  # nor is one with fewer values than this
+    FEWEST_TILED = 16
 
 cdef enum Stage:
     PLANT
@@ -45,6 +48,14 @@ cdef inline bint _pays(const Tree* tree, const Node* node) noexcept nogil:
     return node.column >= 0 and (tree.least_gain == 0 or node.gain >= tree.least_gain)
 
 
+cdef inline void _split(const Tree* tree, Node* node, Task* task, Splitter splitter) noexcept nogil:
+    node.left = task.first
+    splitter.split(tree, node)
+    task.first += 2
+    task.n_nodes += 2
+    task.n_codes += node.n_codes
+
+
 cdef void _push(int* heap, int size, const Node* nodes, int slot) noexcept nogil:
     while size and nodes[heap[(size - 1) // 2]].gain < nodes[slot].gain:
         heap[size] = heap[(size - 1) // 2]
@@ -67,6 +78,7 @@ cdef int _pop(int* heap, int size, const Node* nodes) noexcept nogil:
 @cython.final
 cdef class _Growth(Loop):
     cdef Plan plan
+    cdef Tiling tiling
     cdef Tree* trees
     cdef void** splitters
     cdef const uint64_t[::1] seeds
@@ -93,6 +105,7 @@ cdef class _Growth(Loop):
     cdef void _plant(self, Tree* tree, uint64_t seed) noexcept nogil:
         cdef int row, exponent, count = 0
         cdef double total = 0
+        cdef Node* root = tree.nodes
         for row in range(self.plan.ranks.count):
             tree.rows[count] = row
             count += tree.weights[row] > 0
@@ -103,7 +116,9 @@ cdef class _Growth(Loop):
         tree.least_gain = self.plan.min_decrease * total * self.plan.outputs * (1 - 1e-12)
         if self.plan.criterion == ENTROPY:
             tree.least_gain *= M_LN2
-        tree.nodes[0] = Node(0, count, 0, 0, 0, -1, 0, 0, 0, 0, 0, 0, -INFINITY, INFINITY, mix(seed))
+        memset(root, 0, sizeof(Node))
+        root.stop, root.column, root.seed = count, -1, mix(seed)
+        root.lower, root.upper = -INFINITY, INFINITY
 
     cdef void _work_on(self, Task* task, Splitter splitter, int thread) noexcept nogil:
         cdef Tree* tree = self.trees
@@ -124,43 +139,51 @@ cdef class _Growth(Loop):
             self.begun[thread] = -1
 
     cdef void _grow(self, Tree* tree, Task* task, Splitter splitter, int thread) noexcept nogil:
-        """Grow all below a node: depth first, or best first if the leaves are limited."""
         cdef int* waiting = <int*>self.scratch(thread)
-        cdef int slot, side, size = 1, limit = self.plan.max_leaves
-        cdef Py_ssize_t work = 0
-        cdef Node* node
         splitter.use_columns(tree.columns, tree.n_columns)
-        waiting[0] = task.slot
-        if limit and splitter.begin(tree, tree.nodes):
-            splitter.search(tree.nodes)
-        while size and (not limit or task.n_nodes // 2 + 1 < limit):
+        if self.plan.max_leaves:
+            self._grow_best_first(tree, task, waiting, splitter)
+        else:
+            waiting[0] = task.slot
+            self._grow_depth_first(tree, task, waiting, splitter, thread)
+
+    cdef void _grow_depth_first(
+        self, const Tree* tree, Task* task, int* stack, Splitter splitter, int thread
+    ) noexcept nogil:
+        """Grow all below the one node on the stack."""
+        cdef Py_ssize_t size = 1
+        cdef Node* node
+        cdef Tree tile
+        while size and not self._cancelled:
             size -= 1
-            node = tree.nodes + (_pop(waiting, size, tree.nodes) if limit else waiting[size])
-            if not limit and splitter.begin(tree, node):
+            node = tree.nodes + stack[size]
+            if not tree.tile and FEWEST_TILED <= node.stop - node.start <= self.tiling.capacity:
+                tile = self.tiling.enter(tree, node, thread)
+                self._grow_depth_first(&tile, task, stack + size, splitter, thread)
+                self.tiling.leave(&tile, node)
+            elif splitter.begin(tree, node):
                 splitter.search(node)
-            if not _pays(tree, node):
-                continue
-            node.left = task.first
-            splitter.split(tree, node)
-            task.first += 2
-            task.n_nodes += 2
-            task.n_codes += node.n_codes
-            for side in range(2):
-                slot = node.left + (side if limit else 1 - side)
-                if not limit:
-                    waiting[size] = slot
-                    size += 1
-                elif splitter.begin(tree, tree.nodes + slot):
+                if _pays(tree, node):
+                    _split(tree, node, task, splitter)
+                    stack[size], stack[size + 1] = node.left + 1, node.left
+                    size += 2
+
+    cdef void _grow_best_first(
+        self, const Tree* tree, Task* task, int* heap, Splitter splitter
+    ) noexcept nogil:
+        cdef int slot, size = 0
+        while task.n_nodes // 2 + 1 < self.plan.max_leaves and not self._cancelled:
+            for slot in range(max(task.first - 2, 0), task.first):
+                if splitter.begin(tree, tree.nodes + slot):
                     tree.nodes[slot].constants = 0
                     splitter.search(tree.nodes + slot)
                     if _pays(tree, tree.nodes + slot):
-                        _push(waiting, size, tree.nodes, slot)
+                        _push(heap, size, tree.nodes, slot)
                         size += 1
-            work += <Py_ssize_t>(node.stop - node.start) * self.plan.max_features
-            if work > 1 << 16:
-                work = 0
-                if self.interrupted(thread):
-                    return
+            if not size:
+                return
+            size -= 1
+            _split(tree, tree.nodes + _pop(heap, size, tree.nodes), task, splitter)
 
     cdef list _split_level(self, list level, int free, int threads):
         """Search some large nodes and split those that pay, with children from `free` on."""
@@ -242,9 +265,11 @@ cdef class Grove:
         cdef _Growth loop = _Growth()
         cdef Py_ssize_t i, count = plan.ranks.count, room = 1 + _room(plan, count, 0)
         self.plan, self.loop, self.threads = plan, loop, threads
-        loop.plan = plan
+        loop.plan, loop.tiling = plan, Tiling(plan, threads)
         loop.trees = self.trees = <Tree*>loop.allocate(n_trees * sizeof(Tree))
         for i in range(n_trees):
+            self.trees[i].labels = <const int*>plan.target_bytes
+            self.trees[i].targets = <const double*>plan.target_bytes
             self.trees[i].rows = <int*>loop.allocate((count + 1) * sizeof(int))
             self.trees[i].nodes = <Node*>loop.allocate(room * sizeof(Node))
         loop.splitters = self.splitters = <void**>loop.allocate(threads * sizeof(void*))

@@ -28,13 +28,19 @@ cdef struct Node:
     int n_codes       # the categories that go left
     bint missing_left
     double gain       # the fall in impurity times weight, in the tree's `unit`
-    double threshold
+    double threshold  # if drawn at random. Any other lies between the column's values
+    int below, above  # in these rows of X
     double lower, upper  # the bounds that monotonic splits above it put on its value
     uint64_t seed
 
 
 cdef struct Tree:
     const double* weights  # of every row of X
+    const int* labels      # (rows, outputs): output * classes + class
+    const double* targets  # (rows, outputs), in a regression
+    # Inside a tile, those three are its own, and so are the rows' numbers.
+    const char* tile
+    const int* origins     # the rows' numbers in X
     int* rows              # those that have weight, in rising order within each node
     const int* columns
     int n_columns
@@ -60,8 +66,8 @@ cdef class Plan:
     cdef bint classify, random
     cdef int outputs
     cdef int classes              # the most in any output, and 1 in a regression
-    cdef const int* labels        # (rows, outputs): output * classes + class
-    cdef const double* targets    # (rows, outputs)
+    cdef const char* target_bytes
+    cdef Py_ssize_t target_size   # the bytes of one row's
     cdef const signed char* directions
     cdef const unsigned char* categorical
     cdef int most_categories
@@ -86,6 +92,10 @@ cdef class Cutter:
     cdef double describe(
         self, const Tree* tree, const Node* node, double* value, double* weight
     ) noexcept nogil
+
+
+cdef inline int origin_of(const Tree* tree, int row) noexcept nogil:
+    return tree.origins[row] if tree.tile else row
 
 
 cdef inline double divergence(Criterion criterion, double value, double mean) noexcept nogil:

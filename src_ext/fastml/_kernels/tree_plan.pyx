@@ -17,20 +17,14 @@ cdef class Plan:
     """The ranked X, the targets, and the rules of growth."""
 
     def __init__(self, ColumnRanks ranks, y, int classes, rules, n_categories):
-        cdef const int[:, ::1] labels
-        cdef const double[:, ::1] targets
+        cdef const unsigned char[:, ::1] targets = y.view("B")
         cdef const signed char[::1] directions = rules.directions
         cdef const unsigned char[::1] categorical = n_categories > 0
         self._owners = y, directions, categorical
         self.ranks, self.outputs, self.classes = ranks, y.shape[1], classes
         self.criterion = CRITERIA[rules.criterion]
         self.classify = self.criterion <= ENTROPY
-        if self.classify:
-            labels = y
-            self.labels = &labels[0, 0]
-        else:
-            targets = y
-            self.targets = &targets[0, 0]
+        self.target_bytes, self.target_size = <const char*>&targets[0, 0], targets.shape[1]
         self.directions, self.categorical = &directions[0], &categorical[0]
         self.most_categories, self.random = n_categories.max(), rules.random
         self.max_depth, self.max_leaves = rules.max_depth, rules.max_leaves
@@ -56,7 +50,7 @@ cdef class Cutter:
     ) noexcept nogil:
         """Write a node's value and weight, and return its impurity, summed over the outputs."""
         cdef Py_ssize_t i, k, row, outputs = self.plan.outputs, size = outputs * self.plan.classes
-        cdef const double* first = self.plan.targets + tree.rows[node.start] * outputs
+        cdef const double* first = tree.targets + tree.rows[node.start] * outputs
         cdef double total = 0, impurity = 0, each
         for k in range(size):
             value[k] = 0
@@ -66,9 +60,9 @@ cdef class Cutter:
             total += each
             for k in range(outputs):
                 if self.plan.classify:
-                    value[self.plan.labels[row * outputs + k]] += each
+                    value[tree.labels[row * outputs + k]] += each
                 else:
-                    value[k] += each * (self.plan.targets[row * outputs + k] - first[k])
+                    value[k] += each * (tree.targets[row * outputs + k] - first[k])
         weight[0] = total
         for k in range(size):
             value[k] /= total
@@ -78,6 +72,6 @@ cdef class Cutter:
             value[k] += first[k]
             for i in range(node.start, node.stop):
                 row = tree.rows[i]
-                each = self.plan.targets[row * outputs + k]
+                each = tree.targets[row * outputs + k]
                 impurity += tree.weights[row] * divergence(self.plan.criterion, each, value[k])
         return impurity / total

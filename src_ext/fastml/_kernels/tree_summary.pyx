@@ -1,10 +1,11 @@
 """Writing grown trees in the flat format, with each node's value and impurity."""
 
 cimport cython
-from libc.math cimport M_LN2
+from libc.math cimport INFINITY, M_LN2
 
 from fastml._kernels.column_ranks cimport Column, Item, rank_at, sort_items, value_in
 from fastml._kernels.loop cimport Loop, carve
+from fastml._kernels.rows cimport Rows, row_address
 from fastml._kernels.splitter cimport Splitter
 from fastml._kernels.tree_growth cimport Grove
 from fastml._kernels.tree_plan cimport (
@@ -17,6 +18,18 @@ from fastml._kernels.tree_plan cimport (
     class_impurity,
     divergence,
 )
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
+cdef enum:
+    AHEAD = 24  # nodes or rows, by which fetches lead reads
+
+
+cdef inline void _fetch_value(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    prefetch(row_address(X, row) + column * (4 if X.single else 8))
 
 
 @cython.final
@@ -35,6 +48,7 @@ cdef class _Summary(Loop):
         cdef int* slots = <int*>carve(&memory, self.most_nodes * sizeof(int))
         cdef const Tree* tree = self.grove.trees + start
         self._write_splits(tree, self.node_starts[start], slots)
+        self._write_thresholds(tree, self.node_starts[start], slots)
         if tree.n_codes:
             self._write_codes(tree, slots, &self.codes[self.code_starts[start]], memory)
         self._write_values(
@@ -75,6 +89,30 @@ cdef class _Summary(Loop):
                 self.left[i], self.right[i] = number + 1, waiting
                 waiting, slot = number, node.left
 
+    cdef void _write_thresholds(
+        self, const Tree* tree, Py_ssize_t first, const int* slots
+    ) noexcept nogil:
+        """Halfway between the values on either side of each cut."""
+        cdef Py_ssize_t number
+        cdef const Node* node
+        cdef double low, high, middle
+        for number in range(tree.n_nodes):
+            node = tree.nodes + slots[min(number + AHEAD, tree.n_nodes - 1)]
+            if not self.plan.ranks.X.sparse:
+                _fetch_value(self.plan.ranks.X, node.below, node.column)
+                _fetch_value(self.plan.ranks.X, node.above, node.column)
+            node = tree.nodes + slots[number]
+            if not node.left or node.below < 0:
+                continue
+            low = value_in(self.plan.ranks.X, node.below, node.column)
+            high = value_in(self.plan.ranks.X, node.above, node.column)
+            middle = low / 2 + high / 2
+            if middle != middle:  # the missing values are split from the rest
+                middle = INFINITY if low == low else -INFINITY
+            elif not low <= middle < high:
+                middle = low
+            self.threshold[first + number] = middle
+
     cdef void _write_codes(
         self, const Tree* tree, const int* slots, int* out, char* memory
     ) noexcept nogil:
@@ -105,7 +143,8 @@ cdef class _Summary(Loop):
     cdef void _write_values(
         self, const Tree* tree, Py_ssize_t first, const int* slots, Cutter cutter, int thread
     ) noexcept nogil:
-        cdef Py_ssize_t number, i, last = self.plan.classes - 1
+        cdef const char* targets = self.plan.target_bytes
+        cdef Py_ssize_t number, i, place, last = self.plan.classes - 1
         cdef double scale = 1 / (self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1))
         cdef const Node* node
         for number in range(tree.n_nodes - 1, -1, -1):
@@ -113,6 +152,10 @@ cdef class _Summary(Loop):
             if node.left and self.plan.criterion != ABSOLUTE_ERROR:
                 self._merge(i, first + self.left[i], first + self.right[i])
             else:
+                # Leaves come in the reverse order of their rows.
+                for place in range(max(node.start - AHEAD, 0), node.stop - AHEAD):
+                    prefetch(tree.weights + tree.rows[place])
+                    prefetch(targets + tree.rows[place] * self.plan.target_size)
                 self.impurity[i] = cutter.describe(tree, node, &self.value[i, 0], &self.weight[i])
                 if node.stop - node.start > 1 << 12 and self.interrupted(thread):
                     return
