@@ -21,10 +21,16 @@ cdef inline Keys _take(
     const rank_t* ranks, Py_ssize_t step, const int* rows, int count, int* out
 ) noexcept nogil:
     cdef int key, low = INT_MAX, high = 0
-    cdef Py_ssize_t i
-    for i in range(count):
+    cdef Py_ssize_t i, j, whole = count // 16 * 16
+    # Whole vectors find their range afterwards, so that it does not hold up the reads.
+    for i in range(0, whole, 4):
+        for j in range(4):
+            out[i + j] = ranks[rows[i + j] * step]
+    for i in range(whole, count):
         out[i] = key = ranks[rows[i] * step]
         low, high = min(low, key), max(high, key)
+    for i in range(whole):
+        low, high = min(low, out[i]), max(high, out[i])
     return Keys(out, NULL, count, low, high)
 
 
@@ -170,7 +176,7 @@ cdef class NodeKeys:
             value = self._value(keys, i, column)
             self._moved[i] = value > self.threshold if value == value else missing_right
 
-    cdef double _value(self, const Keys* keys, int place, int column) noexcept nogil:
+    cdef inline double _value(self, const Keys* keys, int place, int column) noexcept nogil:
         """What X holds where the key at `place` came from."""
         if keys.at:
             place = keys.at[place]

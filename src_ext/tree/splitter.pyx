@@ -163,7 +163,7 @@ cdef class Splitter:
 
     cdef void _make_children(self, const Tree* tree, const Node* node, int n_left) noexcept nogil:
         cdef Node* children = tree.nodes + node.left
-        cdef int side, direction = self.plan.directions[node.column]
+        cdef int side, start, stop, direction = self.plan.directions[node.column]
         cdef double weight, middle = 0
         for side in range(2):
             children[side] = node[0]
@@ -173,7 +173,8 @@ cdef class Splitter:
         children[0].stop = children[1].start = node.start + n_left
         if direction:
             for side in range(2):
-                self.cutter.describe(tree, children + side, self._value, &weight)
+                start, stop = children[side].start, children[side].stop
+                self.cutter.describe(tree, tree.rows + start, stop - start, self._value, &weight)
                 middle += self._value[self.plan.classes - 1] / 2
             middle = min(max(middle, node.lower), node.upper)
             children[direction < 0].upper = children[direction > 0].lower = middle

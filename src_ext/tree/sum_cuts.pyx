@@ -19,6 +19,7 @@ from simd.vector cimport (
     d_at_most,
     d_load,
     d_splat,
+    d_store,
     first_lanes,
     i_count_less,
     i_less,
@@ -27,12 +28,15 @@ from simd.vector cimport (
     i_store,
     i_store_chosen,
     lowest_bit,
+    round_up,
+    vd,
     vi,
 )
 
 
 cdef enum:
     LEVELS = 10  # each divides the keys' range by 16 or more
+    COPIES = 8
 
 cdef int[16] LANE_NUMBERS = list(range(16))
 
@@ -77,8 +81,8 @@ cdef inline void _add_up(
     cdef const int* keys = part.keys
     cdef const int* at = part.at
     cdef int low = part.low
-    cdef Py_ssize_t i, j, place
-    for j in range(part.count):
+    cdef Py_ssize_t i, j, place, count = part.count
+    for j in range(count):
         i, place = at[j] if listed else j, <unsigned>(keys[j] - low) >> shift
         histogram[cells[i] + place] += amounts[i]
         if weighed:
@@ -156,15 +160,39 @@ cdef class SumCutter(CutGains):
             for j in range(part.count):
                 bins[(part.keys[j] - part.low) >> shift] += 1
 
+    cdef void _fill_in_copies(self, const Keys* keys, int pitch) noexcept nogil:
+        """As `_fill`, for many keys to a bin. An addition to one copy need not wait for the last."""
+        cdef Keys dealt = Keys(self._picks, keys.at, keys.count, 0, 0)
+        cdef vi offsets = (i_load(LANE_NUMBERS) & i_splat(COPIES - 1)) * i_splat(pitch)
+        cdef Py_ssize_t k, copy, i = 0
+        cdef double* bins
+        cdef vd total
+        while i < keys.count:
+            i_store(dealt.keys + i, i_load(keys.keys + i) - i_splat(keys.low) + offsets)
+            i += F_LANES
+        self._fill(&dealt, 0)
+        for k in range(self.n_channels + self.counted):
+            bins = self.histogram + k * self.stride
+            for i in range(pitch // D_LANES):
+                total = d_splat(0)
+                for copy in range(COPIES):
+                    total = total + d_load(bins + copy * pitch + i * D_LANES)
+                    d_store(bins + copy * pitch + i * D_LANES, d_splat(0))
+                d_store(bins + i * D_LANES, total)
+
     cdef void _search(
         self, const Keys* keys, const double* before, int depth, Py_ssize_t offset
     ) noexcept nogil:
         """Search the cuts among some keys. `before` sums the rows whose keys are lower."""
-        cdef Py_ssize_t span = keys.high - keys.low + 1, count = keys.count
+        cdef Py_ssize_t pitch, span = keys.high - keys.low + 1, count = keys.count
         cdef Py_ssize_t close = count + 16 if count <= _few() or self.n_targets > 1 else 2 * count
         cdef double gain
         if span <= min(close, self.stride - 24):
-            self._fill(keys, 0)
+            pitch = round_up(span, D_LANES)
+            if span <= 64 and count >= 48 + 2 * span * self.n_channels and COPIES * pitch <= self.stride:
+                self._fill_in_copies(keys, pitch)
+            else:
+                self._fill(keys, 0)
             gain = self.weigh(span, before)
             if gain > self.bar:
                 self._offer(gain, keys.low + self._first_bin(gain) + 1)

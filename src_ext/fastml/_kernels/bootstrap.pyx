@@ -39,16 +39,27 @@ cdef class Bootstrap(Loop):
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef uint64_t counter = mix(~self.seeds[start])
-        cdef Py_ssize_t i
-        memset(&self.counts[start, 0], 0, self.n_rows * sizeof(double))
+        cdef unsigned char* tallies = <unsigned char*>self.scratch(thread)
+        cdef double* counts = &self.counts[start, 0]
+        cdef Py_ssize_t i, row
+        memset(counts, 0, self.n_rows * sizeof(double))
+        # Bytes stay in the cache, and seldom overflow.
         for i in range(self.n_draws):
-            self.counts[start, self._draw(&counter)] += 1
+            row = self._draw(&counter)
+            tallies[row] += 1
+            if not tallies[row]:
+                counts[row] += 256
             if i & 0xFFFFF == 0xFFFFF and self.interrupted(thread):
-                return
+                break
+        for row in range(self.n_rows):
+            counts[row] += tallies[row]
+        memset(tallies, 0, self.n_rows)
 
     def count(self, seeds, counts, int threads):
         """Write how often each seed's sample has each row."""
         self.seeds, self.counts = seeds, counts
+        self._buffers.clear()
+        self.reserve(threads, self.n_rows)
         self.execute(len(seeds), 1, threads)
 
     def rows(self, uint64_t seed):

@@ -53,11 +53,10 @@ cdef class MedianCutter(Cutter):
             self.orders[k] = k
 
     cdef double describe(
-        self, const Tree* tree, const Node* node, double* value, double* weight
+        self, const Tree* tree, const int* rows, int count, double* value, double* weight
     ) noexcept nogil:
-        """Also leaves the node's weights, and its targets' ranks, ready for a search."""
-        cdef Py_ssize_t i, k, count = node.stop - node.start, outputs = self.plan.outputs
-        cdef const int* rows = tree.rows + node.start
+        """Also leaves the weights, and the targets' ranks, ready for a search."""
+        cdef Py_ssize_t i, k, outputs = self.plan.outputs
         cdef const double* targets = tree.targets
         cdef double total = 0, error = 0, below
         cdef double* ordered
@@ -87,7 +86,9 @@ cdef class MedianCutter(Cutter):
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
         self._node, self._count, self._least_weight = node, node.stop - node.start, tree.least_weight
-        self._error = self.describe(tree, node, self._centres, &self._weight)
+        self._error = self.describe(
+            tree, tree.rows + node.start, self._count, self._centres, &self._weight
+        )
         self._weight *= tree.unit
         self._error *= self._weight
         self.tolerance = TIE * self._error

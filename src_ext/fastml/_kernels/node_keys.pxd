@@ -32,4 +32,4 @@ cdef class NodeKeys:
     cdef Keys reorder(self, const Keys* keys, int column, int variant) noexcept nogil
     cdef void _order_categories(self, const Keys* keys, int column, int target) noexcept nogil
     cdef void _cut_at_random(self, const Keys* keys, int column, int highest) noexcept nogil
-    cdef double _value(self, const Keys* keys, int place, int column) noexcept nogil
+    cdef inline double _value(self, const Keys* keys, int place, int column) noexcept nogil

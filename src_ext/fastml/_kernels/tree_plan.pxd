@@ -63,7 +63,7 @@ cdef struct Keys:
 cdef class Plan:
     cdef ColumnRanks ranks
     cdef Criterion criterion
-    cdef bint classify, random
+    cdef bint classify, random, monotonic
     cdef int outputs
     cdef int classes              # the most in any output, and 1 in a regression
     cdef const char* target_bytes
@@ -90,7 +90,7 @@ cdef class Cutter:
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil
     cdef bint search(self, const Keys* keys, int direction) noexcept nogil
     cdef double describe(
-        self, const Tree* tree, const Node* node, double* value, double* weight
+        self, const Tree* tree, const int* rows, int count, double* value, double* weight
     ) noexcept nogil
 
 

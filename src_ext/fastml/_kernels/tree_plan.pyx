@@ -30,7 +30,7 @@ cdef class Plan:
         self.max_depth, self.max_leaves = rules.max_depth, rules.max_leaves
         self.min_split, self.min_leaf = rules.min_split, rules.min_leaf
         self.min_weight_fraction, self.min_decrease = rules.min_weight_fraction, rules.min_decrease
-        self.max_features = rules.max_features
+        self.max_features, self.monotonic = rules.max_features, rules.directions.any()
 
 
 cdef class Cutter:
@@ -46,16 +46,16 @@ cdef class Cutter:
         """
 
     cdef double describe(
-        self, const Tree* tree, const Node* node, double* value, double* weight
+        self, const Tree* tree, const int* rows, int count, double* value, double* weight
     ) noexcept nogil:
-        """Write a node's value and weight, and return its impurity, summed over the outputs."""
+        """Write some rows' value and weight, and return their impurity, summed over the outputs."""
         cdef Py_ssize_t i, k, row, outputs = self.plan.outputs, size = outputs * self.plan.classes
-        cdef const double* first = tree.targets + tree.rows[node.start] * outputs
+        cdef const double* first = tree.targets + <Py_ssize_t>rows[0] * outputs
         cdef double total = 0, impurity = 0, each
         for k in range(size):
             value[k] = 0
-        for i in range(node.start, node.stop):
-            row = tree.rows[i]
+        for i in range(count):
+            row = rows[i]
             each = tree.weights[row]
             total += each
             for k in range(outputs):
@@ -70,8 +70,8 @@ cdef class Cutter:
             return class_impurity(self.plan, value)
         for k in range(outputs):
             value[k] += first[k]
-            for i in range(node.start, node.stop):
-                row = tree.rows[i]
+            for i in range(count):
+                row = rows[i]
                 each = tree.targets[row * outputs + k]
                 impurity += tree.weights[row] * divergence(self.plan.criterion, each, value[k])
         return impurity / total

@@ -28,6 +28,12 @@ cdef enum:
     AHEAD = 24  # nodes or rows, by which fetches lead reads
 
 
+cdef struct Brief:
+    # What the later passes need of a node, in the order in which they need it.
+    int slot, start
+    int below, above
+
+
 cdef inline void _fetch_value(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     prefetch(row_address(X, row) + column * (4 if X.single else 8))
 
@@ -45,21 +51,20 @@ cdef class _Summary(Loop):
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
-        cdef int* slots = <int*>carve(&memory, self.most_nodes * sizeof(int))
+        cdef Brief* briefs = <Brief*>carve(&memory, self.most_nodes * sizeof(Brief))
         cdef const Tree* tree = self.grove.trees + start
-        self._write_splits(tree, self.node_starts[start], slots)
-        self._write_thresholds(tree, self.node_starts[start], slots)
+        cdef Py_ssize_t first = self.node_starts[start]
+        self._write_splits(tree, first, briefs)
+        self._write_thresholds(tree, first, briefs)
         if tree.n_codes:
-            self._write_codes(tree, slots, &self.codes[self.code_starts[start]], memory)
+            self._write_codes(tree, briefs, &self.codes[self.code_starts[start]], memory)
         self._write_values(
-            tree,
-            self.node_starts[start],
-            slots,
-            (<Splitter>self.grove.splitters[thread]).cutter,
-            thread,
+            tree, first, briefs, (<Splitter>self.grove.splitters[thread]).cutter, thread
         )
+        if self.plan.monotonic:
+            self._clip_values(tree, first, briefs)
 
-    cdef void _write_splits(self, const Tree* tree, Py_ssize_t first, int* slots) noexcept nogil:
+    cdef void _write_splits(self, const Tree* tree, Py_ssize_t first, Brief* briefs) noexcept nogil:
         """Number the nodes depth first, or as they were made if growth was best first.
 
         A split whose right child is still to come waits in a chain through `right`.
@@ -70,7 +75,9 @@ cdef class _Summary(Loop):
         for number in range(tree.n_nodes):
             if self.plan.max_leaves:
                 slot = number
-            slots[number], node, i = slot, tree.nodes + slot, first + number
+            node, i = tree.nodes + slot, first + number
+            prefetch(node + AHEAD)
+            briefs[number] = Brief(slot, node.start, node.below if node.left else -1, node.above)
             self.n_samples[i] = node.stop - node.start
             if self.plan.most_categories:
                 self.n_codes[i] = node.n_codes
@@ -80,7 +87,8 @@ cdef class _Summary(Loop):
                 self.feature[i], self.threshold[i] = -2, -2
                 if waiting >= 0:
                     parent, waiting = waiting, self.right[first + waiting]
-                    self.right[first + parent], slot = number + 1, tree.nodes[slots[parent]].left + 1
+                    self.right[first + parent] = number + 1
+                    slot = tree.nodes[briefs[parent].slot].left + 1
                 continue
             self.feature[i], self.threshold[i] = node.column, node.threshold
             if self.plan.max_leaves:
@@ -90,22 +98,21 @@ cdef class _Summary(Loop):
                 waiting, slot = number, node.left
 
     cdef void _write_thresholds(
-        self, const Tree* tree, Py_ssize_t first, const int* slots
+        self, const Tree* tree, Py_ssize_t first, const Brief* briefs
     ) noexcept nogil:
         """Halfway between the values on either side of each cut."""
-        cdef Py_ssize_t number
-        cdef const Node* node
+        cdef Py_ssize_t number, ahead, column
         cdef double low, high, middle
         for number in range(tree.n_nodes):
-            node = tree.nodes + slots[min(number + AHEAD, tree.n_nodes - 1)]
-            if not self.plan.ranks.X.sparse:
-                _fetch_value(self.plan.ranks.X, node.below, node.column)
-                _fetch_value(self.plan.ranks.X, node.above, node.column)
-            node = tree.nodes + slots[number]
-            if not node.left or node.below < 0:
+            ahead = min(number + AHEAD, tree.n_nodes - 1)
+            if briefs[ahead].below >= 0 and not self.plan.ranks.X.sparse:
+                _fetch_value(self.plan.ranks.X, briefs[ahead].below, self.feature[first + ahead])
+                _fetch_value(self.plan.ranks.X, briefs[ahead].above, self.feature[first + ahead])
+            if briefs[number].below < 0:
                 continue
-            low = value_in(self.plan.ranks.X, node.below, node.column)
-            high = value_in(self.plan.ranks.X, node.above, node.column)
+            column = self.feature[first + number]
+            low = value_in(self.plan.ranks.X, briefs[number].below, column)
+            high = value_in(self.plan.ranks.X, briefs[number].above, column)
             middle = low / 2 + high / 2
             if middle != middle:  # the missing values are split from the rest
                 middle = INFINITY if low == low else -INFINITY
@@ -114,7 +121,7 @@ cdef class _Summary(Loop):
             self.threshold[first + number] = middle
 
     cdef void _write_codes(
-        self, const Tree* tree, const int* slots, int* out, char* memory
+        self, const Tree* tree, const Brief* briefs, int* out, char* memory
     ) noexcept nogil:
         """List, in rising order, the categories of the rows in each categorical split's left."""
         cdef char* seen = <char*>carve(&memory, self.plan.most_categories)
@@ -124,7 +131,7 @@ cdef class _Summary(Loop):
         cdef Py_ssize_t number, i, count
         cdef int rank
         for number in range(tree.n_nodes):
-            node = tree.nodes + slots[number]
+            node = tree.nodes + briefs[number].slot
             if not node.n_codes:
                 continue
             column, i, count = self.plan.ranks.columns + node.column, node.start, 0
@@ -141,31 +148,39 @@ cdef class _Summary(Loop):
             out += count
 
     cdef void _write_values(
-        self, const Tree* tree, Py_ssize_t first, const int* slots, Cutter cutter, int thread
+        self, const Tree* tree, Py_ssize_t first, const Brief* briefs, Cutter cutter, int thread
     ) noexcept nogil:
-        cdef const char* targets = self.plan.target_bytes
-        cdef Py_ssize_t number, i, place, last = self.plan.classes - 1
-        cdef double scale = 1 / (self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1))
-        cdef const Node* node
+        cdef Py_ssize_t number, i, place, start, count
         for number in range(tree.n_nodes - 1, -1, -1):
-            node, i = tree.nodes + slots[number], first + number
-            if node.left and self.plan.criterion != ABSOLUTE_ERROR:
+            i = first + number
+            if self.left[i] >= 0 and self.plan.criterion != ABSOLUTE_ERROR:
                 self._merge(i, first + self.left[i], first + self.right[i])
-            else:
-                # Leaves come in the reverse order of their rows.
-                for place in range(max(node.start - AHEAD, 0), node.stop - AHEAD):
-                    prefetch(tree.weights + tree.rows[place])
-                    prefetch(targets + tree.rows[place] * self.plan.target_size)
-                self.impurity[i] = cutter.describe(tree, node, &self.value[i, 0], &self.weight[i])
-                if node.stop - node.start > 1 << 12 and self.interrupted(thread):
-                    return
+                continue
+            start, count = briefs[number].start, self.n_samples[i]
+            # Leaves come in the reverse order of their rows.
+            for place in range(max(start - AHEAD, 0), start + min(count - AHEAD, 0)):
+                prefetch(tree.weights + tree.rows[place])
+                prefetch(self.plan.target_bytes + tree.rows[place] * self.plan.target_size)
+            self.impurity[i] = cutter.describe(
+                tree, tree.rows + start, count, &self.value[i, 0], &self.weight[i]
+            )
+            if count > 1 << 12 and self.interrupted(thread):
+                return
+        cdef double unit = self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1)
+        for i in range(first, first + tree.n_nodes):
+            self.impurity[i] = max(self.impurity[i] / unit, 0.0)
+
+    cdef void _clip_values(
+        self, const Tree* tree, Py_ssize_t first, const Brief* briefs
+    ) noexcept nogil:
+        cdef Py_ssize_t number, last = self.plan.classes - 1
+        cdef const Node* node
+        cdef double* value
         for number in range(tree.n_nodes):
-            node, i = tree.nodes + slots[number], first + number
-            self.impurity[i] = max(self.impurity[i] * scale, 0.0)
-            if not node.lower <= self.value[i, last] <= node.upper:
-                self.value[i, last] = min(max(self.value[i, last], node.lower), node.upper)
-                if last:
-                    self.value[i, 0] = 1 - self.value[i, 1]
+            node, value = tree.nodes + briefs[number].slot, &self.value[first + number, 0]
+            value[last] = min(max(value[last], node.lower), node.upper)
+            if last:
+                value[0] = 1 - value[1]
 
     cdef void _merge(self, Py_ssize_t i, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
         """Describe a node from its children."""
@@ -201,7 +216,6 @@ def write_trees(Grove grove, dict arrays, node_starts, code_starts):
     if grove.plan.most_categories:
         loop.n_codes, loop.codes = arrays["n_codes"], arrays["codes"]
     loop.most_nodes = max([grove.trees[i].n_nodes for i in range(grove.n_trees)])
-    loop.reserve(
-        grove.threads, 4 * loop.most_nodes + grove.plan.most_categories * (1 + 2 * sizeof(Item))
-    )
+    size = loop.most_nodes * sizeof(Brief) + grove.plan.most_categories * (1 + 2 * sizeof(Item))
+    loop.reserve(grove.threads, size)
     loop.execute(grove.n_trees, 1, grove.threads)
