@@ -31,6 +31,10 @@ ESTIMATORS = [
     "neighbors.NearestNeighbors",
     "neighbors.KNeighborsClassifier",
     "neighbors.KNeighborsRegressor",
+    "tree.DecisionTreeClassifier",
+    "tree.DecisionTreeRegressor",
+    "ensemble.RandomForestClassifier",
+    "ensemble.RandomForestRegressor",
 ]
 FUNCTIONS = ["metrics.pairwise_distances", "metrics.silhouette_score", "metrics.silhouette_samples"]
 

@@ -64,7 +64,7 @@ class DecisionTree(TreeModel):
     def _sibling(self, seed: int, trees: Trees, **changes: Any) -> Self:
         """A fitted copy of an estimator that has read its data, with a tree grown for it."""
         member = copy.copy(self)
-        vars(member).update(changes, random_state=int(seed))
+        member.__dict__.update(changes, random_state=int(seed))
         member._adopt(trees)
         member._learned = tuple(name for name in vars(member) if name.endswith("_"))
         return member

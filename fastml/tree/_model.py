@@ -125,6 +125,7 @@ class NumberModel(Regressor, TreeModel):
     _rules: ClassVar[dict[str, Rule]] = GROWTH_RULES | {
         "criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")
     }
+    class_weight = None
 
     def _encode_targets(self, y: Array, warm: bool = False) -> Array:
         values = as_values(y).reshape(len(y), -1)

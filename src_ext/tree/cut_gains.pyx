@@ -142,7 +142,8 @@ cdef inline double _weigh(
                 rise = rise * d_splat(1 - targets[k].mean)
             else:
                 rise = _take(cells + (2 * k + 1) * stride)
-                fall = d_madd(weights, d_splat(targets[k].drift), -_take(cells + (2 * k + 2) * stride))
+                fall = -_take(cells + (2 * k + 2) * stride)
+                fall = d_madd(weights, d_splat(targets[k].drift), fall)
             one_sum = _run_on(carries + k, rise - fall)
             squares = d_madd(one_sum * one_sum, d_splat(targets[k].scale), squares)
             if restricted:
@@ -187,10 +188,9 @@ cdef inline double _weigh_by_shape(
 cdef class CutGains(NodeSums):
     def __init__(self, Plan plan, Loop owner):
         NodeSums.__init__(self, plan, owner)
-        cdef Py_ssize_t channels = plan.outputs * max(plan.classes, 2) + 2
-        self.histogram = <double*>owner.allocate(channels * self.stride * 8)
+        self.histogram = <double*>owner.allocate(self.most_channels * self.stride * 8)
         self.gains = <double*>owner.allocate(self.stride * 8)
-        self._sums = <double*>owner.allocate(2 * channels * sizeof(vd))
+        self._sums = <double*>owner.allocate(2 * self.most_channels * sizeof(vd))
         self.counted = plan.min_leaf > 1
 
     cdef double weigh(self, int bins, const double* before) noexcept nogil:

@@ -103,9 +103,8 @@ cdef class SumCutter(CutGains):
 
     def __init__(self, Plan plan, Loop owner):
         CutGains.__init__(self, plan, owner)
-        cdef Py_ssize_t channels = plan.outputs * max(plan.classes, 2) + 2
-        self._table_size = channels * RUNNING
-        self._rest = <double*>owner.allocate(channels * 8)
+        self._table_size = self.most_channels * RUNNING
+        self._rest = <double*>owner.allocate(self.most_channels * 8)
         self._running = <double*>owner.allocate((LEVELS + 1) * self._table_size * 8)
         self._levels = <Level*>owner.allocate(LEVELS * sizeof(Level))
         self._is_open = <char*>owner.allocate(RUNNING)
@@ -161,7 +160,7 @@ cdef class SumCutter(CutGains):
                 bins[(part.keys[j] - part.low) >> shift] += 1
 
     cdef void _fill_in_copies(self, const Keys* keys, int pitch) noexcept nogil:
-        """As `_fill`, for many keys to a bin. An addition to one copy need not wait for the last."""
+        """As `_fill`, for many keys to a bin. Additions to separate copies can overlap."""
         cdef Keys dealt = Keys(self._picks, keys.at, keys.count, 0, 0)
         cdef vi offsets = (i_load(LANE_NUMBERS) & i_splat(COPIES - 1)) * i_splat(pitch)
         cdef Py_ssize_t k, copy, i = 0
@@ -184,13 +183,12 @@ cdef class SumCutter(CutGains):
         self, const Keys* keys, const double* before, int depth, Py_ssize_t offset
     ) noexcept nogil:
         """Search the cuts among some keys. `before` sums the rows whose keys are lower."""
-        cdef Py_ssize_t pitch, span = keys.high - keys.low + 1, count = keys.count
+        cdef Py_ssize_t span = keys.high - keys.low + 1, count = keys.count
         cdef Py_ssize_t close = count + 16 if count <= _few() or self.n_targets > 1 else 2 * count
         cdef double gain
-        if span <= min(close, self.stride - 24):
-            pitch = round_up(span, D_LANES)
-            if span <= 64 and count >= 48 + 2 * span * self.n_channels and COPIES * pitch <= self.stride:
-                self._fill_in_copies(keys, pitch)
+        if span <= min(close, self.most_bins):
+            if span <= min(64, self.most_bins // 64 * 8, (count - 48) // (2 * self.n_channels)):
+                self._fill_in_copies(keys, round_up(span, D_LANES))
             else:
                 self._fill(keys, 0)
             gain = self.weigh(span, before)
@@ -210,13 +208,14 @@ cdef class SumCutter(CutGains):
         if gain > self.bar:
             last = self._first_bin(gain)
             for j in range(keys.count):
-                cut = min(cut, keys.keys[j] | <int>(<unsigned>(ranked.keys[j] - last - 1 >> 31) >> 1))
+                # Without a branch, a key on the left counts as the largest integer.
+                cut = min(cut, keys.keys[j] | INT_MAX * (ranked.keys[j] <= last))
             self._offer(gain, cut)
 
     cdef void _search_buckets(
         self, const Keys* keys, const double* before, int depth, Py_ssize_t offset
     ) noexcept nogil:
-        cdef int most = min(<int>(4 * sqrt(keys.count)) + 8, <int>MOST_BUCKETS, self.stride - 24)
+        cdef int most = min(<int>(4 * sqrt(keys.count)) + 8, <int>MOST_BUCKETS, self.most_bins)
         cdef int shift = 0
         while (keys.high - keys.low) >> shift >= most:
             shift += 1
@@ -298,7 +297,8 @@ cdef class SumCutter(CutGains):
             bucket = (keys.keys[j] - low) >> shift
             start = level.ends[bucket]
             level.ends[bucket] = start + 1
-            grouped[start], grouped[self.capacity + start] = keys.keys[j], keys.at[j] if keys.at else j
+            grouped[start] = keys.keys[j]
+            grouped[self.capacity + start] = keys.at[j] if keys.at else j
         return n_opened
 
     cdef inline int _first_bin(self, double gain) noexcept nogil:

@@ -152,3 +152,16 @@ def test_a_shared_tree_is_the_same_at_any_thread_count(rng, criterion, options):
                 tree_for(criterion, max_depth=4, **options).fit(X, y).tree_.trees.__getstate__()
             )
     np.testing.assert_equal(states[1:], states[:2])
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_tiles_of_dense_rows_give_the_tree_of_sparse_rows(rng, criterion, splitter):
+    X = rng.normal(size=(4000, 200)) * (rng.random((4000, 200)) < 0.6)
+    X[:, ::3], X[::9, ::2] = X[:, ::3].round(), np.nan
+    y = targets_for(rng, criterion, X[:, 1], 2, 3)
+    model = tree_for(criterion, splitter=splitter, max_features=3)
+    ours, theirs = (model.fit(each, y).tree_ for each in (X, sparse.csr_array(X)))
+    for name in "feature", "threshold", "missing_go_to_left", "value":
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), name)

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix
@@ -102,8 +101,8 @@ class Forest(TreeModel):
             trees, template = self._grow(X, y, seeds), self._template()
             self._trees = Trees.join([self._trees, trees]) if warm else trees
             self._origins = origins + [(seed, template) for seed in seeds.tolist()]
-            self.estimator_ = clone(self.estimator)
-            vars(self).pop("_members", None)
+            self.estimator_ = self.estimator
+            self.__dict__.pop("_members", None)
         else:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, UserWarning, stacklevel=4)

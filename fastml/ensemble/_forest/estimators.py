@@ -125,7 +125,7 @@ class RandomForestClassifier(ClassModel, Forest):
 
     def _template(self) -> DecisionTree:
         tree, positions = super()._template(), [np.arange(float(n)) for n in self._value_widths]
-        vars(tree).update(
+        tree.__dict__.update(
             classes_=positions if self.n_outputs_ > 1 else positions[0], n_classes_=self.n_classes_
         )
         return tree

@@ -5,7 +5,7 @@ gives the weighted median of each prefix, and the error around it, in logarithmi
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from fastml._kernels.column_ranks cimport Item, sort_items, sort_key
@@ -85,7 +85,8 @@ cdef class MedianCutter(Cutter):
         return error / total
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
-        self._node, self._count, self._least_weight = node, node.stop - node.start, tree.least_weight
+        self._node, self._count = node, node.stop - node.start
+        self._least_weight = tree.least_weight
         self._error = self.describe(
             tree, tree.rows + node.start, self._count, self._centres, &self._weight
         )
@@ -149,16 +150,18 @@ cdef class MedianCutter(Cutter):
         for i in range(1, count):
             weight += self._weights[self._items[i - 1].index]
             gain = self._error - self._errors[i]
-            if self._items[i - 1].key == self._items[i].key or min(i, count - i) < self.plan.min_leaf:
-                gain = -INFINITY
-            elif min(weight, self._weight - weight) < self._least_weight - TIE * self._weight:
-                gain = -INFINITY
-            elif direction:
+            if (
+                self._items[i - 1].key == self._items[i].key
+                or min(i, count - i) < self.plan.min_leaf
+                or min(weight, self._weight - weight) < self._least_weight - TIE * self._weight
+            ):
+                continue
+            if direction:
                 left, right = self._medians[2 * i], self._medians[2 * i + 1]
                 if direction < 0:
                     left, right = right, left
                 if not self._node.lower <= left <= right <= self._node.upper:
-                    gain = -INFINITY
+                    continue
             if gain > bar:
                 self.best, self.cut, improved = gain, self._items[i].key + keys.low, True
                 bar = gain + self.tolerance

@@ -16,6 +16,7 @@ cdef struct Target:
 
 cdef class NodeSums(Cutter):
     cdef Py_ssize_t capacity  # the rows that an array has room for, in each output
+    cdef Py_ssize_t most_channels, most_bins
     cdef Py_ssize_t stride    # from channel to channel of the histogram
     cdef bint logarithmic
     # These are of the current node.

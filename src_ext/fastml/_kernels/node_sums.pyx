@@ -20,8 +20,10 @@ cdef class NodeSums(Cutter):
         cdef Py_ssize_t channels = plan.outputs * max(plan.classes, 2) + 2
         self.plan, self.capacity = plan, plan.ranks.count + SLACK
         self.logarithmic = plan.criterion in (ENTROPY, POISSON)
+        self.most_channels = channels
+        self.most_bins = max(128, min(4096, (1 << 16) // channels // 8 * 8))
         # The odd end keeps channels out of each other's cache sets.
-        self.stride = max(128, min(4096, (1 << 16) // channels // 8 * 8)) + 24
+        self.stride = self.most_bins + 24
         self.weights = self.amounts = <double*>owner.allocate(self.capacity * 8)
         if not plan.classify:
             self.amounts = <double*>owner.allocate(plan.outputs * self.capacity * 8)

@@ -185,7 +185,8 @@ cdef class _Summary(Loop):
     cdef void _merge(self, Py_ssize_t i, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
         """Describe a node from its children."""
         cdef double weight = self.weight[left] + self.weight[right]
-        cdef double left_share = self.weight[left] / weight, right_share = self.weight[right] / weight
+        cdef double left_share = self.weight[left] / weight
+        cdef double right_share = self.weight[right] / weight
         cdef double on_left = self.impurity[left], on_right = self.impurity[right]
         cdef double* value = &self.value[i, 0]
         cdef const double* low = &self.value[left, 0]
