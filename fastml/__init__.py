@@ -22,6 +22,7 @@ _FAMILIES = (
     "model_selection",
     "naive_bayes",
     "neighbors",
+    "nn",
     "preprocessing",
     "svm",
     "tree",

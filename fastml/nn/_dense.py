@@ -1,0 +1,143 @@
+"""The dense layer, and the layers that only rearrange or activate values."""
+
+import math
+from typing import Any
+
+from fastml._core.rules import BOOLEAN, integer
+from fastml._kernels import nn_dense
+from fastml._kernels.nn_stage import Stage
+from fastml.nn import activations, initializers, regularizers
+from fastml.nn._engine import Mode, Shape, activated, as_activation, on_last_axis
+from fastml.nn._layer import Layer, as_shape
+from fastml.nn._weights import Weight
+
+
+class Input(Layer):
+    """State the shape of a sample, so that a model builds its layers at once.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Sequential([nn.Input(shape=(4,)), nn.Dense(3)]).count_params()
+    15
+    """
+
+    def __init__(self, shape: Any = None, *, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(name=name, **{"input_shape": shape, **kwargs})
+        self.shape = (None, *as_shape(self._given_shape, "shape", "Input"))
+
+
+class Affine(Layer):
+    """What layers share that multiply by a kernel, add a bias and apply an activation."""
+
+    kernel: Weight
+    bias: Weight | None
+
+    def __init__(
+        self,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        self._check(BOOLEAN, use_bias=use_bias)
+        self.activation, self.use_bias = as_activation(activation), use_bias
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.bias_initializer = initializers.get(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
+        super().__init__(**kwargs)
+
+    def _add_kernel_and_bias(self, shape: Shape) -> None:
+        self.kernel, self.bias = self._add("kernel", shape), None
+        if self.use_bias:
+            self.bias = self._add("bias", shape[-1:])
+
+    def _add(self, name: str, shape: Shape) -> Weight:
+        start, penalty = getattr(self, f"{name}_initializer"), getattr(self, f"{name}_regularizer")
+        return self.add_weight(shape, start, regularizer=penalty, name=name, padded=True)
+
+    def _parameters(self, mode: Mode) -> tuple[Any, Any]:
+        return mode.parameter(self.kernel), None if self.bias is None else mode.parameter(self.bias)
+
+
+class Dense(Affine):
+    """``activation(x @ kernel + bias)``, on the last axis.
+
+    Parameters
+    ----------
+    units : int
+    activation : {"linear", "relu", "sigmoid", "tanh", "softmax"}, optional
+    use_bias : bool, default=True
+    kernel_initializer, bias_initializer : str or callable, default="glorot_uniform" and "zeros"
+    kernel_regularizer, bias_regularizer : L2, optional
+    **kwargs
+        `name`, `trainable` and `input_shape`.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Dense(2, activation="relu", kernel_initializer="ones")([[1, 2], [1, -2]])
+    array([[3., 3.],
+           [0., 0.]], dtype=float32)
+    """
+
+    def __init__(self, units: int, activation: Any = None, *args: Any, **kwargs: Any) -> None:
+        self._check(integer(1), units=units)
+        self.units = int(units)
+        super().__init__(activation, *args, **kwargs)
+
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        self._add_kernel_and_bias((input_shape[-1], self.units))
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        if self.built:
+            self._require_last_axis(input_shape, self.kernel.shape[0])
+        return (*input_shape[:-1], self.units)
+
+    def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
+        groups, depth = math.prod(shape[:-1]), shape[-1]
+        stage = nn_dense.Dense(*self._parameters(mode), groups, depth, self.units)
+        stages = on_last_axis([stage], groups, depth, self.units)
+        return activated(stages, self.activation, (groups, self.units))
+
+
+class Activation(Layer):
+    """An activation as a layer of its own, as is usual after batch normalisation.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Activation("relu")([[-1, 2]])
+    array([[0., 2.]], dtype=float32)
+    """
+
+    def __init__(self, activation: Any, **kwargs: Any) -> None:
+        self.activation = as_activation(activation)
+        super().__init__(**kwargs)
+
+    def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
+        copy = nn_dense.Regroup(1, math.prod(shape), False)
+        return activated(
+            [] if self.activation is activations.softmax else [copy], self.activation, shape
+        )
+
+
+class Flatten(Layer):
+    """Join a sample's axes into one. It moves nothing.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Flatten()([[[1, 2], [3, 4]]])
+    array([[1., 2., 3., 4.]], dtype=float32)
+    """
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return input_shape[0], math.prod(input_shape[1:])
+
+    def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
+        return []

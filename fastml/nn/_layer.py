@@ -1,0 +1,221 @@
+"""The base of layers and models."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.memory import require_memory
+from fastml._core.rules import Rule, integer
+from fastml._core.threads import thread_limit
+from fastml._kernels.nn_network import Network
+from fastml._kernels.nn_stage import Stage
+from fastml.nn import initializers, regularizers
+from fastml.nn._engine import Mode, Shape, as_samples, assemble
+from fastml.nn._names import snake_case
+from fastml.nn._random import draw_seed, generator
+from fastml.nn._weights import Weight
+
+_SHAPE = Rule(
+    "a tuple of positive integers",
+    lambda value: isinstance(value, (tuple, list)) and all(map(integer(1).accepts, value)),
+)
+# Calls of up to this many rows share a network, which never asks for threads it cannot use.
+_FEW_ROWS = 8
+_counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+
+
+def as_shape(shape: Any, name: str, owner: str) -> Shape:
+    shape = (shape,) if integer(1).accepts(shape) else shape
+    _SHAPE.check(shape, name, owner)
+    return tuple(map(int, shape)) or (1,)
+
+
+class Layer:
+    """The base of layers.
+
+    A built-in layer makes its weights in `build`, gives its shape in `compute_output_shape`, and
+    compiles itself in `_stages`. The first two take shapes that start with None, for the batch.
+
+    Parameters
+    ----------
+    name : str, optional
+    trainable : bool, default=True
+    input_shape : tuple, optional
+        A sample's shape, which lets a model that starts with this layer build itself at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        trainable: bool = True,
+        input_shape: Any = None,
+        input_dim: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if name is None:
+            name = snake_case(type(self).__name__)
+            name += f"_{number}" if (number := next(_counters[name])) else ""
+        self.name, self.built, self._trainable = name, False, bool(trainable)
+        given = input_dim if input_shape is None else input_shape
+        self._given_shape = None if given is None else as_shape(given, "input_shape", name)
+        self._generator = None if seed is None else generator(seed)
+        self._weights: list[Weight] = []
+        self._fixed: list[Weight] = []
+        self._idle: dict[Any, list[tuple[Network, Shape]]] = {}
+
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        """Make the weights. It is called once, when the input's shape is first known."""
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The output's shape. It raises a ValueError, which names the layer, for a wrong input."""
+        return input_shape
+
+    def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
+        """New compiled stages for samples of `shape`: none, if it leaves the values alone."""
+        raise NotImplementedError
+
+    def _connect(self, shape: Shape) -> Shape:
+        """Build if need be, and return the shape of a sample's output."""
+        if not self.built:
+            self.compute_output_shape((None, *shape))
+            self.build((None, *shape))
+            self.built = True
+        return tuple(self.compute_output_shape((None, *shape))[1:])
+
+    def _check(self, rule: Rule, **values: Any) -> None:
+        for name, value in values.items():
+            rule.check(value, name, type(self).__name__)
+
+    def _require_last_axis(self, input_shape: tuple[Any, ...], size: int) -> None:
+        if input_shape[-1] != size:
+            raise ValueError(
+                f"Layer {self.name!r} was built for inputs whose last axis has size {size}. "
+                f"Got shape {input_shape}."
+            )
+
+    def _draw_seed(self) -> int:
+        """For a random stage: from the layer's own seed, if it has one."""
+        return draw_seed(self._generator)
+
+    def add_weight(
+        self,
+        shape: Sequence[int] = (),
+        initializer: Any = "glorot_uniform",
+        *,
+        trainable: bool = True,
+        regularizer: Any = None,
+        name: str = "weight",
+        padded: bool = False,
+    ) -> Weight:
+        """Make one of this layer's weights. `padded` is the layout of a compiled product."""
+        shape = tuple(map(int, shape))
+        # The weight, the draws that fill it, and Adam's moments.
+        require_memory(16 * math.prod(shape), f"Layer {self.name!r}", "Make it smaller.")
+        weight = Weight(
+            shape,
+            name,
+            trainable=trainable and self._trainable,
+            regularizer=regularizers.get(regularizer),
+            padded=padded,
+        )
+        weight.assign(initializers.get(initializer)(shape))
+        self._weights.append(weight)
+        if not trainable:
+            self._fixed.append(weight)
+        return weight
+
+    def _sublayers(self) -> list["Layer"]:
+        return []
+
+    @property
+    def trainable(self) -> bool:
+        """Whether training moves this layer's weights. It takes effect at the next fit."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        self._trainable = bool(value)
+        for weight in self._weights:
+            weight.trainable = self._trainable and all(weight is not w for w in self._fixed)
+        for layer in self._sublayers():
+            layer.trainable = value
+
+    @property
+    def weights(self) -> list[Weight]:
+        """All of the weights, in Keras's order."""
+        inner = [weight for layer in self._sublayers() for weight in layer.weights]
+        return list({id(weight): weight for weight in self._weights + inner}.values())
+
+    @property
+    def trainable_weights(self) -> list[Weight]:
+        return [weight for weight in self.weights if weight.trainable]
+
+    @property
+    def non_trainable_weights(self) -> list[Weight]:
+        return [weight for weight in self.weights if not weight.trainable]
+
+    variables, trainable_variables = weights, trainable_weights
+
+    def count_params(self) -> int:
+        if not self.built:
+            raise ValueError(f"{self.name!r} is not built yet. Give it an input shape, or call it.")
+        return sum(math.prod(weight.shape) for weight in self.weights)
+
+    def get_weights(self) -> list[Array]:
+        """Copies of the weights, in Keras's order and layout."""
+        return [weight.numpy() for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Data]) -> None:
+        """Replace all of the weights, or none if a shape is wrong."""
+        mine, given = self.weights, [np.asarray(values, np.float32) for values in weights]
+        shapes = [weight.shape for weight in mine]
+        if shapes != [values.shape for values in given]:
+            cure = "" if self.built else " Build it first, by giving it an input shape."
+            raise ValueError(
+                f"{self.name!r} has weights of shapes {shapes}. "
+                f"Got {[values.shape for values in given]}.{cure}"
+            )
+        if not all(np.isfinite(values).all() for values in given):
+            raise ValueError(f"The weights given to {self.name!r} contain NaN or infinity.")
+        for weight, values in zip(mine, given, strict=True):
+            weight.assign(values)
+
+    def __call__(self, inputs: Data, training: bool | None = False) -> Array:
+        """The float32 outputs for a batch. `training` turns on dropout and the like."""
+        X, shape = self._read(inputs)
+        return self._outputs(X, shape, bool(training))
+
+    def _read(self, x: Data) -> tuple[Matrix, Shape]:
+        return as_samples(x)
+
+    def _structure(self) -> tuple[Any, ...]:
+        return tuple([(layer, layer._structure()) for layer in self._sublayers()])
+
+    def _outputs(self, X: Matrix, shape: Shape, training: bool = False) -> Array:
+        count = X.shape[0]
+        if training:
+            network = assemble(self, shape, count, training=True, shrink=True)
+            return network.forward(X).reshape(count, *self._connect(shape))
+        # A network is kept for the next call of about this size. Each caller takes its own.
+        capacity = 1 << (max(count, _FEW_ROWS) - 1).bit_length()
+        key = shape, min(capacity, 1 << 16), count > _FEW_ROWS and thread_limit(), self._structure()
+        idle = self._idle.setdefault(key, [])
+        try:
+            network, outputs = idle.pop()
+        except IndexError:
+            network, outputs = assemble(self, shape, capacity, shrink=True), self._connect(shape)
+        result = network.forward(X).reshape(count, *outputs)
+        idle.append((network, outputs))
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": {}}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}, built={self.built}>"

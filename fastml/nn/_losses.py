@@ -1,0 +1,214 @@
+"""Losses: the checks of their targets, and the compiled stage that each ends a network with."""
+
+import math
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from fastml._core.arrays import Array, Data
+from fastml._core.rules import BOOLEAN
+from fastml._core.targets import as_weights
+from fastml._kernels.nn_dense import Softmax
+from fastml._kernels.nn_losses import Categorical, Elementwise, End
+from fastml._kernels.nn_stage import Stage
+from fastml.nn import activations
+from fastml.nn._dense import Activation
+from fastml.nn._engine import ELEMENTWISE, Shape, as_samples, assemble
+from fastml.nn._names import look_up, snake_case
+
+
+class Kind(IntEnum):
+    SQUARED = 0
+    ABSOLUTE = 1
+    POISSON_OF_LOGS = 2
+    BINARY = 3
+    BINARY_OF_LOGITS = 4
+
+
+def as_rows(y: Data, count: int) -> Array:
+    """Finite targets, with a row for each sample."""
+    if y is None:
+        raise ValueError("y is None. Give a target for each sample.")
+    if not hasattr(y, "toarray") and (kind := np.asarray(y).dtype).kind in "US":
+        raise ValueError(f"y has dtype {kind}. Number the classes from 0, as LabelEncoder does.")
+    rows = as_samples(y.toarray() if hasattr(y, "toarray") else y, "y")[0]
+    if len(rows) != count:
+        raise ValueError(f"x has {count} samples, but y has {len(rows)}. They must be equal.")
+    return rows.astype(np.float32, copy=False)
+
+
+class Loss:
+    """The base of losses. Calling one gives its mean over the samples."""
+
+    def __init__(self, *, name: str | None = None) -> None:
+        self.name = name or snake_case(type(self).__name__)
+
+    def _end(self, stages: list[Stage], shape: Shape) -> End:
+        """The stage to follow `stages`, whose last activation it may take over."""
+        raise NotImplementedError
+
+    def _targets(self, y: Data, count: int, shape: Shape) -> Array:
+        """A checked float32 matrix, for outputs of this shape."""
+        rows = as_rows(y, count)
+        if rows.shape[1] != math.prod(shape):
+            raise ValueError(
+                f"y has shape {np.shape(y)}, but {self.name} needs that of the network's output, "
+                f"{(count, *shape)}. Change the last layer's units, or for labels that number the "
+                "classes use SparseCategoricalCrossentropy."
+            )
+        return rows
+
+    def __call__(self, y_true: Data, y_pred: Data, sample_weight: Data = None) -> float:
+        X, shape = as_samples(y_pred, "y_pred")
+        targets = self._targets(y_true, len(X), shape)
+        network = assemble(Activation(None, name="loss"), shape, len(X), loss=self, shrink=True)
+        weights = as_weights(sample_weight, len(X))
+        return network.score(X, None, targets, weights, network.capacity) / len(X)
+
+
+class MeanSquaredError(Loss):
+    """The mean of the outputs' squared errors.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.MeanSquaredError()([0, 0], [1, 3])
+    5.0
+    """
+
+    def _end(self, stages: list[Stage], shape: Shape) -> End:
+        return Elementwise(math.prod(shape), Kind.SQUARED, 1 / math.prod(shape), False)
+
+
+class MeanAbsoluteError(Loss):
+    """The mean of the outputs' absolute errors.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.MeanAbsoluteError()([0, 0], [1, 3])
+    2.0
+    """
+
+    def _end(self, stages: list[Stage], shape: Shape) -> End:
+        return Elementwise(math.prod(shape), Kind.ABSOLUTE, 1 / math.prod(shape), False)
+
+
+class _Crossentropy(Loss):
+    def __init__(self, from_logits: bool = False, *, name: str | None = None) -> None:
+        BOOLEAN.check(from_logits, "from_logits", type(self).__name__)
+        super().__init__(name=name)
+        self.from_logits = from_logits
+
+    def _targets(self, y: Data, count: int, shape: Shape) -> Array:
+        rows = super()._targets(y, count, shape)
+        for label in rows.min(), rows.max():
+            if not 0 <= label <= 1:
+                raise ValueError(f"y has the label {label:g}, but {self.name} takes 0 to 1.")
+        return rows
+
+
+class BinaryCrossentropy(_Crossentropy):
+    """The mean log loss of one or more yes-or-no labels.
+
+    Parameters
+    ----------
+    from_logits : bool, default=False
+        Whether the outputs are logits. Otherwise they are probabilities, and the loss is worked
+        out from the logits all the same if the network ends in a sigmoid.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.BinaryCrossentropy(from_logits=True)([0], [1000])
+    1000.0
+    """
+
+    def _end(self, stages: list[Stage], shape: Shape) -> End:
+        last = ELEMENTWISE[stages[-1].activation] if stages else None
+        if squash := not self.from_logits and last is activations.sigmoid:
+            stages[-1].activation = ELEMENTWISE.index(activations.linear)
+        kind = Kind.BINARY_OF_LOGITS if self.from_logits or squash else Kind.BINARY
+        return Elementwise(math.prod(shape), kind, 1 / math.prod(shape), squash)
+
+
+class CategoricalCrossentropy(_Crossentropy):
+    """The log loss of classes that are given one-hot, or as probabilities.
+
+    Parameters
+    ----------
+    from_logits : bool, default=False
+        Whether the outputs are logits. Otherwise they are probabilities, and the loss is worked
+        out from the logits all the same if the network ends in a softmax.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.CategoricalCrossentropy(from_logits=True)([[1, 0]], [[0, 1000]])
+    1000.0
+    """
+
+    _labelled = False
+
+    def _end(self, stages: list[Stage], shape: Shape) -> End:
+        self._require_classes(shape)
+        if squash := not self.from_logits and bool(stages) and isinstance(stages[-1], Softmax):
+            stages.pop()
+        return Categorical(shape[-1], self._labelled, self.from_logits or squash, squash)
+
+    def _require_classes(self, shape: Shape) -> None:
+        if math.prod(shape) != shape[-1] or shape[-1] < 2:
+            raise ValueError(
+                f"{self.name} needs one output for each of two or more classes, but the network's "
+                f"output has shape {(None, *shape)}. Add Flatten before the last layer if it has "
+                "more axes, or use BinaryCrossentropy for a single output."
+            )
+
+
+class SparseCategoricalCrossentropy(CategoricalCrossentropy):
+    """The log loss of classes that are numbered from 0.
+
+    Parameters
+    ----------
+    from_logits : bool, default=False
+        As for `CategoricalCrossentropy`.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.SparseCategoricalCrossentropy(from_logits=True)([0], [[0, 1000]])
+    1000.0
+    """
+
+    _labelled = True
+
+    def _targets(self, y: Data, count: int, shape: Shape) -> Array:
+        self._require_classes(shape)
+        rows = as_rows(y, count)
+        if rows.shape[1] != 1:
+            raise ValueError(
+                f"y has shape {np.shape(y)}, but {self.name} takes one label for each sample. "
+                "For one-hot labels use CategoricalCrossentropy."
+            )
+        if (wrong := (rows < 0) | (rows >= shape[-1]) | (rows != np.floor(rows))).any():
+            raise ValueError(
+                f"y has the label {rows[wrong][0]:g}, but the network has {shape[-1]} outputs, so "
+                f"labels must be whole numbers from 0 to {shape[-1] - 1}."
+            )
+        return rows
+
+
+_KNOWN: dict[str, type[Loss]] = {
+    "mean_squared_error": MeanSquaredError,
+    "mse": MeanSquaredError,
+    "mean_absolute_error": MeanAbsoluteError,
+    "mae": MeanAbsoluteError,
+    "binary_crossentropy": BinaryCrossentropy,
+    "categorical_crossentropy": CategoricalCrossentropy,
+    "sparse_categorical_crossentropy": SparseCategoricalCrossentropy,
+}
+
+
+def as_loss(identifier: Any) -> Loss:
+    return identifier if isinstance(identifier, Loss) else look_up(identifier, _KNOWN, "loss")()

@@ -1,0 +1,136 @@
+"""The stages that act on a sample's last axis: a dense layer, and the softmax.
+
+A sample of several axes is `groups` rows to them, which `Regroup` spaces a pitch apart.
+"""
+
+cimport cython
+from libc.string cimport memcpy
+
+from fastml._kernels.nn_products cimport TRANSPOSED_SCRATCH, Factor, multiply, multiply_transposed
+from fastml._kernels.nn_stage cimport Stage, pitch
+from fastml._kernels.nn_updates cimport Parameter
+from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
+from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
+
+
+# The block of weights that one part of `learn` moves.
+cdef enum:
+    PART_ROWS = 48
+    PART_COLUMNS = 64
+
+
+@cython.final
+cdef class Dense(Stage):
+    """y = x @ kernel + bias."""
+
+    cdef Parameter kernel, bias
+    cdef Py_ssize_t groups, depth, units, panels
+
+    def __init__(self, Parameter kernel, Parameter bias, groups, depth, units):
+        Stage.__init__(self, groups * units, groups * depth * pitch(units))
+        self.kernel, self.bias = kernel, bias
+        self.groups, self.depth, self.units = groups, depth, units
+        self.y_pitch = groups * pitch(units)
+        self.scratch_floats = TRANSPOSED_SCRATCH
+        self.panels = (units + PART_COLUMNS - 1) // PART_COLUMNS
+        if kernel.learns or (bias is not None and bias.learns):
+            self.parts = (depth + PART_ROWS - 1) // PART_ROWS * self.panels
+
+    cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        multiply(
+            Factor(self.x + start * self.x_pitch, self.x_pitch // self.groups, 1),
+            (stop - start) * self.groups, self.depth,
+            self.kernel.values, self.kernel.pitch, self.units,
+            NULL if self.bias is None else self.bias.values, 0,
+            self.y + start * self.y_pitch, self.kernel.pitch,
+        )
+
+    cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        if self.dx:
+            multiply_transposed(
+                Factor(self.dy + start * self.y_pitch, self.kernel.pitch, 1),
+                (stop - start) * self.groups, self.units,
+                self.kernel.values, self.kernel.pitch, self.depth,
+                self.dx + start * self.x_pitch, self.x_pitch // self.groups, scratch,
+            )
+
+    cdef double learn(self, Py_ssize_t part, float* scratch) noexcept nogil:
+        cdef Py_ssize_t row = part // self.panels * PART_ROWS
+        cdef Py_ssize_t column = part % self.panels * PART_COLUMNS
+        cdef Py_ssize_t height = min(<Py_ssize_t>PART_ROWS, self.depth - row)
+        cdef Py_ssize_t width = min(<Py_ssize_t>PART_COLUMNS, self.units - column)
+        cdef Py_ssize_t count = self.batch.count * self.groups, step = self.kernel.pitch
+        cdef const float* dy = self.dy + column
+        cdef float one = 1
+        cdef double penalty = 0
+        if row == 0 and self.bias is not None:
+            multiply(Factor(&one, 0, 0), 1, count, dy, step, width, NULL, 0, scratch, 0)
+            penalty = self.bias.deliver(column, 1, width, scratch, 0)
+        multiply(
+            Factor(self.x + row, 1, self.x_pitch // self.groups), height, count,
+            dy, step, width, NULL, 0, scratch, PART_COLUMNS,
+        )
+        return penalty + self.kernel.deliver(
+            row * step + column, height, width, scratch, PART_COLUMNS
+        )
+
+
+@cython.final
+cdef class Softmax(Stage):
+    cdef Py_ssize_t groups, width
+
+    def __init__(self, groups, width):
+        Stage.__init__(self, groups * width, 16 * groups * pitch(width))
+        self.groups, self.width, self.y_pitch = groups, width, groups * pitch(width)
+        self.scratch_floats = 2 * SOFTMAX_ROWS
+
+    cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t row, step = pitch(self.width), end = stop * self.groups
+        for row from start * self.groups <= row < end by SOFTMAX_ROWS:
+            softmax_rows(
+                self.x + row * step, step, min(<Py_ssize_t>SOFTMAX_ROWS, end - row), self.width,
+                self.y + row * step, step, scratch, scratch + SOFTMAX_ROWS,
+            )
+
+    cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t row, j, step = pitch(self.width)
+        cdef vf mean
+        for row from start * self.y_pitch <= row < stop * self.y_pitch by step:
+            mean = f_splat(0)
+            for j from row <= j < row + self.width by F_LANES:
+                mean = f_madd(f_load(self.y + j), f_load(self.dy + j), mean)
+            mean = f_splat(f_sum(mean))
+            for j from row <= j < row + self.width by F_LANES:
+                f_store(self.dx + j, f_load(self.y + j) * (f_load(self.dy + j) - mean))
+
+
+@cython.final
+cdef class Regroup(Stage):
+    """Copy a sample's groups of `width` values: apart if `spread`, and otherwise back together."""
+
+    cdef Py_ssize_t groups, width, x_step, y_step
+
+    def __init__(self, groups, width, bint spread):
+        Stage.__init__(self, groups * width, 4 * groups * width)
+        self.groups, self.width = groups, width
+        self.x_step, self.y_step = (width, pitch(width)) if spread else (pitch(width), width)
+        if spread:
+            self.y_pitch = groups * self.y_step
+
+    cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t i, group
+        for i in range(start, stop):
+            for group in range(self.groups):
+                memcpy(
+                    self.y + i * self.y_pitch + group * self.y_step,
+                    self.x + i * self.x_pitch + group * self.x_step, self.width * sizeof(float),
+                )
+
+    cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t i, group
+        for i in range(start, stop):
+            for group in range(self.groups):
+                memcpy(
+                    self.dx + i * self.x_pitch + group * self.x_step,
+                    self.dy + i * self.y_pitch + group * self.y_step, self.width * sizeof(float),
+                )

@@ -1,0 +1,309 @@
+"""Run a chain of stages over batches of rows. nn_stage.pxd describes the two phases of a step."""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.math cimport isfinite
+from libc.string cimport memcpy, memset
+
+from fastml._kernels.loop cimport Loop
+from fastml._kernels.nn_losses cimport End, sample_weight
+from fastml._kernels.nn_stage cimport LINEAR, RELU, SIGMOID, Batch, Stage, data_row
+from fastml._kernels.nn_updates cimport Updater
+from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.team cimport Team
+from nn.denormals cimport flush_denormals, restore_denormals
+from nn.lanes cimport f_sigmoid, f_tanh
+from simd.prefetching cimport prefetch_row
+from simd.vector cimport F_LANES, f_if_less, f_load, f_max, f_splat, f_store, round_up, vf
+
+import numpy as np
+
+
+cdef enum:
+    LONGEST_SLICE = 96
+    ROWS_AHEAD = 8
+    OVERHANG = 64  # floats that a stage may read past its last sample
+
+# What a task is.
+cdef enum:
+    SLICE
+    SURVEY
+    PART
+
+
+cdef void _activate(Stage stage, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef float* y = stage.y
+    cdef Py_ssize_t j, first = start * stage.y_pitch, end = stop * stage.y_pitch
+    if stage.activation == RELU:
+        for j from first <= j < end by F_LANES:
+            f_store(y + j, f_max(f_splat(0), f_load(y + j)))
+    elif stage.activation == SIGMOID:
+        for j from first <= j < end by F_LANES:
+            f_store(y + j, f_sigmoid(f_load(y + j)))
+    elif stage.activation != LINEAR:
+        for j from first <= j < end by F_LANES:
+            f_store(y + j, f_tanh(f_load(y + j)))
+
+
+cdef void _apply_slope(Stage stage, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const float* y = stage.y
+    cdef float* dy = stage.dy
+    cdef Py_ssize_t j, first = start * stage.y_pitch, end = stop * stage.y_pitch
+    cdef vf value, zero = f_splat(0), one = f_splat(1)
+    if stage.activation == RELU:
+        for j from first <= j < end by F_LANES:
+            f_store(dy + j, f_if_less(zero, f_load(y + j), f_load(dy + j), zero))
+    elif stage.activation != LINEAR:
+        for j from first <= j < end by F_LANES:
+            value = f_load(y + j)
+            value = (one - value) * (value if stage.activation == SIGMOID else one + value)
+            f_store(dy + j, f_load(dy + j) * value)
+
+
+@cython.final
+cdef class _Source(Stage):
+    """The first stage, which copies the batch's rows out of the data."""
+
+    cdef Rows data
+
+    cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t i, j, row, width = self.outputs
+        cdef const double* doubles
+        cdef float* y
+        for i in range(start, min(start + ROWS_AHEAD, stop)):
+            prefetch_row(self.data, data_row(self.batch, i), 256)
+        for i in range(start, stop):
+            if i + ROWS_AHEAD < stop:
+                prefetch_row(self.data, data_row(self.batch, i + ROWS_AHEAD), 256)
+            row, y = data_row(self.batch, i), self.y + i * self.y_pitch
+            if self.data.sparse:
+                memset(y, 0, width * sizeof(float))
+                for j in range(self.data.starts[row], self.data.starts[row + 1]):
+                    y[self.data.columns[j]] = value_at(self.data, j)
+            elif self.data.single:
+                memcpy(y, self.data.floats + row * width, width * sizeof(float))
+            else:
+                doubles = self.data.doubles + row * width
+                for j in range(width):
+                    y[j] = doubles[j]
+
+
+@cython.final
+cdef class Network(Team):
+    """Stages with their buffers, for batches of up to `capacity` samples. Not for two callers."""
+
+    cdef readonly Py_ssize_t capacity, outputs, sample_work
+    cdef readonly bint diverged
+    cdef list _owned
+    cdef PyObject** stages
+    cdef int n_stages, n_learning, threads  # the last `n_learning` stages have a backward pass
+    cdef _Source source
+    cdef End end
+    cdef Updater updater
+    cdef Batch batch
+    cdef Py_ssize_t grain, n_parts
+    cdef double* penalties
+
+    # The current call. Pass p is stage p's forward, and then come the backward passes.
+    cdef Py_ssize_t count, batch_size
+    cdef const Py_ssize_t* order
+    cdef int first_pass, end_pass
+    cdef bint by_weight
+    cdef double total
+
+    # The current phase.
+    cdef int task_kind, from_pass, to_pass
+    cdef Py_ssize_t slice_length
+
+    def __init__(
+        self, inputs, list stages, End end, capacity, Updater updater, bint input_gradient, threads
+    ):
+        cdef Stage stage, before = None
+        cdef Py_ssize_t scratch = 0
+        self.source, self.end, self.updater = _Source(inputs, 4 * inputs), end, updater
+        self._owned = [self.source, *stages, end]
+        self.capacity, self.threads, self.n_stages = capacity, threads, len(self._owned)
+        self.stages = <PyObject**>self.allocate(self.n_stages * sizeof(PyObject*))
+        for i, stage in enumerate(self._owned):
+            self.stages[<int>i], stage.batch = <PyObject*>stage, &self.batch
+            stage.y = self._buffer(stage.y_pitch)
+            if before is not None:
+                stage.x, stage.dx, stage.x_pitch = before.y, before.dy, before.y_pitch
+            if input_gradient or stage.dx or stage.parts:
+                stage.dy = self._buffer(stage.y_pitch)
+                self.n_learning += 1
+            stage.prepare(self, capacity)
+            self.n_parts += stage.parts
+            self.outputs, self.sample_work = stage.outputs, self.sample_work + stage.work
+            self.grain, scratch = max(self.grain, stage.grain), max(scratch, stage.scratch_floats)
+            before = stage
+        self.penalties = <double*>self.allocate(self.n_parts * sizeof(double))
+        self.reserve(threads, scratch * sizeof(float))
+        self.enrol(threads)
+
+    cdef float* _buffer(self, Py_ssize_t pitch) except NULL:
+        return <float*>self.allocate((self.capacity * pitch + OVERHANG) * sizeof(float))
+
+    def forward(self, X, const Py_ssize_t[::1] rows=None):
+        """The outputs for these rows of X, or for all, in as many batches as that takes."""
+        self._take(X, rows, self.capacity)
+        out = np.empty((self.count, self.end.outputs), np.float32)
+        cdef float[:, ::1] record = out
+        self.end.record = &record[0, 0]
+        self._call(0, self.n_stages)
+        return out
+
+    def backward(self, const float[:, ::1] gradient not None):
+        """Take an optimiser's step, from the gradient of the last batch's outputs."""
+        if gradient.shape[0] != self.batch.count or gradient.shape[1] != self.end.outputs:
+            raise ValueError(
+                f"The gradient must have the shape of the last batch's outputs, "
+                f"{self.batch.count, self.end.outputs}. Got {gradient.shape[0], gradient.shape[1]}."
+            )
+        self.end.given, self.count, self.order = &gradient[0, 0], self.batch.count, NULL
+        self._call(self.n_stages, self.n_stages + self.n_learning)
+
+    def input_gradient(self):
+        """That of the last batch, if the network was made with `input_gradient`."""
+        view = <float[:self.batch.count, :self.source.y_pitch]>self.source.dy
+        return np.array(view[:, :self.source.outputs])
+
+    def score(
+        self, X, const Py_ssize_t[::1] rows, const float[:, ::1] targets not None,
+        const double[::1] weights, Py_ssize_t batch_size, bint by_weight=False,
+        float[:, ::1] record=None,
+    ):
+        """Go through the rows in batches, with a step for each if anything learns.
+
+        Returns the sum over batches of the objective times its divisor: the batch's size, or if
+        `by_weight` its total weight, which then divides the penalty too. The call stops before the
+        step of a batch whose objective is not finite, and sets `diverged`.
+        """
+        self._take(X, rows, batch_size)
+        self.end.targets, self.by_weight = &targets[0, 0], by_weight
+        self.end.weights = NULL if weights is None else &weights[0]
+        self.end.record = NULL if record is None else &record[0, 0]
+        self._call(0, self.n_stages + self.n_learning)
+        return self.total
+
+    cdef int _take(self, X, const Py_ssize_t[::1] rows, Py_ssize_t batch_size) except -1:
+        self.source.data = Rows(X)
+        if self.source.data.width != self.source.outputs or batch_size > self.capacity:
+            raise ValueError("The network was made for another width of X, or smaller batches.")
+        self.order = NULL if rows is None else &rows[0]
+        self.count = self.source.data.count if rows is None else rows.shape[0]
+        self.batch_size = batch_size
+        return 0
+
+    cdef int _call(self, int first_pass, int end_pass) except -1:
+        cdef Stage stage
+        self.first_pass, self.end_pass, self.total, self.diverged = first_pass, end_pass, 0, False
+        try:
+            self.convene(self.threads if self.count > 1 or end_pass > self.n_stages else 1)
+        finally:
+            self.source.data, self.end.given, self.end.record = None, NULL, NULL
+        for stage in self._owned:
+            if stage.failed:
+                stage.failed = False
+                raise stage.failure()
+        return 0
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef unsigned mode = flush_denormals(True)
+        Team.run(self, start, stop, thread)
+        restore_denormals(mode)
+
+    cdef void lead(self) noexcept nogil:
+        cdef Py_ssize_t first
+        for first from 0 <= first < self.count by self.batch_size:
+            if self.first_pass == 0:
+                self.batch.first, self.batch.count = first, min(self.batch_size, self.count - first)
+                self.batch.rows = self.order + first if self.order else NULL
+                self.batch.number += 1
+            if not self._step():
+                return
+            # The clock is dear beside a tiny step.
+            if self.batch.number % 16 == 0 or self.batch_size * self.sample_work > 1 << 20:
+                if Loop.interrupted(self, 0):
+                    return
+
+    cdef bint _step(self) noexcept nogil:
+        """Handle one batch, and return whether to go on."""
+        cdef Py_ssize_t i
+        cdef double divisor = self.batch.count, loss = 0, penalty = 0
+        if self.by_weight and self.end.weights:
+            divisor = 0
+            for i in range(self.batch.count):
+                divisor += sample_weight(self.end, data_row(&self.batch, i))
+        self.batch.share = 1 / divisor if divisor else 0
+        if not self._passes():
+            return False
+        if self.end.target_width:
+            for i in range(self.batch.count):
+                loss += self.end.losses[i]
+        self.total += loss
+        if self.updater is None or self.end_pass <= self.n_stages or divisor == 0:
+            return True
+        self.diverged = not isfinite(loss)
+        if self.diverged:
+            return False
+        self.updater.begin_step(self.batch.share if self.by_weight else 1)
+        self.task_kind = PART
+        self.share(self.n_parts)
+        for i in range(self.n_parts):
+            penalty += self.penalties[i]
+        self.total += penalty if self.by_weight else penalty * divisor
+        return True
+
+    cdef inline int _stage_of(self, int p) noexcept nogil:
+        return p if p < self.n_stages else 2 * self.n_stages - 1 - p
+
+    cdef bint _passes(self) noexcept nogil:
+        """Run the passes, with a break before each survey, and return whether none failed."""
+        cdef Py_ssize_t count = self.batch.count
+        cdef Py_ssize_t slices = round_up((count - 1) // LONGEST_SLICE + 1, self.members)
+        cdef int i
+        self.slice_length = self.grain or round_up((count - 1) // slices + 1, 4)
+        self.to_pass = self.first_pass
+        while self.to_pass < self.end_pass:
+            self.from_pass, self.task_kind = self.to_pass, SURVEY
+            self.share((<Stage>self.stages[self._stage_of(self.from_pass)]).surveys)
+            self.to_pass += 1
+            while self.to_pass < self.end_pass:
+                if (<Stage>self.stages[self._stage_of(self.to_pass)]).surveys:
+                    break
+                self.to_pass += 1
+            self.task_kind = SLICE
+            self.share((count - 1) // self.slice_length + 1)
+            for i in range(self.n_stages):
+                if (<Stage>self.stages[i]).failed:
+                    return False
+        return True
+
+    cdef void work(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef float* scratch = <float*>self.scratch(thread)
+        cdef Py_ssize_t part = task, start = task * self.slice_length
+        cdef int i = 0
+        if self.task_kind == SLICE:
+            self._slice(start, min(start + self.slice_length, self.batch.count), scratch)
+        elif self.task_kind == PART:
+            while part >= (<Stage>self.stages[i]).parts:
+                part -= (<Stage>self.stages[i]).parts
+                i += 1
+            self.penalties[task] = (<Stage>self.stages[i]).learn(part, scratch)
+        elif self.from_pass < self.n_stages:
+            (<Stage>self.stages[self.from_pass]).survey(task, scratch)
+        else:
+            (<Stage>self.stages[self._stage_of(self.from_pass)]).survey_gradient(task, scratch)
+
+    cdef void _slice(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef int p, i
+        for p in range(self.from_pass, self.to_pass):
+            i = self._stage_of(p)
+            if p < self.n_stages:
+                (<Stage>self.stages[i]).forward(start, stop, scratch)
+                _activate(<Stage>self.stages[i], start, stop)
+            else:
+                (<Stage>self.stages[i]).backward(start, stop, scratch)
+                if (<Stage>self.stages[i]).dx:
+                    _apply_slope(<Stage>self.stages[i - 1], start, stop)
