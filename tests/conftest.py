@@ -16,6 +16,7 @@ from fastml import linear_model
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, MiniBatchKMeans
 from fastml.decomposition import PCA
+from fastml.ensemble import RandomForestClassifier
 from fastml.metrics import pairwise_distances, silhouette_samples
 from fastml.mixture import GaussianMixture
 from fastml.naive_bayes import BernoulliNB, MultinomialNB
@@ -25,6 +26,7 @@ from fastml.neighbors import (
     KNeighborsRegressor,
     NearestNeighbors,
 )
+from fastml.tree import DecisionTreeRegressor
 
 BY_DISTANCE = [
     KMeans(3, random_state=0),
@@ -56,6 +58,8 @@ ESTIMATORS = [
     linear_model.SGDRegressor(fit_intercept=False, eta0=1e-6, tol=None, max_iter=5, random_state=0),
     linear_model.SGDClassifier(fit_intercept=False, tol=None, max_iter=9, random_state=0),
 ]
+# These accept NaN, and values whose squares would overflow.
+TREES = [DecisionTreeRegressor(random_state=0), RandomForestClassifier(3, random_state=0)]
 FUNCTIONS = [pairwise_distances, silhouette_samples]
 
 
@@ -94,9 +98,15 @@ def _computation(subject):
     return lambda X, y: _answers(clone(subject).fit(X, y), X)
 
 
-@pytest.fixture(params=[*ESTIMATORS, *FUNCTIONS, DBSCAN], ids=_name)
+@pytest.fixture(params=[*ESTIMATORS, *TREES, *FUNCTIONS, DBSCAN], ids=_name)
 def compute(request):
     """``compute(X, y)``: a dict of each estimator's and each function's results on a data set."""
+    return _computation(request.param)
+
+
+@pytest.fixture(params=[*ESTIMATORS, *FUNCTIONS, DBSCAN], ids=_name)
+def compute_finite(request):
+    """As `compute`, for those that need finite values."""
     return _computation(request.param)
 
 

@@ -123,12 +123,12 @@ def test_swapped_or_renamed_columns_are_named(estimator, answers, blobs, frame):
 
 
 @pytest.mark.parametrize("form", [np.float32, np.float64, sparse.csr_array, pd.DataFrame])
-def test_nan_and_infinity_are_named(compute, blobs, form):
+def test_nan_and_infinity_are_named(compute_finite, blobs, form):
     X, y = blobs
     for value, cause in (np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity"):
         X[-1, -1] = value
         with pytest.raises(ValueError, match=cause):
-            compute(form(X), y)
+            compute_finite(form(X), y)
 
 
 UNUSABLE = {
@@ -144,10 +144,10 @@ UNUSABLE = {
 
 
 @pytest.mark.parametrize("problem", UNUSABLE)
-def test_unusable_rows_give_an_error_that_names_the_cause(compute, blobs, problem):
+def test_unusable_rows_give_an_error_that_names_the_cause(compute_finite, blobs, problem):
     spoil, cause = UNUSABLE[problem]
     with pytest.raises(ValueError, match=cause):
-        compute(spoil(blobs[0]), blobs[1])
+        compute_finite(spoil(blobs[0]), blobs[1])
 
 
 def test_rows_whose_squares_vanish_are_refused(measure, blobs):

@@ -4,6 +4,7 @@ cimport cython
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 from fastml._kernels.column_ranks cimport Column, sort_items, sort_key, stored_at, value_in
 from fastml._kernels.loop cimport Loop
@@ -38,7 +39,7 @@ cdef inline Keys _take(
 cdef class NodeKeys:
     def __init__(self, Plan plan, Loop owner):
         cdef Py_ssize_t size = plan.ranks.count + SLACK, kinds = plan.most_categories + 1
-        self.plan = plan
+        self.plan, self._next_place = plan, 1
         self._moved = <int*>owner.allocate(size * 4)
         if plan.ranks.X.sparse:
             self._places = <int*>owner.allocate(3 * size * 4)
@@ -51,9 +52,16 @@ cdef class NodeKeys:
         cdef int i
         self.tree, self.node = tree, node
         self.rows, self.count = tree.rows + node.start, node.stop - node.start
-        if self._places:
-            for i in range(self.count):
-                self._places[self.rows[i]] = i
+        if not self._places:
+            return
+        # Each node's places follow the last's, so those of rows outside it need no clearing.
+        if self._next_place > INT_MAX - self.count:
+            memset(self._places, 0, self.plan.ranks.count * sizeof(int))
+            self._next_place = 1
+        self._first_place = self._next_place
+        self._next_place += self.count
+        for i in range(self.count):
+            self._places[self.rows[i]] = self._first_place + i
 
     cdef Keys gather(self, int column, int* out, bint every_row) noexcept nogil:
         cdef const Column* source = self.plan.ranks.columns + column
@@ -79,27 +87,29 @@ cdef class NodeKeys:
         return _take(<const int*>ranks, step // 4, self.rows, self.count, out)
 
     cdef Keys _gather_stored(self, int column, int* out) noexcept nogil:
-        cdef const Column* source = self.plan.ranks.columns + column
-        cdef const int* ranks = <const int*>source.ranks
-        cdef Py_ssize_t i, offset, first = self.plan.ranks.X.starts[column]
+        cdef Py_ssize_t i, offset, count = 0, first = self.plan.ranks.X.starts[column]
         cdef Py_ssize_t length = self.plan.ranks.X.starts[column + 1] - first
         cdef const int* rows = self.plan.ranks.X.columns + first
         cdef int* at = self._at
-        cdef int place, count = 0, last = self.count - 1, low = INT_MAX, high = 0
-        if length > 16 * <Py_ssize_t>self.count:
+        cdef const int* places = self._places
+        cdef int first_place = self._first_place, low = INT_MAX, high = 0
+        if length > 32 * <Py_ssize_t>self.count:
             for i in range(self.count):
                 offset = stored_at(self.plan.ranks.X, self.rows[i], column)
                 if offset >= 0:
-                    out[count], at[count] = ranks[offset - first], i
+                    out[count] = offset - first
                     count += 1
         else:
             for i in range(length):
-                # A place left by another node names another row.
-                place = min(self._places[rows[i]], last)
-                out[count], at[count] = i, place
-                count += self.rows[place] == rows[i]
-            for i in range(count):
-                out[i] = ranks[out[i]]
+                out[count] = i
+                count += places[rows[i]] >= first_place
+        if not count:  # as is common, and known without a look at the column's ranks
+            at[0] = -1
+            return Keys(out, at, 1, 0, 0)
+        cdef const Column* source = self.plan.ranks.columns + column
+        for i in range(count):
+            offset = out[i]
+            out[i], at[i] = (<const int*>source.ranks)[offset], places[rows[offset]] - first_place
         if count < self.count:
             out[count], at[count] = source.zero, -1
             count += 1

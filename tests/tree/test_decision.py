@@ -161,6 +161,11 @@ def test_errors_name_the_cause(options, y, cause):
         DecisionTreeRegressor(**options).fit([[0], [1]], y)
 
 
+def test_infinity_is_refused():
+    with pytest.raises(ValueError, match="infinity"):
+        DecisionTreeRegressor().fit([[np.nan], [np.inf]], [0, 1])
+
+
 @pytest.mark.parametrize("n_trees", [None, 2])
 def test_a_nursery_grows_what_separate_fits_do(sample, rng, n_trees):
     X, y = pd.DataFrame(sample[0], columns=[*"abcd"]), sample[1] > 1

@@ -25,7 +25,8 @@ cdef class ColumnRanks(Loop):
     cdef Column* columns
     cdef readonly Py_ssize_t count, width
     cdef Py_ssize_t row_size  # of a tile, in bytes
-    cdef int* _memory
+    cdef char* _memory
+    cdef Py_ssize_t _used
     cdef Py_ssize_t _longest
 
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil

@@ -11,6 +11,7 @@ import numpy as np
 
 cdef extern from * nogil:
     int leading_zeros "__builtin_clzll"(uint64_t bits)
+    Py_ssize_t fetch_add "__atomic_fetch_add"(Py_ssize_t* total, Py_ssize_t amount, int order)
 
 
 cdef enum:
@@ -89,7 +90,8 @@ cdef class ColumnRanks(Loop):
         self.count, self.width = X.shape
         self.X = Rows(X if isinstance(X, np.ndarray) else X.T.tocsr())
         self.columns = <Column*>self.allocate(self.width * sizeof(Column))
-        self._memory = <int*>self.allocate(self.X.size * sizeof(int))
+        # Narrow columns are packed, so the pages that they spare are never touched.
+        self._memory = <char*>self.allocate(self.X.size * sizeof(int))
         self._longest = self.count + 1
         threads = min(threads, self.width)
         kept = len(self._buffers)
@@ -128,7 +130,10 @@ cdef class ColumnRanks(Loop):
         column.missing = rank + (items[kept - 1].key != UINT64_MAX)
         column.zero = ranks[places[count]] if sparse else 0
         column.size = 4 if sparse or rank >= 1 << 16 else 2 if rank >= 1 << 8 else 1
-        column.ranks = self._memory + (first if sparse else index * count)
+        if sparse:
+            column.ranks = self._memory + 4 * first
+        else:
+            column.ranks = self._memory + fetch_add(&self._used, (count * column.size + 3) & ~3, 0)
         for i in range(count):
             if column.size == 1:
                 (<unsigned char*>column.ranks)[i] = ranks[places[i]]

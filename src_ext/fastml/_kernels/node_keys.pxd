@@ -20,7 +20,8 @@ cdef class NodeKeys:
     cdef Category* categories
     cdef int* seen         # the ranks of the categories in the last order of them
     cdef int n_seen
-    cdef int* _places      # of sparse X's rows in the node
+    cdef int* _places      # of sparse X's rows in the node, plus `_first_place`
+    cdef int _first_place, _next_place
     cdef int* _stored
     cdef int* _at
     cdef int* _moved
