@@ -1,5 +1,4 @@
-from fastml._core.arrays import Array
-from fastml._kernels.splits import Nodes
+from fastml._kernels.splits import Splits
 
 class Crowns:
     n_columns: int
@@ -7,10 +6,5 @@ class Crowns:
     whole: bool
     steps: float
     def __init__(
-        self,
-        nodes: Nodes,
-        n_samples: Array | None,
-        single: bool,
-        most_whole: int,
-        least_share: float,
+        self, splits: Splits, single: bool, most_whole: int, least_share: float
     ) -> None: ...

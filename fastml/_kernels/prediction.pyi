@@ -9,6 +9,7 @@ def predict(
     splits: Splits,
     crowns: Crowns | None,
     X: Matrix,
+    start: Array | None,
     out: Array,
     n_trees: int,
     batch_rows: int,

@@ -24,6 +24,7 @@ _DTYPES = {
     "n_codes": np.intc,
     "codes": np.intc,
     "sizes": np.intp,
+    "n_samples": np.intc,
 }
 
 
@@ -51,7 +52,7 @@ class Trees:
     n_codes: Array | None = None
     codes: Array | None = None  # node after node, each node's in rising order
     sizes: Array | None = None  # each tree's count of nodes. None for one tree
-    # For `tree_`, importances and exports. Prediction reads none of them.
+    # For `tree_`, importances and exports. No prediction depends on them.
     impurity: Array | None = None
     n_samples: Array | None = None
     weight: Array | None = None
@@ -122,21 +123,21 @@ class Trees:
     ) -> Array:
         """Each row's `start` plus the values of its leaves in the first `n_trees`, added in order.
 
-        `start` is float64: one row for all, or one for each row of X. It is zeros by default. If
+        `start` is one row for all, or one for each row of X. It is zeros by default. If
         it is k times as wide as a value, as a booster's scores are for k classes, then tree t
         adds to the (t % k)th part of it.
         """
-        width = self.value.shape[1] if start is None else start.shape[-1]
-        out = _result((X.shape[0], width), np.float64)
-        out[:] = 0 if start is None else start
-        n_trees = len(self) if n_trees is None else min(n_trees, len(self))
-        self._predictor.run(X, out, n_trees, n_jobs)
+        start = np.zeros(self.value.shape[1]) if start is None else np.ascontiguousarray(start, "d")
+        out, predictor = _result((X.shape[0], start.shape[-1]), np.float64), self._predictor
+        if n_trees is None or n_trees > predictor.n_trees:
+            n_trees = predictor.n_trees
+        predictor.run(X, start, out, n_trees, n_jobs)
         return out
 
     def apply(self, X: Matrix, n_jobs: int | None = None) -> Array:
         """Each row's leaf in each tree, by its number within the tree: (rows, trees)."""
         out = _result((len(self), X.shape[0]), np.intp)
-        self._predictor.run(X, out, len(self), n_jobs)
+        self._predictor.run(X, None, out, len(self), n_jobs)
         return out.T
 
     def decision_path(self, X: Matrix, n_jobs: int | None = None) -> Matrix:

@@ -38,43 +38,38 @@ class Predictor:
             np.count_nonzero(sample := trees.value[::step][trees.left[::step] < 0])
             < 1.1 * len(sample)
         )
-        self._n_samples = trees.n_samples
         self._splits: dict[bool, Splits] = {}
-        self._crowns: dict[int, Crowns | None] = {}
+        self._crowns: dict[tuple[Splits, int], Crowns | None] = {}
 
-    def run(self, X: Matrix, out: Array, n_trees: int, n_jobs: int | None) -> None:
-        """Add the leaves' values to `out` if it holds floats, or else write the leaves in it."""
+    def run(
+        self, X: Matrix, start: Array | None, out: Array, n_trees: int, n_jobs: int | None
+    ) -> None:
+        """Fill `out` with sums from `start`, or with leaves if that is None."""
         (n_rows, width), size = X.shape, X.dtype.itemsize
         if width >= _MOST_FEATURES:
             raise ValueError(f"X must have under {_MOST_FEATURES:,} columns. Drop the empty ones.")
-        splits = self._splits_for(self._mostly_votes and out.dtype.kind == "f", n_jobs)
+        voting = self._mostly_votes and start is not None
+        if (splits := self._splits.get(voting)) is None:
+            splits = Splits(self.nodes, voting, threads_for(8 * self.n_nodes, n_jobs))
+            self._splits[voting] = splits
         threads = threads_for(16 * n_rows * n_trees, n_jobs)
         # Sparse rows are spread out a batch at a time.
         most = n_rows if isinstance(X, np.ndarray) else max(4 * _BATCH_BYTES // (width * size), 1)
         if (rows := min(n_rows, most)) <= _FEW_ROWS:
-            predict(splits, None, X, out, n_trees, rows, threads)
+            predict(splits, None, X, start, out, n_trees, rows, threads)
             return
-        crowns = self._crowns_for(size)
+        crowns = self._crowns_for(splits, size)
         rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
-        predict(splits, crowns, X, out, n_trees, rows, threads)
+        predict(splits, crowns, X, start, out, n_trees, rows, threads)
 
-    def _splits_for(self, voting: bool, n_jobs: int | None) -> Splits:
-        if voting not in self._splits:
-            threads = threads_for(8 * self.n_nodes, n_jobs)
-            self._splits[voting] = Splits(self.nodes, voting, threads)
-        return self._splits[voting]
-
-    def _crowns_for(self, size: int) -> Crowns | None:
+    def _crowns_for(self, splits: Splits, size: int) -> Crowns | None:
         """None if putting rows in tiles would cost more than it saves."""
-        if size not in self._crowns:
+        if (splits, size) not in self._crowns:
             test = _TEST * size / VECTOR_BYTES
-            counts = self._n_samples
-            if counts is not None:
-                counts = np.ascontiguousarray(counts, np.float64)
-            crowns = Crowns(self.nodes, counts, size == 4, int(3 / test), test)
+            crowns = Crowns(splits, size == 4, int(3 / test), test)
             pays = crowns.n_columns * _COPY + crowns.n_tests * test < crowns.steps
-            self._crowns[size] = crowns if pays else None
-        return self._crowns[size]
+            self._crowns[splits, size] = crowns if pays else None
+        return self._crowns[splits, size]
 
     def _batch_rows(
         self, n_rows: int, width: int, size: int, crowns: Crowns | None, threads: int

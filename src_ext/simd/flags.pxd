@@ -1,4 +1,5 @@
-# Lanes of 32 flags, set by comparisons. Beside doubles a lane is 64 bits, and its halves are equal.
+# Primitives for sending rows down trees: flags set by comparisons, and lanes chosen by flags.
+# Beside doubles a lane of 32 flags takes 64 bits, and its halves are equal.
 
 from simd.vector cimport vd, vf, vi
 

@@ -5,11 +5,13 @@ of rows finishes one tree before the next, so a tree is fetched once a batch and
 """
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memcpy
 
 from fastml._kernels.crowns cimport EXITS, Crowns
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
-from fastml._kernels.splits cimport Nodes, Split, Splits
+from fastml._kernels.splits cimport Nodes, Splits, first_split, root_target
 from simd.flags cimport d_pick, d_pick_any
 from simd.vector cimport D_LANES, F_LANES, d_load, d_store, round_up
 from tree.sweeping cimport TILE_INTS, fill_tile, sweep
@@ -66,7 +68,10 @@ cdef class _Prediction(Loop):
     cdef Rows X
     cdef Py_ssize_t n_trees, batch_rows, row_bytes, tile_rows, tile_ints, dense_bytes
     cdef double* sums
+    cdef const double* start
     cdef Py_ssize_t width  # of the sums
+    cdef bint one_start  # for all rows
+    cdef bint tiles_suffice  # the trees are all crown, and have one value to add
     cdef Py_ssize_t* leaves  # if there are no sums
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
@@ -81,13 +86,26 @@ cdef class _Prediction(Loop):
                 batch.rows = row_address(self.X, batch.start)
             if self.crowns is not None:
                 self.fill_tiles(&batch)
-            if self.crowns is not None and self.crowns.whole and self.sums and self.nodes.n_values == 1:
+            if self.sums:
+                self.start_sums(&batch)
+            if self.tiles_suffice:
                 self.add_tiles(&batch)
             else:
                 self.descend(&batch, thread)
             if self.X.sparse:
                 self.scatter(&batch, dense, 0)
             batch.start += batch.count
+
+    cdef void start_sums(self, const Batch* batch) noexcept nogil:
+        cdef double* sums = self.sums + batch.start * self.width
+        cdef Py_ssize_t filled = self.width, size = batch.count * self.width
+        if not self.one_start:
+            memcpy(sums, self.start + batch.start * self.width, 8 * size)
+            return
+        memcpy(sums, self.start, 8 * filled)
+        while filled < size:
+            memcpy(sums + filled, sums, 8 * min(filled, size - filled))
+            filled *= 2
 
     cdef void scatter(self, const Batch* batch, char* dense, bint filled) noexcept nogil:
         """Write a batch's stored values among zeros, or take them out again."""
@@ -114,7 +132,7 @@ cdef class _Prediction(Loop):
             tile += self.tile_ints
 
     cdef void add_tiles(self, const Batch* batch) noexcept nogil:
-        """For trees that are all crown and have one value: a column of the sums at a time."""
+        """Add to one column of the sums at a time."""
         cdef double sums[TILE_INTS]
         cdef double* out
         cdef Py_ssize_t i, column, tree, count, row = 0
@@ -143,8 +161,10 @@ cdef class _Prediction(Loop):
         cdef Py_ssize_t i, t, row, count, group, tree = 0
         while tree < self.n_trees and not self.interrupted(thread):
             row, group = 0, min(max(TRIPS // batch.count, 1), self.n_trees - tree)
-            trips.coming = self.splits_of(tree + group)
-            trips.coming_end = self.splits_of(min(tree + group + 1, self.n_trees))
+            trips.coming = self.splits.splits + first_split(self.nodes, tree + group)
+            trips.coming_end = self.splits.splits + first_split(
+                self.nodes, min(tree + group + 1, self.n_trees)
+            )
             while row < batch.count:
                 count = min(TRIPS, batch.count - row)
                 for t in range(group):
@@ -160,9 +180,6 @@ cdef class _Prediction(Loop):
                 row += count
             tree += group
 
-    cdef const Split* splits_of(self, Py_ssize_t tree) noexcept nogil:
-        return self.splits.splits + (self.nodes.starts[tree] - tree) // 2
-
     cdef void enter(
         self, const Batch* batch, Py_ssize_t row, Py_ssize_t count, Py_ssize_t tree, int* targets
     ) noexcept nogil:
@@ -171,7 +188,7 @@ cdef class _Prediction(Loop):
         cdef Py_ssize_t i
         if self.crowns is None:
             for i in range(count):
-                targets[i] = self.nodes.targets[self.nodes.starts[tree]]
+                targets[i] = root_target(self.nodes, tree)
             return
         cdef const int* tile = batch.tiles + row // self.tile_rows * self.tile_ints
         cdef const int* beyond = self.crowns.targets + self.crowns.first_piece[tree] * EXITS
@@ -208,20 +225,39 @@ cdef class _Prediction(Loop):
             _add_leaves(self.nodes, targets, count, out, self.width, n_values)
 
 
+cdef Py_buffer _buffer(array) except *:
+    """Where a C-ordered array is, in a fraction of the time that making a memoryview takes."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view
+
+
 def predict(
-    Splits splits, Crowns crowns, X, out, Py_ssize_t n_trees, Py_ssize_t batch_rows, int threads
+    Splits splits,
+    Crowns crowns,
+    X,
+    start,
+    out,
+    Py_ssize_t n_trees,
+    Py_ssize_t batch_rows,
+    int threads,
 ):
-    """Add to `out`, float64 (rows, sums), or fill it with leaves if it is intp (trees, rows)."""
+    """Fill `out` with `start` plus the leaves' values, or with (trees, rows) of leaves if None."""
     cdef _Prediction loop = _Prediction()
-    cdef double[:, ::1] sums
-    cdef Py_ssize_t[:, ::1] leaves
+    cdef Py_buffer result = _buffer(out), first
     loop.splits, loop.nodes, loop.crowns, loop.X = splits, splits.nodes, crowns, Rows(X)
-    if out.dtype.kind == "f":
-        sums = out
-        loop.sums, loop.width = &sums[0, 0], sums.shape[1]
+    if start is None:
+        loop.leaves = <Py_ssize_t*>result.buf
     else:
-        leaves = out
-        loop.leaves = &leaves[0, 0]
+        first = _buffer(start)
+        loop.sums, loop.width = <double*>result.buf, result.len // (8 * loop.X.count)
+        loop.start, loop.one_start = <const double*>first.buf, first.len < result.len
+        if first.len != result.len and first.len != 8 * loop.width:
+            raise ValueError("The starting scores must be one row, or one for each row of X.")
+        loop.tiles_suffice = crowns is not None and crowns.whole and loop.nodes.n_values == 1
+    if not (loop.X.single or splits.thresholds):
+        splits.admit_float64()
     loop.n_trees, loop.batch_rows = n_trees, batch_rows
     loop.row_bytes = loop.X.width * (4 if loop.X.single else 8)
     loop.tile_rows = TILE_INTS // (1 if loop.X.single else 2)

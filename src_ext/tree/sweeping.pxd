@@ -3,7 +3,9 @@
 
 from cython cimport floating
 
-from fastml._kernels.crowns cimport EXITS, IN_SET, KINDS, NAN_LEFT, NAN_RIGHT, Column, Crowns, Piece, Test
+from fastml._kernels.crowns cimport (
+    EXITS, IN_SET, KINDS, NAN_LEFT, NAN_RIGHT, Column, Crowns, Piece, Test
+)
 from simd.flags cimport d_flag_above, f_flag_above, i_flag_clear, i_if_equal, i_lowest_clear
 from simd.vector cimport F_LANES, d_load, d_splat, f_load, f_splat, i_load, i_splat, i_store, vi
 

@@ -8,7 +8,9 @@ closes is the row's own. So the tests of a piece need no branches, and can run i
 cimport cython
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.splits cimport Nodes, as_float, count_codes, float_at_most, highest_code
+from fastml._kernels.splits cimport (
+    Nodes, Split, Splits, as_float, count_codes, float_at_most, highest_code, root_target
+)
 
 import numpy as np
 
@@ -19,6 +21,7 @@ cdef enum:
 
 cdef struct Member:
     Py_ssize_t node
+    int target
     double share  # of the rows that reach it
     int left  # the member that is its left child, before the right one; 0 at an exit
     int span  # the exits below it in its piece
@@ -34,7 +37,7 @@ cdef class _Planner(Loop):
     """Only for its memory, which the crowns keep."""
 
     cdef Nodes nodes
-    cdef const double[::1] n_samples
+    cdef const Split* splits
     cdef bint single
     cdef Member members[2 * MOST_TESTS + 1]
     cdef int n_members, n_tests, n_pieces, n_columns
@@ -46,13 +49,15 @@ cdef class _Planner(Loop):
     cdef dict plain_columns, open_columns  # by feature
     cdef list set_members  # for each column, the nodes whose sets it holds
 
-    cdef void choose(self, Py_ssize_t root, double least_share) noexcept:
+    cdef void choose(self, Py_ssize_t tree, double least_share) noexcept:
         """List a tree's crown level by level."""
         cdef Nodes nodes = self.nodes
         cdef Member* member
-        cdef Py_ssize_t child
-        cdef int side, i = 0
-        self.members[0], self.n_members = Member(root, 1, 0, 1, 0, False), 1
+        cdef Py_ssize_t child, root = nodes.starts[tree]
+        cdef double share
+        cdef int side, target, i = 0
+        self.members[0] = Member(root, root_target(nodes, tree), 1, 0, 1, 0, False)
+        self.n_members = 1
         while i < self.n_members < 2 * MOST_TESTS:
             member = self.members + i
             i += 1
@@ -63,11 +68,10 @@ cdef class _Planner(Loop):
             member.left = self.n_members
             for side in range(2):
                 child = root + (nodes.right if side else nodes.left)[member.node]
-                self.members[self.n_members] = Member(child, member.share / 2, 0, 1, 0, False)
-                if self.n_samples is not None:
-                    self.members[self.n_members].share = (
-                        self.n_samples[child] / self.n_samples[root]
-                    )
+                target, share = self.splits[member.target].targets[side], member.share / 2
+                if nodes.n_samples:
+                    share = nodes.n_samples[child] / <double>nodes.n_samples[root]
+                self.members[self.n_members] = Member(child, target, share, 0, 1, 0, False)
                 self.n_members += 1
 
     cdef void cut(self) noexcept:
@@ -97,7 +101,7 @@ cdef class _Planner(Loop):
                 pair = self.members + member.left
                 pair[0].exit, pair[1].exit = member.exit, member.exit + _width(pair)
             else:
-                self.targets[first * EXITS + member.exit] = nodes.targets[member.node]
+                self.targets[first * EXITS + member.exit] = member.target
                 self.values[first * EXITS + member.exit] = nodes.value[member.node * nodes.n_values]
         for piece in range(first, self.n_pieces):
             for kind in range(KINDS):
@@ -165,7 +169,8 @@ cdef class _Planner(Loop):
 cdef class Crowns:
     """All of a tree of up to `most_whole` splits; of another, what `least_share` of rows reach."""
 
-    def __cinit__(self, Nodes nodes, n_samples, bint single, int most_whole, double least_share):
+    def __cinit__(self, Splits splits, bint single, int most_whole, double least_share):
+        cdef Nodes nodes = splits.nodes
         cdef _Planner plan = _Planner()
         cdef Py_ssize_t tree, n_splits, most_tests = 0
         cdef int i
@@ -173,7 +178,7 @@ cdef class Crowns:
             most_tests += min((nodes.starts[tree + 1] - nodes.starts[tree]) // 2, MOST_TESTS)
         cdef Py_ssize_t most_pieces = nodes.n_trees + most_tests // (EXITS // 2)
         cdef int* first_piece = <int*>plan.allocate((nodes.n_trees + 1) * sizeof(int))
-        plan.nodes, plan.n_samples, plan.single = nodes, n_samples, single
+        plan.nodes, plan.splits, plan.single = nodes, splits.splits, single
         plan.plain_columns, plan.open_columns, plan.set_members = {}, {}, []
         self.tests = plan.tests = <Test*>plan.allocate(most_tests * sizeof(Test))
         self.columns = plan.columns = <Column*>plan.allocate(most_tests * sizeof(Column))
@@ -182,7 +187,7 @@ cdef class Crowns:
         self.values = plan.values = <double*>plan.allocate(most_pieces * EXITS * sizeof(double))
         for tree in range(nodes.n_trees):
             n_splits = (nodes.starts[tree + 1] - nodes.starts[tree]) // 2
-            plan.choose(nodes.starts[tree], 0 if n_splits <= most_whole else least_share)
+            plan.choose(tree, 0 if n_splits <= most_whole else least_share)
             plan.cut()
             plan.write()
             first_piece[tree + 1] = plan.n_pieces

@@ -25,9 +25,9 @@ cdef class Nodes:
     cdef const double* threshold
     cdef const unsigned char* missing_left
     cdef const double* value
+    cdef const int* n_samples  # or NULL
     cdef const Py_ssize_t* code_starts  # NULL if no split is categorical
     cdef const int* codes
-    cdef int* targets  # each node's
     cdef object _owners
 
 
@@ -35,11 +35,12 @@ cdef class Nodes:
 cdef class Splits:
     cdef Nodes nodes
     cdef Split* splits
-    cdef double* thresholds  # as they are, for the few float64 values that rounding leaves in doubt
+    # As they are, for the few float64 values that rounding leaves in doubt. NULL until needed.
+    cdef const double* thresholds
     # A set is its count of bits, then those bits and a clear one. A thin set is instead the
     # complement of its count of codes, then those codes.
     cdef int* sets
-    cdef object _owner
+    cdef list _owners
 
 
 cdef inline Py_ssize_t count_codes(Nodes nodes, Py_ssize_t node) noexcept nogil:
@@ -48,6 +49,15 @@ cdef inline Py_ssize_t count_codes(Nodes nodes, Py_ssize_t node) noexcept nogil:
 
 cdef inline int highest_code(Nodes nodes, Py_ssize_t node) noexcept nogil:
     return nodes.codes[nodes.code_starts[node + 1] - 1] if count_codes(nodes, node) else -1
+
+
+cdef inline Py_ssize_t first_split(Nodes nodes, Py_ssize_t tree) noexcept nogil:
+    return (nodes.starts[tree] - tree) // 2
+
+
+cdef inline int root_target(Nodes nodes, Py_ssize_t tree) noexcept nogil:
+    cdef Py_ssize_t root = nodes.starts[tree]
+    return <int>(first_split(nodes, tree) if nodes.starts[tree + 1] > root + 1 else ~root)
 
 
 cdef inline float as_float(int bits) noexcept nogil:

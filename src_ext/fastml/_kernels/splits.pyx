@@ -19,23 +19,19 @@ cdef class Nodes:
     def __cinit__(self, trees):
         self.count, self.n_values = trees.value.shape
         self.n_trees = len(trees)
-        starts, targets = trees.starts, np.empty(self.count, np.intc)
-        self.starts, self.targets = <Py_ssize_t*>_address(starts), <int*>_address(targets)
+        self.starts = <Py_ssize_t*>_address(trees.starts)
         self.left, self.right = <int*>_address(trees.left), <int*>_address(trees.right)
         self.feature = <int*>_address(trees.feature)
         self.threshold = <double*>_address(trees.threshold)
         self.missing_left = <unsigned char*>_address(trees.missing_left)
         self.value = <double*>_address(trees.value)
+        if trees.n_samples is not None:
+            self.n_samples = <int*>_address(trees.n_samples)
         if trees.codes is not None and len(trees.codes):
             self.code_starts = <Py_ssize_t*>_address(trees.code_starts)
             self.codes = <int*>_address(trees.codes)
         # The arrays, and not the trees, which hold this view and would make a cycle.
-        self._owners = targets, [x for x in vars(trees).values() if isinstance(x, np.ndarray)]
-        cdef int node, is_split, n_splits = 0
-        for node in range(<int>self.count):
-            is_split = self.left[node] >= 0
-            self.targets[node] = (n_splits & -is_split) | (~node & (is_split - 1))
-            n_splits += is_split
+        self._owners = [x for x in vars(trees).values() if isinstance(x, np.ndarray)]
 
     def ancestry(self):
         """Each node's depth, and its parent's place among all nodes, or -1."""
@@ -88,7 +84,6 @@ cdef inline int _vote(const double* value, Py_ssize_t count) noexcept nogil:
 cdef class _Packing(Loop):
     cdef Nodes nodes
     cdef Split* splits
-    cdef double* thresholds
     cdef int* sets
     cdef bint voting
     cdef Py_ssize_t[::1] set_starts  # of each tree
@@ -101,15 +96,16 @@ cdef class _Packing(Loop):
     cdef void pack(self, Nodes nodes, Py_ssize_t tree, int* order) noexcept nogil:
         cdef Py_ssize_t i, node, root = nodes.starts[tree], size = nodes.starts[tree + 1] - root
         cdef Py_ssize_t n_splits = 0
-        cdef int vote
+        cdef int vote, is_split, first = <int>first_split(nodes, tree)
         cdef unsigned set_start = <unsigned>self.set_starts[tree]
         cdef Split* split
         cdef int* targets = order + size
         # Splits to the front and leaves to the back, because which comes next is unpredictable.
         for i in range(size):
             order[n_splits] = order[size - 1 - i + n_splits] = <int>i
-            targets[i] = nodes.targets[root + i]
-            n_splits += targets[i] >= 0
+            is_split = nodes.left[root + i] >= 0
+            targets[i] = <int>((first + n_splits) & -is_split | ~(root + i) & (is_split - 1))
+            n_splits += is_split
         if self.voting:
             for i in range(n_splits, size):
                 vote = _vote(nodes.value + (root + order[i]) * nodes.n_values, nodes.n_values)
@@ -117,8 +113,7 @@ cdef class _Packing(Loop):
                     targets[order[i]] = ~(<int>nodes.count + vote)
         for i in range(n_splits):
             node = root + order[i]
-            split = self.splits + nodes.targets[node]
-            self.thresholds[nodes.targets[node]] = nodes.threshold[node]
+            split = self.splits + first + i
             split.threshold = float_at_most(nodes.threshold[node])
             split.feature = <unsigned>nodes.feature[node] << FLAG_BITS
             split.feature |= MISSING_RIGHT * (not nodes.missing_left[node])
@@ -141,7 +136,7 @@ cdef class Splits:
     def __cinit__(self, Nodes nodes, bint voting, int threads):
         cdef _Packing loop = _Packing()
         cdef Py_ssize_t tree, node, largest = 0, n_words = 0
-        cdef Py_ssize_t n_splits = (nodes.count - nodes.n_trees) // 2
+        cdef Py_ssize_t n_splits = first_split(nodes, nodes.n_trees)
         loop.set_starts = np.empty(nodes.n_trees, np.intp)
         for tree in range(nodes.n_trees):
             largest = max(largest, nodes.starts[tree + 1] - nodes.starts[tree])
@@ -151,18 +146,24 @@ cdef class Splits:
                     n_words += _set_size(nodes, node)
         if n_words >> 32:
             raise MemoryError("The categorical splits take over 16 GB. Fit fewer or smaller trees.")
-        self._owner = (
-            np.empty(n_splits * sizeof(Split), np.uint8),
-            np.empty(n_splits),
-            np.zeros(n_words, np.intc),
-        )
+        self._owners = [np.empty(n_splits * sizeof(Split), np.uint8), np.zeros(n_words, np.intc)]
         self.nodes = loop.nodes = nodes
-        self.splits = loop.splits = <Split*>_address(self._owner[0])
-        self.thresholds = loop.thresholds = <double*>_address(self._owner[1])
-        self.sets = loop.sets = <int*>_address(self._owner[2])
+        self.splits = loop.splits = <Split*>_address(self._owners[0])
+        self.sets = loop.sets = <int*>_address(self._owners[1])
         loop.voting = voting
         loop.reserve(threads, 2 * largest * sizeof(int))
         loop.execute(nodes.n_trees, 1 + 4096 // largest, threads)
+
+    def admit_float64(self):
+        if self.thresholds:
+            return
+        cdef double[::1] thresholds = np.empty(first_split(self.nodes, self.nodes.n_trees) + 1)
+        cdef Py_ssize_t node, count = 0
+        for node in range(self.nodes.count):
+            thresholds[count] = self.nodes.threshold[node]
+            count += self.nodes.left[node] >= 0
+        self._owners.append(thresholds)
+        self.thresholds = &thresholds[0]
 
 
 cdef class _Paths(Loop):
