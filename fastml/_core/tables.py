@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
 from fastml._core.categories import NUMBERS, index_of, is_missing, look_up, sorted_categories
@@ -55,6 +56,8 @@ class Schema:
         """X as a C-ordered or CSR matrix of floats. One of the wrong width is left as wide."""
         if is_plain(X) and not self.categories:
             return as_float_layout(X)
+        if self.categories and sparse.issparse(X) and X.shape[-1] == self.width:
+            X = X.toarray()  # as the fit's X was, since a 0 is a category like any other
         if (matrix := self._encode_few(X)) is not None:
             return matrix
         columns = split_columns(X, bool(self.categories))

@@ -145,7 +145,8 @@ def _lay_out(
     for node, parent, _ in visits:
         children.setdefault(parent, []).append(node)
     # An outline is the least and the greatest offset from a subtree's root, on each level.
-    outlines, offsets = {}, {0: 0.0}
+    outlines: dict[int, Array] = {}
+    offsets = {0: 0.0}
     for node, _, _ in reversed(visits):
         outline = np.array([[-0.5, 0.5]]) * sizes[node][0]
         if node in children:

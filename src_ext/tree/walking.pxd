@@ -136,7 +136,7 @@ cdef inline void walk(Splits table, Trips* trips, int n_trips, floating* values)
     cdef Split splits[WINDOW]
     cdef const Split* source = table.splits
     cdef const floating* row
-    cdef Py_ssize_t i, k, count = 0
+    cdef Py_ssize_t _, i, k, count = 0
     cdef int started = 0
     cdef unsigned present
     while True:
@@ -153,7 +153,7 @@ cdef inline void walk(Splits table, Trips* trips, int n_trips, floating* values)
         for i in range(0, count, 4):
             for k in range(4):
                 splits[i + k] = source[<unsigned>active.targets[i + k]]
-        for i in range(min(count // 8, (trips.coming_end - trips.coming) // 4)):
+        for _ in range(min(count // 8, (trips.coming_end - trips.coming) // 4)):
             prefetch(trips.coming)
             trips.coming += 4
         for i in range(0, count, 4):

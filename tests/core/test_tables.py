@@ -62,6 +62,7 @@ def test_each_form_of_categorical_features(frame, given):
     for copies in (1, 50):
         asked = np.array([[1, 30], [2, 30.5], [3, nan]] * copies)
         assert_array_equal(schema.encode(asked), [[1, 1], [2, nan], [3, nan]] * copies)
+        assert_array_equal(schema.encode(sparse.csr_array(asked)), schema.encode(asked))
 
 
 @pytest.mark.parametrize(

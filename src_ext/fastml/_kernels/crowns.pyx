@@ -12,8 +12,6 @@ from fastml._kernels.splits cimport (
     Nodes, Split, Splits, as_float, count_codes, float_at_most, highest_code, root_target
 )
 
-import numpy as np
-
 
 cdef enum:
     MOST_TESTS = 256  # in a tree
