@@ -3,6 +3,7 @@
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 
-from fastml.ensemble import BaggingClassifier, BaggingRegressor
+from fastml.ensemble import BaggingClassifier, BaggingRegressor, XGBRegressor
 from fastml.linear_model import LogisticRegression, Ridge, SGDClassifier
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fastml.preprocessing import OneHotEncoder
@@ -119,6 +120,15 @@ def test_a_frame_of_text_reaches_trees_and_pipelines(rng):
         assert_allclose(bag.predict_proba(X), np.mean(votes, axis=0))
         # The new members know other categories than the old.
         bag.set_params(n_estimators=len(bag) + 5).fit(X.replace("ash", "yew"), y)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+@pytest.mark.parametrize("estimator", [None, XGBRegressor(n_estimators=5)], ids=type)
+def test_a_frames_column_may_be_drawn_twice(library, estimator):
+    X = library.DataFrame({"tree": ["ash", "oak"] * 20, "age": [3, 9] * 20})
+    bag = BaggingRegressor(estimator, 20, bootstrap_features=True, oob_score=True, random_state=0)
+    assert bag.fit(X, [0, 1] * 20).oob_score_ > 0.9
+    assert bag.oob_prediction_.shape == (40,)
 
 
 def test_metadata_is_routed_with_its_rows():

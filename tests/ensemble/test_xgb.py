@@ -211,6 +211,8 @@ def test_further_keywords_survive_cloning_and_searches(table):
     assert GridSearchCV(model, {"eta": [0.01, 0.5]}, cv=2).fit(*table).best_params_ == {"eta": 0.5}
     with pytest.warns(UserWarning, match="max_dept"):
         model.set_params(max_dept=3).fit(*table)
+    with pytest.warns(UserWarning, match="scale_pos_weight"):
+        XGBClassifier(n_estimators=1, scale_pos_weight=2).fit(table[0], table[1] // 4)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +227,6 @@ def test_further_keywords_survive_cloning_and_searches(table):
         (XGBRegressor(eval_metric="ndcg"), "ndcg"),
         (XGBRegressor(eta=-1), "'eta'"),
         (XGBClassifier(eval_metric="logloss"), "mlogloss"),
-        (XGBClassifier(num_class=5), "3 classes"),
     ],
 )
 def test_mistakes_are_named(blobs, model, cause):

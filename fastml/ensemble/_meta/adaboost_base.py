@@ -74,7 +74,8 @@ class AdaBoost(CallbackSupportMixin, MetaEstimator):
         self.estimator_errors_ = np.ones(self.n_estimators)
         self._note(trainer := self._trainer(X, y))
         with Iterations(self, X, y, weights, self.n_estimators) as hook:
-            self._boost(trainer, truth, np.ones(len(y)) if weights is None else weights, hook)
+            start = np.ones(len(y)) if weights is None else weights / weights.max()
+            self._boost(trainer, truth, start, hook)
         return self
 
     def _trainer(self, X: Data, y: Array) -> Trainer | TreeTrainer:

@@ -80,7 +80,7 @@ class BaggingRegressor(Regressor, Bagging):
         return {"predict": "predict"}
 
     def _score_out_of_bag(self, means: Array, y: Array) -> None:
-        self.oob_prediction_ = np.nan_to_num(means)
+        self.oob_prediction_ = np.nan_to_num(means).reshape(y.shape)
         self.oob_score_ = r2_score(y, self.oob_prediction_)
 
     def predict(self, X: Data, **params: Any) -> Array:

@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._core.arrays import Array, Data
+from fastml._core.arrays import Array, Data, take_rows
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, N_JOBS, NONE, Rule, integer
@@ -112,7 +112,7 @@ class Bagging(MetaEstimator):
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, UserWarning, stacklevel=4)
         for name in "oob_score_", "oob_decision_function_", "oob_prediction_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(self._out_of_bag_means(X), y)
         return self
@@ -176,12 +176,15 @@ class Bagging(MetaEstimator):
     def _out_of_bag_means(self, X: Data) -> Array:
         """Each row's mean answer from the members that did not draw it, or NaN."""
         method, totals, voters = self._callees()["predict"], None, np.zeros(X.shape[0])
-        for member, columns, (seed, sampling) in zip(
-            self, self._columns(), self._origins, strict=True
-        ):
+        if (forest := self._forest()) is not None:
+            X = self._schema.encode(X)
+        for t, (seed, sampling) in enumerate(self._origins):
             left_out = np.flatnonzero(sampling.counts(np.array([seed], np.uint64))[0] == 0)
             if len(left_out):
-                answers = self._answer(member, method, take(X, left_out, columns))
+                if forest is None:
+                    answers = self._answer(self[t], method, take(X, left_out, self._columns()[t]))
+                else:
+                    answers = forest[t].sums(take_rows(X, left_out), n_jobs=self.n_jobs)
                 totals = np.zeros((len(voters), *answers.shape[1:])) if totals is None else totals
                 totals[left_out] += answers
                 voters[left_out] += 1

@@ -70,7 +70,7 @@ class MetaEstimator(TableEstimator):
     def _note(self, trainer: Trainer | TreeTrainer) -> None:
         """Record how the members read X."""
         self._joined: dict[str, Any] = {}
-        vars(self).pop("_schema", None)
+        self.__dict__.pop("_schema", None)
         if isinstance(trainer, TreeTrainer):
             self._schema = trainer.schema
 
@@ -91,7 +91,7 @@ class MetaEstimator(TableEstimator):
         self._require_fitted()
         if "_schema" not in vars(self):
             return None
-        joined, makeup = vars(self).setdefault("_joined", {}), self._makeup()
+        joined, makeup = self.__dict__.setdefault("_joined", {}), self._makeup()
         if joined.get("makeup") != makeup:
             pairs = list(zip(self.estimators_, self._columns(), strict=False))
             agree = all(self._reads_alike(*pair) for pair in pairs)
@@ -105,7 +105,7 @@ class MetaEstimator(TableEstimator):
             return False
         ours, theirs = self._schema.categories, member._schema.categories
         return not (ours or theirs) or all(
-            ours.get(column) is theirs.get(j) or np.array_equal(ours.get(column), theirs.get(j))
+            np.array_equal(ours.get(column, ()), theirs.get(j, ()))
             for j, column in enumerate(columns.tolist())
         )
 

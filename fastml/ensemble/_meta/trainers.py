@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import narwhals
 import numpy as np
 from joblib import effective_n_jobs
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
@@ -37,7 +39,14 @@ def take(X: Data, rows: Array | None = None, columns: Array | None = None) -> Da
         X = _safe_indexing(X, rows)
     if columns is None or np.array_equal(columns, np.arange(X.shape[1])):
         return X
-    return X[:, columns] if isinstance(X, np.ndarray) else _safe_indexing(X, columns, axis=1)
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[:, columns]
+    # A frame's names must differ, and a column may have been drawn twice.
+    frame = narwhals.from_native(X, eager_only=True)
+    chosen: dict[Any, Any] = {}
+    for name in (frame.columns[column] for column in columns.tolist()):
+        chosen[f"{name} {len(chosen)}" if name in chosen else name] = frame.get_column(name)
+    return narwhals.from_dict(chosen, backend=frame.implementation).to_native()
 
 
 def repeated_rows(counts: Array) -> Array:

@@ -122,13 +122,15 @@ class XGBModel(XGBFitted):
         earlier = earlier.model if isinstance(earlier, BoosterView) else earlier
         if isinstance(earlier, XGBModel) and earlier.__sklearn_tags__().estimator_type == task:
             earlier._require_fitted()
-            state = vars(earlier)
+            state = earlier.__dict__
         elif isinstance(earlier, str) or hasattr(earlier, "__fspath__"):
             state = saving.load(earlier, task)
         else:
             raise TypeError(f"xgb_model must be a fitted fastml {task} of this kind, or its file.")
         self._forget_fit()
-        vars(self).update({name: state[name] for name in _CONTINUED if name in state}, _best=None)
+        self.__dict__.update(
+            {name: state[name] for name in _CONTINUED if name in state}, _best=None
+        )
         return self._matrix(X)
 
     def _rows(self, X: Matrix, y: Data, weights: Data, known: bool) -> Rows:

@@ -156,7 +156,7 @@ class XGBClassifier(Classifier, XGBModel):
     Parameters
     ----------
     objective : str or function, default="binary:logistic"
-        More than two classes always share a softmax.
+        More than two classes always share a softmax. As in XGBoost, y decides `num_class`.
     **kwargs
         The parameters of `XGBRegressor`.
 
@@ -194,11 +194,6 @@ feature_names_in_
     def _objective_name(self, values: dict[str, Any]) -> str:
         name = values["objective"] if isinstance(values["objective"], str) else "binary:logistic"
         softmax = kind_of(name).loss == "softmax"
-        if (values["num_class"] or 1) not in (1, self.n_classes_):
-            raise ValueError(
-                f"num_class={values['num_class']}, but y has {self.n_classes_} classes. Leave it "
-                "out."
-            )
         return name if softmax or self.n_classes_ == 2 else "multi:softprob"
 
     def _probabilities(self, scores: Array) -> Array:

@@ -122,4 +122,4 @@ class XGBFitted(XGBParameters):
     def load_model(self, fname: str | PathLike[str]) -> None:
         """Take the fitted state in a file from `save_model`. The parameters stay as they are."""
         self._forget_fit()
-        vars(self).update(saving.load(fname, self.__sklearn_tags__().estimator_type))
+        self.__dict__.update(saving.load(fname, self.__sklearn_tags__().estimator_type))

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -109,6 +110,10 @@ def outputs_of(kind: Kind, values: dict[str, Any], rows: Rows, n_classes: int) -
     _, y, weights = rows
     if kind.loss == "softmax" and y.ndim > 1:
         raise ValueError("A softmax needs a y of one column. Use objective='binary:logistic'.")
+    scales = kind.loss in ("logistic", "squared_error") and not callable(values["objective"])
+    if values["scale_pos_weight"] != 1 and not scales and values["verbosity"]:
+        message = "This objective does not use scale_pos_weight. Pass sample_weight to fit."
+        warnings.warn(message, stacklevel=6)
     if callable(values["objective"]):
         n_scores = n_classes if kind.loss == "softmax" else y[0].size
         return [_custom(values["objective"], rows, n_scores)]
@@ -129,7 +134,7 @@ def outputs_of(kind: Kind, values: dict[str, Any], rows: Rows, n_classes: int) -
     for column in map(np.ascontiguousarray, y.reshape(len(y), -1).T):
         check_domain(kind.loss, column)
         scaled = weights
-        if values["scale_pos_weight"] != 1 and kind.loss in ("logistic", "squared_error"):
+        if values["scale_pos_weight"] != 1 and scales:
             factors = np.where(column == 1, float(values["scale_pos_weight"]), 1)
             scaled = factors if weights is None else factors * weights
         outputs.append(Output(column, scaled, objective))

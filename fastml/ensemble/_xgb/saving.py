@@ -51,8 +51,8 @@ def save(model: Any, path: Any) -> None:
 def _is_sound(trees: Trees, width: int, n_values: int) -> bool:
     """Whether the predictor, which checks nothing, can walk these trees."""
     n_nodes, sizes = len(trees.left), np.diff(trees.starts)
-    columns = trees.left, trees.right, trees.feature, trees.threshold, trees.missing_left
-    if any(each.shape != (n_nodes,) for each in columns) or trees.value.shape[1] != 1:
+    by_node = trees.__getstate__() | {"value": trees.value.ravel(), "codes": None, "sizes": None}
+    if any(each is not None and each.shape != (n_nodes,) for each in by_node.values()):
         return False
     if sizes.min() < 1 or sizes.sum() != n_nodes or len(trees) != n_values:
         return False

@@ -1,6 +1,6 @@
 """What ``get_booster`` returns, and what XGBoost's callbacks are given."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -59,3 +59,9 @@ class BoosterView:
     def set_attr(self, *, best_iteration: str, best_score: str) -> None:
         """How a callback that stops early reports its best round."""
         self.model._best = int(best_iteration), float(best_score)
+
+    def set_param(self, name: str, value: Any) -> NoReturn:
+        raise ValueError(
+            f"A callback cannot change {name} during a fit. Fit in stages, each with its own "
+            "value and with the last as xgb_model."
+        )
