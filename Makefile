@@ -30,7 +30,7 @@ test-slow: $(BUILT)
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd,$(SOURCES))
+	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
 	$(BIN)/mypy
 
 wheel: $(BUILT)

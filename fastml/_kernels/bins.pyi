@@ -2,6 +2,7 @@ from typing import Any
 
 from fastml._core.arrays import Array
 
+def take_columns(X: Array, rows: Array, out: Array) -> None: ...
 def place_edges(
     values: Array,
     weights: Array | None,

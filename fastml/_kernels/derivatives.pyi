@@ -8,6 +8,6 @@ def sum_terms(
     scores: Array,
     hessians: Array | None,
     pairs: Array | None,
-    factors: Array | tuple[float, float],
+    factors: tuple[float, float],
     threads: int,
 ) -> Array: ...

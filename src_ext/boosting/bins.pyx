@@ -6,6 +6,8 @@ from libc.math cimport INFINITY, NAN, isnan, nextafterf
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+import numpy as np
+
 from boosting.table cimport Feature, Table, first_byte, read_table, tile_bytes, tile_width
 from fastml._kernels.loop cimport Loop
 from simd.vector cimport (
@@ -18,15 +20,16 @@ from simd.vector cimport (
     f_load,
     f_splat,
     lowest_bit,
+    prefetch,
     vd,
     vf,
 )
 
-import numpy as np
-
 
 cdef enum:
-    BLOCK = 512
+    BLOCK = 256
+    # A feature has 256 edges, padded with infinity, and then every 16th of them.
+    EDGES = 256 + 16
 
 
 cdef inline double _between(double low, double high) noexcept nogil:
@@ -60,6 +63,19 @@ cdef int _place(
             edges[n_edges] = edge
             n_edges += 1
     return n_edges
+
+
+def take_columns(const floating[:, :] X, const int64_t[::1] rows, floating[:, ::1] out):
+    """Write ``X[rows].T``."""
+    cdef Py_ssize_t first, i, j, count = rows.shape[0], width = X.shape[1]
+    with nogil:
+        for first from 0 <= first < count by 64:
+            for i in range(first + 64, min(first + 128, count)):
+                prefetch(&X[rows[i], 0])
+                prefetch(&X[rows[i], width - 1])
+            for j in range(width):
+                for i in range(first, min(first + 64, count)):
+                    out[j, i] = X[rows[i], j]
 
 
 def place_edges(
@@ -115,7 +131,7 @@ cdef inline bint _add_bins(
     const char* source, Py_ssize_t stride, int count, const floating* edges, const Feature* feature,
     uint8_t* bytes,
 ) noexcept nogil:
-    """`edges` has 256 values, and then every 16th of them. Return whether a value is missing."""
+    """Add the values' digit to their bytes. Return whether a value is missing."""
     cdef int i, b, place = feature.place, last = feature.bins - 1
     cdef bint missing = False
     cdef floating value
@@ -124,7 +140,7 @@ cdef inline bint _add_bins(
         if isnan(value):
             b, missing = last, True
         else:
-            b = 16 * _first_of_16(edges + 256, value)
+            b = 16 * _first_of_16(edges + 256, value) if last > 15 else 0
             b += _first_of_16(edges + b, value)
         bytes[i] += b * place
     return missing
@@ -145,7 +161,7 @@ cdef class Coder(Loop):
         """`missing` is set for each column in which a value turns out to be."""
         self.binned, self.table = binned, read_table(binned)
         self.itemsize, self.missing = itemsize, missing
-        self.edges = <char*>self.allocate(272 * itemsize * self.table.n_features)
+        self.edges = <char*>self.allocate(EDGES * itemsize * self.table.n_features)
         cdef const double[::1] edges = binned.edges
         cdef const int64_t[::1] starts = binned.edge_starts
         cdef const Feature* feature
@@ -153,16 +169,16 @@ cdef class Coder(Loop):
         cdef double edge
         for j in range(self.table.n_features):
             feature = self.table.features + j
-            for k in range(272):
+            for k in range(EDGES):
                 b, edge = k if k < 256 else 16 * (k - 256) + 15, INFINITY
                 if b < feature.bins - 1 - feature.has_missing:
                     edge = edges[starts[feature.column] + b]
                 if itemsize == 8:
-                    (<double*>self.edges)[272 * j + k] = edge
+                    (<double*>self.edges)[EDGES * j + k] = edge
                 elif <float>edge > edge:
-                    (<float*>self.edges)[272 * j + k] = nextafterf(<float>edge, -INFINITY)
+                    (<float*>self.edges)[EDGES * j + k] = nextafterf(<float>edge, -INFINITY)
                 else:
-                    (<float*>self.edges)[272 * j + k] = <float>edge
+                    (<float*>self.edges)[EDGES * j + k] = <float>edge
 
     def code(self, X, Py_ssize_t first_row, int threads):
         """X has the rows from `first_row` on, with any strides."""
@@ -177,21 +193,23 @@ cdef class Coder(Loop):
         cdef uint8_t* out
         cdef uint8_t bytes[BLOCK]
         cdef Py_ssize_t i, j, tile, width, count = stop - start, row = self.first_row + start
+        cdef Py_ssize_t stride = self.row_stride
+        cdef char* edges
         cdef bint missing
+        if 0 < self.column_stride < self.row_stride <= 1 << 12:
+            for i from start * self.row_stride <= i < stop * self.row_stride by 64:
+                prefetch(self.X + i)
         memset(bytes, 0, BLOCK)
         for tile in range(table.n_tiles):
             width = tile_width(table, tile)
             for j in range(table.tiles[tile], table.tiles[tile + 1]):
                 feature = table.features + j
                 source = self.X + start * self.row_stride + feature.column * self.column_stride
+                edges = self.edges + EDGES * self.itemsize * j
                 if self.itemsize == 4:
-                    missing = _add_bins(
-                        source, self.row_stride, count, <float*>self.edges + 272 * j, feature, bytes
-                    )
+                    missing = _add_bins(source, stride, count, <float*>edges, feature, bytes)
                 else:
-                    missing = _add_bins(
-                        source, self.row_stride, count, <double*>self.edges + 272 * j, feature, bytes
-                    )
+                    missing = _add_bins(source, stride, count, <double*>edges, feature, bytes)
                 if missing:
                     self.missing[feature.column] = True
                 if feature.place > 1:
@@ -201,7 +219,8 @@ cdef class Coder(Loop):
                 for i in range(count):
                     out[i * width] = bytes[i]
                 if table.by_columns != NULL:
-                    memcpy(<uint8_t*>table.by_columns + feature.byte * table.n_rows + row, bytes, count)
+                    out = <uint8_t*>table.by_columns + feature.byte * table.n_rows
+                    memcpy(out + row, bytes, count)
                 memset(bytes, 0, BLOCK)
 
 

@@ -15,9 +15,9 @@ from simd.vector cimport (
     d_load,
     d_load_first,
     d_max,
-    d_running_sum,
     d_splat,
     d_sqrt,
+    d_store,
     d_store_floats,
     d_sum,
     d_zip_high,
@@ -105,9 +105,11 @@ cdef class _Pass(Loop):
             count = min(stop - first, <Py_ssize_t>BLOCK)
             _read_targets(self, first, count, y)
             if self.pairs is None:
-                _block(self, first, count, y, False, sums)
+                _block(self, self.kind, first, count, y, False, sums)
+            elif self.kind == LOGISTIC:
+                _block(self, LOGISTIC, first, count, y, True, sums)
             else:
-                _block(self, first, count, y, True, sums)
+                _block(self, self.kind, first, count, y, True, sums)
         for k in range(2 * self.n_scores):
             self.sums[start // self.chunk, k // 2, k % 2] = d_sum(sums[k])
 
@@ -125,33 +127,57 @@ cdef inline void _read_targets(_Pass loop, Py_ssize_t first, int count, double* 
 
 
 cdef inline void _block(
-    _Pass loop, Py_ssize_t first, int count, const double* y, bint deriving, vd* sums
+    _Pass loop, int kind, Py_ssize_t first, int count, const double* y, bint deriving, vd* sums
 ) noexcept nogil:
-    cdef vd weight, score, zero = d_splat(0), lane = d_running_sum(d_splat(1))
-    cdef Py_ssize_t k, row
-    cdef int i, lanes, kind = loop.kind
+    cdef double weights[BLOCK]
+    cdef double gradients[BLOCK]
+    cdef double hessians[BLOCK]
+    cdef double tops[BLOCK]
+    cdef double totals[BLOCK]
+    cdef Py_ssize_t k, i, padded = round_up(count, D_LANES)
+    cdef const double* scores
+    cdef float* pairs
+    cdef double parameter = loop.parameter
+    cdef vd p, own, losses = d_splat(0), one = d_splat(1)
+    cdef double* shares = <double*>(sums + 2 * loop.n_scores)
     cdef Terms terms
-    for i from 0 <= i < count by D_LANES:
-        row, lanes = first + i, min(count - i, <int>D_LANES)
-        if loop.weights is None:
-            weight = d_if_less(d_splat(count - i), lane, zero, d_splat(1))
-        else:
-            weight = d_load_first(&loop.weights[row], lanes)
-        if kind == SOFTMAX:
-            _softmax(loop, row, lanes, d_load(y + i), weight, deriving, sums)
-        elif kind == GIVEN:
-            for k in range(loop.n_scores):
-                terms.gradient = d_load_first(&loop.scores[k, row], lanes)
-                terms.hessian = d_max(zero, d_load_first(&loop.hessians[k, row], lanes))
-                _keep(loop, k, row, terms.gradient, terms.hessian, weight, sums)
-        else:
-            prefetch(&loop.scores[0, row + BLOCK])
-            score = d_load_first(&loop.scores[0, row], lanes)
-            terms = _terms(kind, loop.parameter, d_load(y + i), score)
-            if deriving:
-                _keep(loop, 0, row, terms.gradient, terms.hessian, weight, sums)
+    if loop.weights is None:
+        for i in range(padded):
+            weights[i] = 1.0 if i < count else 0.0
+    else:
+        for i from 0 <= i < count by D_LANES:
+            d_store(weights + i, _load(&loop.weights[first], i, count))
+    if kind == SOFTMAX:
+        _exponentiate(loop, first, count, shares, tops, totals)
+    for k in range(loop.n_scores):
+        scores = &loop.scores[k, first]
+        for i from 0 <= i < count by D_LANES:
+            if kind == SOFTMAX:
+                own = d_if_less(d_abs(d_load(y + i) - d_splat(k)), d_splat(0.5), one, d_splat(0))
+                p = d_load(shares + k * BLOCK + i) * d_load(totals + i)
+                terms = Terms(own, p - own, p * (one - p))
+                if not deriving:
+                    terms.value = own * (d_load(tops + i) - _load(scores, i, count))
+            elif kind == GIVEN:
+                p = d_max(d_splat(0), _load(&loop.hessians[k, first], i, count))
+                terms = Terms(p, _load(scores, i, count), p)
             else:
-                sums[0] = sums[0] + _weighted(terms.value, weight)
+                terms = _terms(kind, parameter, d_load(y + i), _load(scores, i, count))
+            if deriving:
+                prefetch(&loop.pairs[k, first + i])
+                d_store(gradients + i, terms.gradient)
+                d_store(hessians + i, terms.hessian)
+            else:
+                losses = losses + _weighted(terms.value, d_load(weights + i))
+        if deriving:
+            pairs = <float*>&loop.pairs[k, first]
+            _keep(loop, pairs, count, gradients, hessians, weights, sums + 2 * k)
+    sums[0] = sums[0] + losses
+
+
+cdef inline vd _load(const double* values, Py_ssize_t i, int count) noexcept nogil:
+    prefetch(values + i + BLOCK)
+    return d_load(values + i) if i + D_LANES <= count else d_load_first(values + i, count - i)
 
 
 cdef inline vd _weighted(vd term, vd weight) noexcept nogil:
@@ -160,42 +186,43 @@ cdef inline vd _weighted(vd term, vd weight) noexcept nogil:
 
 
 cdef inline void _keep(
-    _Pass loop, Py_ssize_t k, Py_ssize_t row, vd gradient, vd hessian, vd weight, vd* sums
+    _Pass loop, float* pairs, int count, const double* gradients, const double* hessians,
+    const double* weights, vd* sums,
 ) noexcept nogil:
-    cdef vd g = _weighted(gradient, weight * d_splat(loop.g_factor))
-    cdef vd h = _weighted(hessian, weight * d_splat(loop.h_factor))
-    cdef float* out = <float*>&loop.pairs[k, row]
-    prefetch(out + 2 * (BLOCK if loop.n_scores == 1 else 32))
-    sums[2 * k], sums[2 * k + 1] = sums[2 * k] + d_abs(g), sums[2 * k + 1] + h
-    d_store_floats(out, d_zip_low(g, h))
-    d_store_floats(out + D_LANES, d_zip_high(g, h))
+    cdef vd g, h, g_factor = d_splat(loop.g_factor), h_factor = d_splat(loop.h_factor)
+    cdef vd g_sum = sums[0], h_sum = sums[1]
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by D_LANES:
+        g = _weighted(d_load(gradients + i), d_load(weights + i) * g_factor)
+        h = _weighted(d_load(hessians + i), d_load(weights + i) * h_factor)
+        g_sum, h_sum = g_sum + d_abs(g), h_sum + h
+        d_store_floats(pairs + 2 * i, d_zip_low(g, h))
+        d_store_floats(pairs + 2 * i + D_LANES, d_zip_high(g, h))
+    sums[0], sums[1] = g_sum, h_sum
 
 
-cdef inline void _softmax(
-    _Pass loop, Py_ssize_t row, int lanes, vd y, vd weight, bint deriving, vd* sums
+cdef inline void _exponentiate(
+    _Pass loop, Py_ssize_t first, int count, double* shares, double* tops, double* totals
 ) noexcept nogil:
-    cdef vd* shares = sums + 2 * loop.n_scores
-    cdef vd zero = d_splat(0), one = d_splat(1), half = d_splat(0.5)
-    cdef vd top = d_splat(-INFINITY), total = zero, own = zero, p
-    cdef Py_ssize_t k
+    """Write the softmax's numerators, the log of each row's denominator, and its inverse."""
+    cdef const double* scores
+    cdef Py_ssize_t i, k
+    cdef vd share
+    for i in range(BLOCK):
+        tops[i], totals[i] = -INFINITY, 0
     for k in range(loop.n_scores):
-        prefetch(&loop.scores[k, row + 32])
-        shares[k] = d_load_first(&loop.scores[k, row], lanes)
-        top = d_max(top, shares[k])
+        scores = &loop.scores[k, first]
+        for i from 0 <= i < count by D_LANES:
+            d_store(tops + i, d_max(d_load(tops + i), _load(scores, i, count)))
     for k in range(loop.n_scores):
-        own = d_if_less(d_abs(y - d_splat(k)), half, shares[k], own)
-        shares[k] = d_exp(shares[k] - top)
-        total = total + shares[k]
-    if not deriving:
-        sums[0] = sums[0] + _weighted(d_log(total) + (top - own), weight)
-        return
-    total = one / total
-    for k in range(loop.n_scores):
-        p = shares[k] * total
-        _keep(
-            loop, k, row, d_if_less(d_abs(y - d_splat(k)), half, p - one, p), p * (one - p), weight,
-            sums,
-        )
+        scores = &loop.scores[k, first]
+        for i from 0 <= i < count by D_LANES:
+            share = d_exp(_load(scores, i, count) - d_load(tops + i))
+            d_store(shares + k * BLOCK + i, share)
+            d_store(totals + i, d_load(totals + i) + share)
+    for i from 0 <= i < count by D_LANES:
+        d_store(tops + i, d_load(tops + i) + d_log(d_load(totals + i)))
+        d_store(totals + i, d_splat(1) / d_load(totals + i))
 
 
 def sum_terms(
@@ -213,8 +240,8 @@ def sum_terms(
     loop.scores, loop.hessians, loop.pairs = scores, hessians, pairs
     loop.n_scores, loop.n_rows = scores.shape
     loop.g_factor, loop.h_factor = factors
-    loop.chunk = round_up(max(loop.n_rows // MOST_CHUNKS, 1 + 16384 // loop.n_scores), BLOCK)
+    loop.chunk = round_up(max(loop.n_rows // MOST_CHUNKS, 1 + 16383 // loop.n_scores), BLOCK)
     loop.sums = sums = np.empty(((loop.n_rows - 1) // loop.chunk + 1, loop.n_scores, 2))
-    loop.reserve(threads, 3 * loop.n_scores * sizeof(vd))
+    loop.reserve(threads, loop.n_scores * (2 * sizeof(vd) + 8 * BLOCK))
     loop.execute(loop.n_rows, loop.chunk, threads)
     return sums.sum(axis=0)

@@ -72,7 +72,7 @@ cdef inline void _add_rows(Block block, Py_ssize_t width, bint whole) noexcept n
     for i in range(block.count):
         row = block.matrix + rows[i + AHEAD] * width
         prefetch(row)
-        if width > 16:
+        if width > 8:
             prefetch(row + width - 1)
         prefetch(block.pairs + rows[i + BLOCK])
         row, word = block.matrix + rows[i] * width, block.words[i]

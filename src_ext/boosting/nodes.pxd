@@ -3,7 +3,8 @@
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint8_t
 
-from boosting.splits cimport Search, Split, gain_of, value_of
+from boosting.splits cimport Search, Split, gain_of, goes_left, value_of
+from boosting.table cimport Feature
 from boosting.words cimport Cell, Grid, Sums, less, squared_error, sums_of
 
 
@@ -71,10 +72,13 @@ cdef inline Search search_for(const Rules* rules, const Bud* bud, Cell total) no
     return search
 
 
-cdef inline double _noise(const Search* search, const Grid* grid, Sums child) noexcept nogil:
+cdef inline double _noise(const Search* search, const Bud* bud, Sums child) noexcept nogil:
     """The square of how far rounding may move the root of a gain, through one child's sums."""
-    cdef double value = value_of(search, child) if grid.format.h_shift else 0
-    return squared_error(grid, child.count) * (1 + value * value) / (child.h + search.l2)
+    # With no finer grid to turn to, the question is only whether the split gains at all.
+    cdef double value = value_of(search, search.sums if bud.refined else child)
+    if not search.format.h_shift:
+        value = 0
+    return squared_error(&bud.grid, child.count) * (1 + value * value) / (child.h + search.l2)
 
 
 cdef inline bint rate(const Rules* rules, Bud* bud, int number) noexcept nogil:
@@ -90,7 +94,7 @@ cdef inline bint rate(const Rules* rules, Bud* bud, int number) noexcept nogil:
     left = sums_of(bud.split.left, &search.format)
     right = sums_of(less(bud.total, bud.split.left), &search.format)
     gain = gain_of(&search, bud.split.score)
-    noise = _noise(&search, &bud.grid, left) + _noise(&search, &bud.grid, right)
+    noise = _noise(&search, bud, left) + _noise(&search, bud, right)
     bud.gain = gain * unit
     bud.doubtful = fabs(gain) < TRUST * noise or min(left.h, right.h) < least_h
     hope = gain + bud.doubtful * (2 * sqrt(fabs(gain) * noise) + noise)
@@ -99,6 +103,42 @@ cdef inline bint rate(const Rules* rules, Bud* bud, int number) noexcept nogil:
         hope * unit if rules.order == BY_GAIN else -number if rules.order == OLDEST else number
     )
     return worthy and not (bud.doubtful and bud.refined)
+
+
+cdef inline void record_split(
+    Node* node, const Bud* bud, const Feature* feature, int left
+) noexcept nogil:
+    cdef const Split* split = &bud.split
+    cdef int b, n_left = 0, n_codes = feature.categorical * (feature.bins - feature.has_missing)
+    node.left, node.right, node.gain = left, left + 1, bud.gain
+    node.column, node.bin, node.categorical = feature.column, split.bin, feature.categorical
+    if feature.has_missing:
+        node.missing_left = goes_left(split, feature, feature.bins - 1)
+    else:
+        node.missing_left = 2 * sums_of(split.left, &bud.grid.format).count > bud.count
+    for b in range(n_codes):
+        n_left += goes_left(split, feature, b)
+    # A tree's format needs some category on the left, so missing values alone go right.
+    if feature.categorical and n_left == 0:
+        node.left, node.right, node.missing_left = left + 1, left, False
+    for b in range(n_codes):
+        if n_left == 0 or goes_left(split, feature, b):
+            node.categories[b >> 3] |= 1 << (b & 7)
+
+
+cdef inline void bound_children(
+    const Rules* rules, const Bud* parent, Bud* left, Bud* right, int direction
+) noexcept nogil:
+    """Keep all values under one child below all under the other."""
+    cdef Search search = search_for(rules, parent, parent.total)
+    cdef double middle = value_of(&search, sums_of(parent.split.left, &search.format))
+    middle += value_of(&search, sums_of(less(parent.total, parent.split.left), &search.format))
+    middle *= parent.grid.h_scale * rules.h_factor / (parent.grid.g_scale * rules.g_factor) / 2
+    middle = max(parent.low, min(parent.high, middle))
+    if direction > 0:
+        left.high = right.low = middle
+    else:
+        left.low = right.high = middle
 
 
 cdef inline bint _precedes(const Bud* buds, int a, int b) noexcept nogil:

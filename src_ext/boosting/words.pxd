@@ -75,7 +75,10 @@ cdef inline Grid _fitted(Format format, Sums sizes) noexcept nogil:
     cdef double slack = sizes.count * 1e-44
     cdef double g_scale = _scale(0.999 * g_room(format) - sizes.count, sizes.g + slack)
     cdef double h_scale = _scale(0.999 * format.h_mask - sizes.count, sizes.h + slack)
-    return Grid(format, False, g_scale, h_scale if format.h_shift else 1)
+    cdef Grid grid
+    grid.format, grid.batched = format, False
+    grid.g_scale, grid.h_scale = g_scale, h_scale if format.h_shift else 1
+    return grid
 
 
 cdef inline Grid fine_grid(Sums sizes) noexcept nogil:
@@ -96,9 +99,9 @@ cdef inline Grid fast_grid(Sums sizes, bint unit_hessians, bint may_batch) noexc
         return grid
     cdef double share = BATCH_ROWS / sizes.count
     cdef Grid batch = _fitted(batch_format(), Sums(share * sizes.g, share * sizes.h, BATCH_ROWS))
-    return Grid(
-        grid.format, True, min(grid.g_scale, batch.g_scale), min(grid.h_scale, batch.h_scale)
-    )
+    grid.g_scale, grid.h_scale = min(grid.g_scale, batch.g_scale), min(grid.h_scale, batch.h_scale)
+    grid.batched = True
+    return grid
 
 
 cdef inline double squared_error(const Grid* grid, double count) noexcept nogil:

@@ -22,7 +22,7 @@ _MOST_ROWS = 2**31 - 2**15
 _TILE_BYTES = 32
 # Up to this size the bytes are kept by columns as well, which makes partitions faster.
 _COPIED_BYTES = 1 << 26
-_CONVERTED_VALUES = 1 << 22
+_BLOCK_VALUES = 1 << 22
 
 
 class Codes(NamedTuple):
@@ -72,10 +72,15 @@ class Binned:
         self._categorical = np.zeros(X.shape[1], bool) if categorical is None else categorical
         if sparse.issparse(X):
             X = X.astype(float_type(X), copy=False).tocsc()
+            stored = np.diff(X.indptr)
+            if (scarce := (stored > 0) & (stored < min_samples_leaf)).any():
+                kept = np.repeat(~scarce, stored)
+                starts = np.concatenate([[0], np.cumsum(stored * ~scarce)])
+                X = sparse.csc_array((X.data[kept], X.indices[kept], starts), X.shape)
         edges = Edges(X, weights, max_bins, self._categorical, seed)
         self.edges, self.edge_starts = edges.values, edges.starts
         if sparse.issparse(X):
-            self._code_sparse(X, edges, min_samples_leaf)
+            self._code_sparse(X, edges)
             return
         # The edges came from a sample, which may have had none of a column's missing values.
         while not np.array_equal(missing := self._code_dense(X, edges), edges.has_missing):
@@ -94,8 +99,10 @@ class Binned:
     def _code_dense(self, X: Array, edges: Edges) -> Array:
         """Return which columns have missing values."""
         bins, missing = edges.counts + 1 + edges.has_missing, edges.has_missing.copy()
-        for column in np.flatnonzero(bins == 1) if edges.sampled else ():
-            missing[column] = np.isnan(X[:, column].max())
+        step = 1 + _BLOCK_VALUES // X.shape[1]
+        if edges.sampled and len(constant := np.flatnonzero(bins == 1)):
+            for start in range(0, len(X), step):
+                missing[constant] |= np.isnan(X[start : start + step, constant]).any(axis=0)
         order = np.argsort(bins, kind="stable")
         self._describe(edges, order[bins[order] > 1])
         _share_bytes(self.features, self.n_rows)
@@ -111,13 +118,13 @@ class Binned:
         )
         dtype = np.dtype(float_type(X))
         coder = Coder(self, dtype.itemsize, missing.view(np.uint8))
-        step = len(X) if X.dtype == dtype else 1 + _CONVERTED_VALUES // X.shape[1]
+        step = len(X) if X.dtype == dtype else step
         for start in range(0, len(X), step):
             block = X[start : start + step].astype(dtype, copy=False)
             coder.code(block, start, threads_for(2 * block.size))
         return missing
 
-    def _code_sparse(self, X: Matrix, edges: Edges, min_samples_leaf: int) -> None:
+    def _code_sparse(self, X: Matrix, edges: Edges) -> None:
         def bins_of(values: Array, starts: Array, columns: Array) -> Array:
             out, starts = np.empty(len(values), np.uint8), starts.astype(np.int64)
             code_columns(
@@ -125,8 +132,7 @@ class Binned:
             )
             return out
 
-        varied = edges.counts + edges.has_missing > 0
-        columns = np.flatnonzero(varied & (np.diff(X.indptr) >= min_samples_leaf))
+        columns = np.flatnonzero(edges.counts + edges.has_missing)
         self._describe(edges, columns)
         X, features = X[:, columns], self.features[:-1]
         features["zero_bin"] = bins_of(np.zeros(len(columns)), np.arange(len(columns) + 1), columns)

@@ -1,13 +1,13 @@
 """Where each column's bins meet."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.threads import threads_for
-from fastml._kernels.bins import place_edges
+from fastml._kernels.bins import place_edges, take_columns
 
 # The most rows of a dense matrix that are sorted, and about how many values at a time.
 _SAMPLE_ROWS = 200_000
@@ -60,18 +60,21 @@ class Edges:
         starts = starts.astype(np.int64)
         place_edges(values, weights, starts, zeros, self._max_bins, self.starts[first:], *outputs)
 
-    def _place_dense(self, X: Array, rows: Array | None, weights: Array | None) -> None:
-        count = len(X if rows is None else rows)
-        threads = threads_for(count * X.shape[1] // 2)
-        step = min(1 + _BLOCK_VALUES // count, -(-X.shape[1] // threads))
+    def _place_dense(self, X: Array, rows: Array, weights: Array | None) -> None:
+        threads, dtype = threads_for(len(rows) * X.shape[1] // 2), float_type(X)
+        step = min(1 + _BLOCK_VALUES // len(rows), -(-X.shape[1] // threads))
 
         def place_block(first: int) -> None:
-            block = X[slice(None) if rows is None else rows, first : first + step]
-            block, ordered = np.array(block.T, float_type(X), order="C"), None
+            columns, ordered = X[:, first : first + step], None
+            block = np.empty((columns.shape[1], len(rows)), dtype)
+            if X.dtype == dtype and X.flags.aligned:
+                take_columns(columns, rows, block)
+            else:
+                block[:] = columns[rows].T
             if weights is not None:
                 ordered = weights[np.argsort(block)].ravel()
             block.sort()
-            starts = count * np.arange(len(block) + 1)
+            starts = len(rows) * np.arange(len(block) + 1)
             self._place(first, block.ravel(), ordered, starts, np.zeros(len(block)))
 
         # NumPy's vector sort lets go of the GIL.
@@ -83,17 +86,17 @@ class Edges:
         self.has_missing[missing] = True
         if weights is not None:
             X, weights = X[weights > 0], weights[weights > 0]
-        # Sorting all values, and then counting them into columns, sorts each column.
-        order = np.argsort(X.data)
-        columns = np.repeat(np.arange(X.shape[1], dtype=np.intc), np.diff(X.indptr))
-        parts = order, columns[order], np.arange(X.nnz + 1)
-        order = sparse.csr_array(parts, shape=(X.nnz, X.shape[1])).tocsc().data
-        zeros = X.shape[0] - np.diff(X.indptr).astype(np.float64)
+        values, stored = X.data.copy(), np.diff(X.indptr)
+        zeros = X.shape[0] - stored.astype(np.float64)
         if weights is not None:
             total, weights = weights.sum(), weights[X.indices]
-            rest = total - np.bincount(columns, weights, X.shape[1])
-            zeros, weights = np.where(zeros, np.maximum(rest, 1e-16 * total), 0), weights[order]
-        self._place(0, X.data[order], weights, X.indptr, zeros)
+            rest = total - np.bincount(np.arange(X.shape[1]).repeat(stored), weights, X.shape[1])
+            zeros = np.where(zeros, np.maximum(rest, 1e-16 * total), 0)
+        for start, stop in pairwise(np.unique(X.indptr).tolist()):
+            if weights is not None:
+                weights[start:stop] = weights[start:stop][values[start:stop].argsort()]
+            values[start:stop].sort()
+        self._place(0, values, weights, X.indptr, zeros)
 
     def _place_categories(self, column: int, codes: Array) -> None:
         codes = codes.astype(float_type(codes))
@@ -110,18 +113,18 @@ class Edges:
         edges[:count], edges[count:] = np.arange(count) + 0.5, np.inf
 
 
-def _sample(n_rows: int, weights: Array | None, seed: int) -> tuple[Array | None, Array | None]:
-    """The rows that place the edges, or None for all, and their weights."""
+def _sample(n_rows: int, weights: Array | None, seed: int) -> tuple[Array, Array | None]:
+    """The rows that place the edges, and their weights unless those are equal."""
+    if weights is None and n_rows <= _SAMPLE_ROWS:
+        return np.arange(n_rows, dtype=np.int64), None
+    if weights is not None and np.count_nonzero(weights) <= _SAMPLE_ROWS:
+        rows = np.flatnonzero(weights).astype(np.int64)
+        return rows, weights[rows] if np.ptp(weights[rows]) else None
     rng = np.random.default_rng(seed)
     if weights is None:
-        if n_rows <= _SAMPLE_ROWS:
-            return None, None
         # One from each of equal runs of rows.
         bounds = np.arange(_SAMPLE_ROWS + 1) * n_rows // _SAMPLE_ROWS
-        return rng.integers(bounds[:-1], bounds[1:]), None
-    if np.count_nonzero(weights) <= _SAMPLE_ROWS:
-        rows = np.flatnonzero(weights)
-        return rows, weights[rows]
+        return bounds[:-1] + (rng.random(_SAMPLE_ROWS) * np.diff(bounds)).astype(np.int64), None
     reached = np.cumsum(weights)
     shares = (np.arange(_SAMPLE_ROWS) + rng.random(_SAMPLE_ROWS)) / _SAMPLE_ROWS
     return np.searchsorted(reached, shares * reached[-1]).clip(max=n_rows - 1), None

@@ -148,14 +148,15 @@ class Gradients:
     pairs : uint64 array of shape (n_scores, rows and some spare)
     sizes : array of shape (n_scores, 2)
         The sums of the gradients' sizes, and of the Hessians.
-    factors : array of shape (2,)
+    factors : list of two floats
         The powers of two by which both were multiplied, to stay in the range of floats.
     """
 
     def __init__(self, objective: Objective, y: Array, weights: Array | None) -> None:
         self._objective, self._y, self._weights = objective, y, weights
         self.pairs = np.empty((objective.n_scores, (len(y) + 15) // 8 * 8), np.uint64)
-        self.factors = np.ones(2)
+        self.factors = [1.0, 1.0]
+        self._threads = threads_for(4 * self.pairs.size)
 
     def update(self, scores: Array) -> None:
         """At (n_scores, rows) scores."""
@@ -166,21 +167,16 @@ class Gradients:
             kind, (scores, hessians) = _GIVEN, self._ask(objective.loss, scores)
         inputs = objective.parameter, self._y, self._weights, scores, hessians, self.pairs
         while True:
-            factors = self.factors * (1, objective.hessian_factor)
-            self.sizes = sum_terms(kind, *inputs, factors, threads_for(2 * scores.size))
+            factors = self.factors[0], self.factors[1] * objective.hessian_factor
+            self.sizes = sum_terms(kind, *inputs, factors, self._threads)
             largest = self.sizes.max(axis=0).tolist()
             if not math.isfinite(sum(largest)):
                 raise ValueError(
                     "The loss's gradients or Hessians are not finite. Lower the learning rate, "
                     "add an L2 penalty, or rescale the targets and weights."
                 )
-            exponents = np.array([math.frexp(size)[1] for size in largest])
-            if abs(exponents).max() < 60:
-                return
-            wanted = np.ldexp(
-                1.0, np.clip(np.log2(self.factors) - exponents, -500, 500).astype(int)
-            )
-            if np.array_equal(wanted, self.factors):
+            wanted = [_refitted(*each) for each in zip(self.factors, largest, strict=True)]
+            if wanted == self.factors:
                 return
             self.factors = wanted
 
@@ -188,8 +184,8 @@ class Gradients:
         """A user's gradients and Hessians, shaped as `scores` is."""
         if isinstance(loss, Loss):
             _, gradients, hessians = loss.terms(self._y, scores[0])
-            # A loss without curvature takes plain gradient steps.
-            flat = not np.any(hessians > 0)
+            # Where Hessians are mostly zero, negative or noise, trees take plain gradient steps.
+            flat = np.mean(hessians > 0) <= 0.01 + 2 * np.mean(hessians < 0)
             return [gradients[None], np.ones_like(scores) if flat else hessians[None]]
         given = (scores[0] if len(scores) == 1 else scores.T).copy()
         found = [np.asarray(each, np.float64) for each in loss(self._y.astype(np.float64), given)]
@@ -199,3 +195,11 @@ class Gradients:
                 f"returned arrays of shapes {[each.shape for each in found]}."
             )
         return [np.ascontiguousarray(each.reshape(scores.T.shape).T) for each in found]
+
+
+def _refitted(factor: float, size: float) -> float:
+    """A factor under which what now sums to `size` is far from the ends of float32's range."""
+    exponent = math.frexp(size)[1]
+    if abs(exponent) < 60:
+        return factor
+    return 2.0 ** min(max(math.log2(factor) - exponent, -500), 500)
