@@ -55,18 +55,17 @@ def fit_xgboost(data):
     return lambda: model.fit(data.X, data.y).predict_proba
 
 
-def fit_daal4py(data):
+def fit_daal4py(data, depth):
     import daal4py
 
     n_classes, y = int(data.y.max()) + 1, data.y[:, None].astype(data.X.dtype)
     precision = "float" if data.X.dtype == np.float32 else "double"
-    # It has no limit on leaves. Five levels give up to 32.
     trainer = partial(
         daal4py.gbt_classification_training,
         n_classes,
         precision,
         maxIterations=ROUNDS,
-        maxTreeDepth=5,
+        maxTreeDepth=depth,
         shrinkage=RATE,
         maxBins=BINS,
         minObservationsInLeafNode=LEAF_ROWS,
@@ -90,7 +89,9 @@ def boost(name, input, quality, slack):
             fit_lightgbm, use_quantized_grad=True, quant_train_renew_leaf=True
         ),
         "XGBoost": fit_xgboost,
-        "oneDAL daal4py": fit_daal4py,
+        # It has no limit on leaves. Five levels give up to 32, but may miss the quality.
+        "oneDAL 5 levels": partial(fit_daal4py, depth=5),
+        "oneDAL 7 levels": partial(fit_daal4py, depth=7),
     }
     return Job(name, input, partial(fit_estimator, "fastml"), peers, quality, slack)
 

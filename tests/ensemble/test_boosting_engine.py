@@ -397,3 +397,34 @@ def test_ctrl_c_ends_a_tree(rng, threads):
         with pytest.raises(KeyboardInterrupt):
             booster.add_round()
     assert not booster.scores.any()
+
+
+def test_a_loss_without_curvature_takes_gradient_steps(rng):
+    X, y = table(rng, 501)
+    booster = boost(X, y, Objective(Loss(lambda y, score: abs(score - y))), 30)
+    assert booster.mean_loss() < 0.7 * np.abs(y - np.median(y)).mean()
+
+
+def test_a_child_with_almost_no_hessian_is_split_off(rng):
+    X, y = table(rng, 9000)
+    h = np.where(X[:, 0] < 5, 1e-11, 1)
+    tree = tree_for(X, y, h, max_leaves=2, min_child_weight=0)[0]
+    assert (tree.feature[0], tree.threshold[0]) == (0, 4.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_ten_million_rows_take_little_memory(run_python, early_stopping):
+    """The process's peak, less what it holds once the libraries are loaded."""
+    code = f"""
+        import resource
+        import numpy as np, psutil
+        from fastml.ensemble import HistGradientBoostingClassifier
+
+        before = psutil.Process().memory_info().rss
+        X = np.random.default_rng(0).random((10_000_000, 28), np.float32)
+        y = X[:, 0] * X[:, 1] > X[:, 2]
+        HistGradientBoostingClassifier(max_iter=3, early_stopping={early_stopping}).fit(X, y)
+        print((1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / X.nbytes)
+    """
+    assert 1 < float(run_python(code, OMP_NUM_THREADS="2")) <= 1.6
