@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
 from linear.dense_blocks cimport TILE_HEIGHT, add_block, add_product, pack_block, score_block
-from linear.losses cimport VectorTerms, logistic_terms, softmax_block
+from linear.losses cimport VectorTerms, _hinge_terms, logistic_terms, softmax_block
 from linear.sparse_rows cimport add_row, score_row
 from simd.elementary cimport d_log
 from simd.vector cimport (
@@ -53,7 +53,8 @@ cdef class Likelihood(Loop):
     cdef Rows X
     cdef const Py_ssize_t[::1] codes
     cdef const double* weights
-    cdef object _weights, _losses
+    cdef const double* margins
+    cdef object _weights, _margins, _losses
     cdef const double[:, ::1] theta
     cdef const double[::1] l2
     cdef double[:, ::1] curvatures, gradient
@@ -62,7 +63,7 @@ cdef class Likelihood(Loop):
     cdef double* totals
     cdef double* losses
     cdef Py_ssize_t outputs, span, pitch, depth, segments, chunk
-    cdef int threads, stage
+    cdef int threads, stage, kind
 
     def __init__(
         self, X, codes, const double[::1] weights, centre, curvatures, segments, int threads
@@ -87,6 +88,10 @@ cdef class Likelihood(Loop):
         self.centre[self.X.width] = -1
         self._bar_padding()
         self.reserve(threads, 8 * self.depth * (self.span + (0 if self.X.sparse else self.pitch)))
+
+    def use_hinge(self, int kind, const double[::1] margins):
+        """For two classes, sum a smooth hinge loss instead, which asks each row for its margin."""
+        self.kind, self._margins, self.margins = kind, margins, &margins[0]
 
     def evaluate(self, theta, l2, gradient):
         """Return the loss plus the L2 penalty, and write its gradient.
@@ -166,7 +171,7 @@ cdef inline vd _binary_slopes(
     cdef double signs[DEPTH]
     cdef double curvatures[DEPTH]
     cdef const Py_ssize_t* codes = &loop.codes[first]
-    cdef vd weights, floor, losses = d_splat(0)
+    cdef vd weights, margins, floor, losses = d_splat(0)
     cdef VectorTerms terms
     cdef Py_ssize_t i
     for i in range(count):
@@ -175,7 +180,11 @@ cdef inline vd _binary_slopes(
         signs[i] = scores[i] = 0
     for i from 0 <= i < count by D_LANES:
         weights = _row_weights(loop, first + i, min(count - i, D_LANES))
-        terms = logistic_terms(d_load(signs + i), d_load(scores + i))
+        if loop.margins:
+            margins = d_load_first(loop.margins + first + i, min(count - i, D_LANES))
+            terms = _hinge_terms(loop.kind, margins, d_load(signs + i), d_load(scores + i))
+        else:
+            terms = logistic_terms(d_load(signs + i), d_load(scores + i))
         losses = d_madd(weights, terms.value, losses)
         d_store(scores + i, weights * terms.gradient)
         floor = d_max(d_abs(terms.gradient) * d_splat(FLOOR), d_splat(loop.floor))

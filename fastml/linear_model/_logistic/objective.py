@@ -180,11 +180,7 @@ class Objective:
 
     def second_moments(self, weights: Array, rough: bool = False) -> Array:
         """The weighted products of the columns that theta's rows multiply."""
-        total, means, products, _ = gram(self.X, weights, rough=rough)
-        means = np.append(means - self.shift, 1.0)[: self.shape[0]]
-        moments = np.multiply.outer(total * means, means)
-        moments[: self.width, : self.width] += products
-        return moments
+        return second_moments(self.X, weights, self.shift, self.shape[0], rough)
 
     def hessian(self, rough: bool = False) -> Array:
         """The Hessian of all but the L1 penalty, for theta flattened."""
@@ -233,6 +229,15 @@ class Objective:
     def from_model(self, coef: Array, intercept: Array) -> Array:
         at_centre = intercept + np.einsum("kj,j", coef, self.centre)
         return np.vstack([coef.T, at_centre])[: self.shape[0]].copy()
+
+
+def second_moments(X: Matrix, weights: Array, shift: Array, size: int, rough: bool) -> Array:
+    """The weighted products of the first `size` columns of ``[X - shift, 1]``."""
+    total, means, products, _ = gram(X, weights, rough=rough)
+    means = np.append(means - shift, 1.0)[:size]
+    moments = np.multiply.outer(total * means, means)
+    moments[: len(shift), : len(shift)] += products
+    return moments
 
 
 def _count_segments(X: Matrix, outputs: int) -> int:
