@@ -1,0 +1,129 @@
+"""The route of a linear SVM's fit: ascent on the duals, Newton's method on the primals, or both."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from fastml._core.arrays import Array, Matrix
+from fastml._core.losses import Kind
+from fastml._core.memory import require_memory
+from fastml._core.progress import Iterations
+from fastml._core.threads import serial_blas, threads_for
+from fastml._kernels.ascent import Ascent, CrammerSinger, OneVsRest
+from fastml.linear_model._logistic.objective import Intercept
+from fastml.svm._linear_primal import WIDEST, SmoothHinge, Steps, hinge_steps, squared_hinge_steps
+
+# Up to this width a Hessian is cheap.
+_NARROW = 1000
+# Ascent that needs more rounds than this has met bad scaling, which Newton's method does not mind.
+_PATIENCE = 20
+# Margins are only good to about this, whatever is asked for.
+_LEAST_TOL = 1e-12
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Row i has the weight ``weights[i]``, times ``factors[k]`` in its own class's problem."""
+
+    X: Matrix
+    codes: Array
+    weights: Array | None
+    factors: Array
+    intercept: Intercept
+    C: float
+    loss: str  # "hinge", "squared_hinge" or "crammer_singer"
+    l1: bool
+    tol: float
+
+    @property
+    def positives(self) -> Array:
+        """The classes that have a problem of their own."""
+        return np.arange(len(self.factors) == 2, len(self.factors))
+
+
+class Solver:
+    """After `solve`, `theta` has a row for each model: the weights, then the intercept."""
+
+    def __init__(self, problem: Problem, seed: int, hook: Iterations) -> None:
+        self._problem, self._seed, self._hook = problem, seed, hook
+        joint = problem.loss == "crammer_singer"
+        (n, d), classes = problem.X.shape, len(problem.factors)
+        require_memory(
+            8 * classes * (n + 3 * d + 32),
+            f"A fit of {classes:,} classes to {n:,} rows and {d:,} columns",
+            "Use fewer classes, rows or columns.",
+        )
+        self.theta = np.zeros((classes if joint else len(problem.positives), d + 1))
+        self.pending = np.arange(1 if joint else len(self.theta))
+        self._costs: list[list[float]] = [[] for _ in self.pending]
+
+    def solve(self) -> None:
+        problem, limit = self._problem, self._hook.limit
+        n, d = problem.X.shape
+        dense = isinstance(problem.X, np.ndarray)
+        narrow = d <= _NARROW or (dense and d <= min(n, WIDEST))
+        if problem.loss == "crammer_singer" or (problem.loss == "hinge" and d > WIDEST):
+            self._ascend(limit)
+            return
+        if not (problem.l1 or (narrow and 2 * n > d)):
+            self._ascend(min(limit, _PATIENCE))
+        self.pending = np.array([model for model in self.pending if not self._descend(model)])
+
+    def history(self) -> Array:
+        """The sum of the problems' objectives, in which one that has ended keeps its last."""
+        length = max(map(len, self._costs))
+        return np.sum([costs + costs[-1:] * (length - len(costs)) for costs in self._costs], axis=0)
+
+    def _dual(self) -> Ascent:
+        problem = self._problem
+        X, codes, positives = problem.X, problem.codes, problem.positives
+        prices = problem.C * (np.ones(len(codes)) if problem.weights is None else problem.weights)
+        bias = problem.intercept.scaling**2 if problem.intercept.fitted else 0
+        if problem.loss == "crammer_singer":
+            return CrammerSinger(X, codes, prices, bias, len(problem.factors))
+        threads, squared = threads_for(X.size * len(positives)), problem.loss == "squared_hinge"
+        factors = problem.factors[positives]
+        return OneVsRest(X, codes, prices, bias, positives, factors, squared, threads)
+
+    def _ascend(self, limit: int) -> None:
+        dual, tol = self._dual(), max(self._problem.tol, _LEAST_TOL) / 2
+        for round_ in range(limit):
+            dual.advance(self.pending, tol, self._seed + (round_ << 32))
+            for model in self.pending:
+                self._costs[model].append(dual.values[model])
+            self._hook.end(dual.values.sum())
+            self.pending = np.flatnonzero(dual.violations > tol)
+            if not self.pending.size:
+                break
+        self._hook.finish_run()
+        self.theta = dual.theta
+
+    def _primal(self, model: int) -> Steps:
+        problem, label = self._problem, self._problem.positives[model]
+        positive, weights = problem.codes == label, problem.weights
+        if problem.factors[label] != 1:
+            factors = np.where(positive, problem.factors[label], 1)
+            weights = factors if weights is None else factors * weights
+        kind = Kind.MODIFIED_HUBER if problem.loss == "hinge" else Kind.SQUARED_HINGE
+        objective = SmoothHinge(problem.X, positive, weights, problem.intercept, kind)
+        start = self.theta[model, : objective.shape[0], None].copy()
+        if problem.loss == "hinge":
+            return hinge_steps(objective, start, problem.C, problem.tol)
+        return squared_hinge_steps(objective, start, problem.C, problem.l1, problem.tol)
+
+    def _descend(self, model: int) -> bool:
+        """Spend the rest of a problem's iterations, and return whether they reached the optimum."""
+        costs, finished = self._costs[model], False
+        # A step that overflows is refused by the line search, so it needs no warning.
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            for theta, value, finished in islice(
+                self._primal(model), self._hook.limit - len(costs)
+            ):
+                self.theta[model, : len(theta)] = theta[:, 0]
+                costs.append(self._problem.C * value)
+                self._hook.end(costs[-1])
+                if finished:
+                    break
+        self._hook.finish_run()
+        return finished
