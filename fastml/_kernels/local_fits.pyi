@@ -1,0 +1,15 @@
+from typing import Any
+
+from fastml._core.arrays import Array
+
+def fit_planes(
+    tiles: Any,
+    Q: Array,
+    own: Array | None,
+    tricube: bool,
+    bandwidth: float,
+    k: int,
+    out: Array,
+    gaps: Array,
+    threads: int,
+) -> None: ...
