@@ -22,6 +22,7 @@ from fastml._kernels.interleaving import has_infinity, interleave
 
 CATEGORICAL_FEATURES = NONE | one_of("from_dtype", "all") | ARRAY
 _MOST_FLOAT32_CODES = 1 << 24
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Schema:
@@ -226,11 +227,26 @@ class TableEstimator(Estimator):
 
     def _read_table(self, X: Data) -> Matrix:
         """As ``_read``, but X comes back encoded as it was in the fit, ready for a kernel."""
-        self._require_fitted()
-        if not is_plain(X) or "feature_names_in_" in self.__dict__:
-            self._check_names(X)
-        matrix = self._schema.encode(X)
-        self._check_width(matrix.shape[1])
+        if not self._is_ready(X):
+            self._require_fitted()
+            if not is_plain(X) or "feature_names_in_" in self.__dict__:
+                self._check_names(X)
+            X = self._schema.encode(X)
+            self._check_width(X.shape[1])
         if not self._allows_infinity:
-            refuse_infinity(matrix)
-        return matrix
+            refuse_infinity(X)
+        return X
+
+    def _is_ready(self, X: Data) -> bool:
+        """Whether X needs no encoding. Finding that out the long way would slow a one-row call."""
+        state = self.__dict__
+        return (
+            type(X) is np.ndarray
+            and X.shape[1:] == (state.get("n_features_in_"),)
+            and (X.dtype is _FLOAT32 or X.dtype is _FLOAT64)
+            and (flags := X.flags).c_contiguous
+            and flags.aligned
+            and len(X) > 0
+            and "feature_names_in_" not in state
+            and not self._schema.categories
+        )

@@ -52,13 +52,14 @@ class Predictor:
         if (splits := self._splits.get(voting)) is None:
             splits = Splits(self.nodes, voting, threads_for(8 * self.n_nodes, n_jobs))
             self._splits[voting] = splits
+        dense = isinstance(X, np.ndarray)
+        if dense and n_rows <= _FEW_ROWS:
+            predict(splits, None, X, start, out, n_trees, n_rows, 1)
+            return
         threads = threads_for(16 * n_rows * n_trees, n_jobs)
         # Sparse rows are spread out a batch at a time.
-        most = n_rows if isinstance(X, np.ndarray) else max(4 * _BATCH_BYTES // (width * size), 1)
-        if (rows := min(n_rows, most)) <= _FEW_ROWS:
-            predict(splits, None, X, start, out, n_trees, rows, threads)
-            return
-        crowns = self._crowns_for(splits, size)
+        most = n_rows if dense else min(n_rows, max(4 * _BATCH_BYTES // (width * size), 1))
+        crowns = self._crowns_for(splits, size) if most > _FEW_ROWS else None
         rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
         predict(splits, crowns, X, start, out, n_trees, rows, threads)
 
