@@ -26,6 +26,7 @@ from fastml.neighbors import (
     KNeighborsRegressor,
     NearestNeighbors,
 )
+from fastml.svm import SVC, SVR
 from fastml.tree import DecisionTreeRegressor
 
 BY_DISTANCE = [
@@ -45,6 +46,8 @@ ESTIMATORS = [
     BernoulliNB(),
     GaussianMixture(3, covariance_type="diag", random_state=0),
     GaussianAnomalyDetector(),
+    SVC(),
+    SVR(tol=1e-9),
     linear_model.LinearRegression(),
     linear_model.Ridge(tol=1e-12),
     linear_model.RidgeCV(),

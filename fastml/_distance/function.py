@@ -17,7 +17,7 @@ _CHECKED_PAIRS, _CHECK_SECONDS = 32, 0.005
 
 
 def _row_metric(call: Any) -> Any:
-    """Wrap a jitted function of two rows as the ``RowMetric`` of src_ext/distance/callback.pyx."""
+    """Wrap a jitted function of two rows as ``RowMetric``, in src_ext/distance/row_metric.pxd."""
     import numba
     from numba import types
 
@@ -58,6 +58,11 @@ class FunctionSpace(Space):
         self._function, self._params, self._warned = function, params, False
         self._trusted: Any = None
         self._distrusted: Any = None
+
+    @property
+    def compiled(self) -> Any:
+        """The ``RowMetric`` that has given every block so far, or None."""
+        return None if self._warned else self._trusted
 
     def work(self, Q: Matrix) -> int:
         return 16 * super().work(Q)

@@ -1,11 +1,7 @@
 """Blocks of distances from a user's metric, compiled to a C function."""
 
+from distance.row_metric cimport RowMetric
 from fastml._kernels.loop cimport Loop
-
-# Fills `out` with the distances from one query to `count` rows; a pair that fails gets NaN.
-ctypedef void (*RowMetric)(
-    const double* query, const double* rows, Py_ssize_t count, Py_ssize_t width, double* out
-) noexcept nogil
 
 
 cdef class _Block(Loop):

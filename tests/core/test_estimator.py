@@ -18,7 +18,7 @@ from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
 
 def test_every_parameter_is_checked_at_fit_and_named(estimator, blobs):
     for name in estimator.get_params():
-        for value in object(), "nonsense", -np.inf if name == "power_t" else -1.5, np.nan:
+        for value in object(), "nonsense", -np.inf if name in ("power_t", "coef0") else -1.5, np.nan:
             with pytest.raises(ValueError, match=rf"\b{name}\b"):
                 clone(estimator).set_params(**{name: value}).fit(*blobs)
 
@@ -46,7 +46,7 @@ def test_numpy_integers_are_parameters_too(estimator, answers, blobs):
     small = {
         name: np.uint8(v)
         for name, v in estimator.get_params().items()
-        if type(v) is int and v < 256
+        if type(v) is int and 0 <= v < 256
     }
     found = answers(clone(estimator).set_params(**small).fit(*blobs), blobs[0])
     assert_equal(found, answers(estimator.fit(*blobs), blobs[0]))

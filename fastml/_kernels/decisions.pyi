@@ -1,0 +1,7 @@
+from fastml._core.arrays import Array, Matrix
+from fastml._kernels.banks import Bank
+
+def add_decisions(
+    bank: Bank, Q: Matrix, weights: Array, counts: Array, out: Array, threads: int
+) -> None: ...
+def count_votes(decisions: Array, out: Array, graded: bool, threads: int) -> None: ...

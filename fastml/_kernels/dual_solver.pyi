@@ -1,0 +1,22 @@
+from collections.abc import Callable
+from typing import Any
+
+from fastml._core.arrays import Array
+from fastml._kernels.banks import Bank
+
+def working_size(size: int, or_smaller: bool) -> int: ...
+def solve_problems(
+    banks: list[Bank],
+    starts: Array,
+    rows: Array,
+    targets: Array,
+    low: Array,
+    high: Array,
+    alpha: Array,
+    slope: Array,
+    results: Array,
+    settings: dict[str, Any],
+    cache_bytes: int,
+    threads: int,
+    report: Callable[[float], None] | None,
+) -> None: ...

@@ -1,0 +1,260 @@
+"""What SVC and SVR share: the kernel's parameters, the fitted support vectors, decision values."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from fastml._core import rules
+from fastml._core.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_floats,
+    as_matrix,
+    csr_class,
+    precision_of,
+    row_range,
+    take_rows,
+)
+from fastml._core.estimator import Estimator
+from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
+from fastml._kernels.banks import Bank, StoredBank
+from fastml._kernels.decisions import add_decisions
+from fastml._kernels.scores import fill_scores
+from fastml.svm import _kernel
+from fastml.svm._dual import DualSolver, Outcome, Settings, Solution
+from fastml.svm._kernel import NAMES, Formula, FormulaKernel, GramKernel, Kernel
+
+_FINITE = rules.Rule("a finite number", lambda v: isinstance(v, Real) and math.isfinite(v))
+_BATCH_VALUES = 1 << 21
+
+
+class Machine(Estimator):
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "C": rules.POSITIVE,
+        "kernel": rules.one_of(*NAMES, "precomputed") | rules.FUNCTION,
+        "degree": rules.integer(0),
+        "gamma": rules.one_of("scale", "auto") | rules.FINITE_NOT_NEGATIVE,
+        "coef0": _FINITE,
+        "shrinking": rules.BOOLEAN,
+        "tol": rules.POSITIVE,
+        "cache_size": rules.POSITIVE,
+        "verbose": rules.BOOLEAN | rules.integer(0),
+        "max_iter": rules.integer(-1),
+    }
+    _caches = ("_banks",)
+
+    C: float
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    shrinking: bool
+    tol: float
+    cache_size: float
+    verbose: int
+    max_iter: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # A kernel over strings or other objects has no count of features.
+        return "support_" in self.__dict__
+
+    def _start_kernel_fit(self, X: Data) -> Data:
+        """Settle the kernel's form, and return X as that form reads it."""
+        self._forget_fit()
+        self._form, self._examples = self.kernel, None
+        if callable(self.kernel):
+            self._form = "matrices"
+            with suppress(TypeError, ValueError):
+                matrix = as_floats(self._start_fit(X)).astype(np.float64, copy=False)
+                if _kernel.takes_two_rows(self.kernel, matrix):
+                    self._form = "rows"
+            if self._form == "matrices":
+                self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
+                return X
+        matrix = self._start_fit(X)
+        self.shape_fit_, self._single = matrix.shape, precision_of(matrix) == np.float32
+        matrix = as_floats(matrix, whole=True)
+        if self._form == "precomputed" and self._require_dense(matrix).shape[1] != len(matrix):
+            raise ValueError(
+                f"A precomputed kernel must be a square matrix. Got shape {matrix.shape}."
+            )
+        return matrix
+
+    @staticmethod
+    def _require_dense(X: Matrix) -> Array:
+        if sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+        return X
+
+    def _make_kernel(self, X: Data, largest_bound: float) -> Kernel:
+        if self._form == "precomputed":
+            return GramKernel(X)
+        if self._form == "matrices":
+            self._examples = X
+            return GramKernel(_kernel.values_by_matrices(self.kernel, X, X))
+        if self._form == "rows":
+            return _kernel.kernel_of_rows(self.kernel, X)
+        gamma = self.gamma
+        if isinstance(gamma, str):
+            spread = _kernel.overall_variance(X) if gamma == "scale" else 1
+            gamma = 1 / (X.shape[1] * spread) if spread else 1
+        self._formula = NAMES.index(self._form), int(self.degree), float(gamma), float(self.coef0)
+        # The error in a kernel value is multiplied by a dual coefficient.
+        self._slack = self.tol / (8 * largest_bound) if self._single else 0.0
+        return FormulaKernel(X, Formula(*self._formula), self._slack)
+
+    def _solver(self, kernel: Kernel, epsilon: float = 0) -> DualSolver:
+        limit = min(int(self.max_iter), 2**62)
+        settings = Settings(float(epsilon), float(self.tol), limit, bool(self.shrinking))
+        return DualSolver(kernel, settings, self.cache_size, type(self).__name__)
+
+    def _compact(self, solution: Solution) -> Solution:
+        """A solution's support vectors alone. It is reported, if that was asked for."""
+        rows, alpha = solution.rows[used := np.flatnonzero(solution.alpha)], solution.alpha[used]
+        if self.verbose:
+            print(
+                f"{type(self).__name__}: {solution.steps} steps, dual objective "
+                f"{solution.objective:.10g}, {len(rows)} support vectors"
+            )
+        return solution._replace(rows=rows, alpha=alpha, decisions=np.empty(0))
+
+    def _keep(
+        self, X: Data, kernel: Kernel, solutions: list[Solution], weights: Array, sign: int = 1
+    ) -> None:
+        """Record the solutions, given `support_`, `n_support_` and each support vector's weights.
+
+        The published coefficients are `sign` times those solved for.
+        """
+        self._weights = weights
+        self._banks: dict[bool, tuple[Bank, int]] = {}
+        self._intercepts = np.array([solution.intercept for solution in solutions])
+        if self._form in NAMES or self._form == "rows":
+            vectors = take_rows(X, self.support_)
+            vectors = vectors.astype(np.float32 if self._single else np.float64, copy=False)
+        else:
+            vectors = np.empty((0, 0))
+        form: Callable[[Any], Any] = csr_class() if sparse.issparse(vectors) else np.asarray
+        self.support_vectors_, self.dual_coef_ = form(vectors), form(sign * weights)
+        self._planes: Matrix = None
+        if self._form == "linear":
+            rows, alpha = ([getattr(s, name) for s in solutions] for name in ("rows", "alpha"))
+            position = np.empty(X.shape[0], np.intp)
+            position[self.support_] = np.arange(len(self.support_))
+            parts = np.concatenate(alpha), position[np.concatenate(rows)]
+            starts = np.cumsum([0, *map(len, rows)])
+            self._planes = (
+                sparse.csr_array((*parts, starts), (len(rows), vectors.shape[0])) @ vectors
+            )
+            if (centre := getattr(kernel, "centre", None)) is not None:
+                self._intercepts -= self._scores(centre[None])[0]
+        self._sign, self.intercept_ = sign, sign * self._intercepts
+        self.dual_objective_ = np.array([solution.objective for solution in solutions])
+        self._note_outcome(max(solution.outcome for solution in solutions))
+
+    def _note_outcome(self, outcome: Outcome) -> None:
+        self.fit_status_ = int(outcome != Outcome.SOLVED)
+        if self.fit_status_:
+            limited = outcome == Outcome.OUT_OF_STEPS and self.max_iter >= 0
+            cause = f"max_iter={self.max_iter}" if limited else "its steps had become too small"
+            warnings.warn(
+                f"Solver terminated early ({cause}). Scale the columns, for example with "
+                "StandardScaler, lower C, or raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=6,
+            )
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of each separating plane, for the linear kernel."""
+        if self.kernel != "linear" or getattr(self, "_planes", None) is None:
+            raise AttributeError("coef_ is only available after a fit with a linear kernel")
+        coef = self._sign * self._planes
+        coef = csr_class()(coef) if sparse.issparse(coef) else coef
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    def _scores(self, X: Matrix) -> Array:
+        if sparse.issparse(self._planes):
+            scores = X @ self._planes.T
+            return scores if isinstance(scores, np.ndarray) else scores.toarray()
+        scores = np.empty((X.shape[0], count := len(self._planes)))
+        fill_scores(X, self._planes, np.zeros(count), scores, threads_for(X.size * count // 4))
+        return scores
+
+    def _bank(self, single: bool) -> tuple[Bank, int]:
+        """The support vectors, packed on first use, and the cost of a value."""
+        banks = self.__dict__.setdefault("_banks", {})
+        if single not in banks:
+            vectors = as_matrix(self.support_vectors_)
+            kernel = FormulaKernel(vectors, Formula(*self._formula), self._slack * single)
+            bank = kernel.bank(vectors.shape[0])
+            bank.hold_rows(np.arange(vectors.shape[0]))
+            banks[single] = bank, kernel.cost
+        return banks[single]
+
+    def _decisions(self, Q: Matrix, single: bool) -> Array:
+        """Each solved problem's decision values for checked queries."""
+        if self._form == "linear":
+            return self._scores(Q) + self._intercepts
+        out = np.empty((Q.shape[0], len(self._intercepts)))
+        out[:] = self._intercepts
+        if not (count := len(self.support_)):
+            return out
+        if self._form in NAMES:
+            bank, cost = self._bank(single and self._single)
+        else:
+            held = self.support_.astype(np.intp)
+            if self._form == "rows":
+                Q = _kernel.values_by_rows(self.kernel, Q, self.support_vectors_)
+                held = np.arange(count)
+            bank, cost = StoredBank(Q, count), Kernel.cost
+            bank.hold_rows(held)
+        threads = threads_for(len(out) * count * cost)
+        add_decisions(bank, Q, self._weights, self.n_support_, out, threads)
+        if not np.isfinite(out).all():
+            raise ValueError("A decision value is not finite. Scale X as the fitted rows were.")
+        return out
+
+    def _decision_batches(self, X: Data, width: int) -> tuple[int, Iterator[Array]]:
+        self._require_fitted()
+        if self._form == "matrices":
+            X = _kernel.values_by_matrices(self.kernel, X, self._examples)
+        else:
+            X = self._read(X)
+        if self._form == "precomputed":
+            self._require_dense(X)
+        single, X = precision_of(X) == np.float32, as_floats(X)
+        held = len(self.support_) if self._form == "rows" else 0
+        step = max(_BATCH_VALUES // max(len(self._intercepts) + width, held), 96)
+        starts = range(0, X.shape[0], step)
+        return X.shape[0], (self._decisions(row_range(X, i, i + step), single) for i in starts)
+
+    def _answer(self, X: Data, finish: Callable[[Array], Array], width: int = 1) -> Array:
+        """``finish(decision values)``, by batches. It needs `width` numbers for each row."""
+        n_rows, batches = self._decision_batches(X, width)
+        first = finish(next(batches))
+        if len(first) == n_rows:
+            return first
+        require_memory(n_rows * first[:1].nbytes, "The result", "Pass fewer rows at a time.")
+        out, done = np.empty((n_rows, *first.shape[1:]), first.dtype), len(first)
+        out[:done] = first
+        for batch in batches:
+            out[done : done + len(batch)] = finish(batch)
+            done += len(batch)
+        return out
