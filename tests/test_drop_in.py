@@ -65,6 +65,7 @@ def test_parameters_and_defaults_are_scikit_learns(path):
 
 
 @pytest.mark.parametrize("path", ESTIMATORS)
+@pytest.mark.filterwarnings("ignore:Attribute `prob.*deprecated:FutureWarning")
 def test_methods_and_fitted_attributes_are_scikit_learns(path, blobs):
     ours, theirs = (kind().fit(*blobs) for kind in ours_and_theirs(path))
     # These are inherited from scikit-learn's base classes, and nothing reads them.

@@ -60,7 +60,7 @@ class Solution(NamedTuple):
 class DualSolver:
     def __init__(self, kernel: Kernel, settings: Settings, cache_size: float, label: str) -> None:
         self._kernel, self._settings, self._label = kernel, settings, label
-        self._cache_bytes = int(min(cache_size * 2**20, 2**62))
+        self._cache_bytes = int(min(float(cache_size) * 2**20, 2**62))
 
     def solve(self, problems: Iterable[Problem], count: int) -> Iterator[Solution]:
         """The solutions, in order. Only a batch of problems is in memory at a time."""
