@@ -24,6 +24,7 @@ _FAMILIES = (
     "neighbors",
     "nn",
     "preprocessing",
+    "rules",
     "svm",
     "tree",
 )
