@@ -108,7 +108,7 @@ cdef class Elementwise(End):
         cdef Py_ssize_t row
         for row from start <= row < stop by SOFTMAX_ROWS:
             self._score(row, min(row + SOFTMAX_ROWS, stop), scratch)
-        self.keep(self.y if self.squash else self.x, start, stop)
+        self.keep(self.y if self.squash else <float*>self.x, start, stop)
 
     cdef void _score(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         # The samples' values are put end to end, so that one output a sample still fills vectors.
@@ -170,7 +170,7 @@ cdef class Categorical(End):
         else:
             for i in range(start, stop):
                 self._score_probabilities(i)
-        self.keep(self.y if self.squash else self.x, start, stop)
+        self.keep(self.y if self.squash else <float*>self.x, start, stop)
 
     cdef inline void _score_logits(self, Py_ssize_t i, float top, float log_sum) noexcept nogil:
         cdef Py_ssize_t j, row = data_row(self.batch, i), at = i * self.x_pitch

@@ -181,7 +181,7 @@ cdef class Network(Team):
         """
         self._take(X, rows, batch_size)
         self.end.targets, self.by_weight = &targets[0, 0], by_weight
-        self.end.weights = NULL if weights is None else &weights[0]
+        self.end.weights = NULL if weights is None else <double*>&weights[0]
         self.end.record = NULL if record is None else &record[0, 0]
         self._call(0, self.n_stages + self.n_learning)
         return self.total
@@ -190,7 +190,7 @@ cdef class Network(Team):
         self.source.data = Rows(X)
         if self.source.data.width != self.source.outputs or batch_size > self.capacity:
             raise ValueError("The network was made for another width of X, or smaller batches.")
-        self.order = NULL if rows is None else &rows[0]
+        self.order = NULL if rows is None else <Py_ssize_t*>&rows[0]
         self.count = self.source.data.count if rows is None else rows.shape[0]
         self.batch_size = batch_size
         return 0
