@@ -16,7 +16,7 @@ from fastml._core.targets import as_targets, as_weights
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
 from fastml.tree._limits import count_features
-from fastml.tree._model import TreeModel
+from fastml.tree._model import TreeModel, require_moderate
 from fastml.tree._pruning import pruning_path
 from fastml.tree._view import Tree
 
@@ -52,6 +52,7 @@ class DecisionTree(TreeModel):
         X = self._start_table(X)
         y = self._encode_targets(as_targets(y, X.shape[0]))
         weights = self._weigh(y, as_weights(sample_weight, len(y)), None)
+        require_moderate(weights)
         seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=1)
         given = np.ones(len(y)) if weights is None else weights
         self._adopt(Grower(self, X, y).grow(seeds, lambda _: given))
@@ -153,6 +154,7 @@ class Nursery:
         weights = np.broadcast_to(weights, (len(seeds), self.X.shape[0]))
         if not weights.any(axis=1).all():
             raise ValueError("A tree has no row of any weight. Draw more rows, or raise a weight.")
+        require_moderate(weights)
         trees = self._grower.grow(seeds, weights.__getitem__, columns)
         if columns is None:
             return [self._model._sibling(seed, trees[t]) for t, seed in enumerate(seeds)]

@@ -6,13 +6,21 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastml._core.arrays import LARGEST, Array, Data
+from fastml._core.arrays import LARGEST, SMALLEST, Array, Data
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.rules import Rule, instance, one_of
 from fastml._core.scoring import Classifier, Regressor
 from fastml._core.tables import TableEstimator
 from fastml._core.targets import as_values, encode_classes, positions_among
 from fastml.tree._limits import GROWTH_RULES
+
+
+def require_moderate(weights: Array | None) -> None:
+    if weights is not None and not SMALLEST <= (most := weights.max()) <= LARGEST:
+        raise ValueError(
+            f"The largest weight is {most:.3g}. Rescale sample_weight and class_weight, so that "
+            f"it is between {SMALLEST:g} and {LARGEST:g}."
+        )
 
 
 class TreeModel(MultiOutputMixin, TableEstimator):
@@ -130,7 +138,7 @@ class NumberModel(Regressor, TreeModel):
     def _encode_targets(self, y: Array, warm: bool = False) -> Array:
         values = as_values(y).reshape(len(y), -1)
         low, high = values.min(), values.max()
-        if max(high, -low) > LARGEST or 0 < high - low < 1 / LARGEST:
+        if max(high, -low) > LARGEST or 0 < high - low < SMALLEST:
             raise ValueError(
                 f"y runs from {low:.3g} to {high:.3g}, so its squares are beyond what float64 can "
                 "sum. Rescale y."

@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from fastml._kernels.loop cimport Loop
 from fastml._kernels.tree_plan cimport SLACK, origin_of
 from simd.draws cimport draw_below, mix
 from simd.vector cimport F_LANES, count_bits, i_less, i_load, i_splat, i_store_chosen, vi
@@ -56,8 +57,8 @@ cdef class Splitter:
 
     def __init__(self, Plan plan, cutter_class, Loop owner, int thread):
         cdef Py_ssize_t size = plan.ranks.count + SLACK
-        self.plan, self._loop, self._thread = plan, <void*>owner, thread
-        self.cutter, self.source = cutter_class(plan, owner), NodeKeys(plan, owner)
+        self.plan, self.cutter, self.source = plan, cutter_class(plan, owner), NodeKeys(plan, owner)
+        self.cutter.loop, self.cutter.thread = <void*>owner, thread
         self._columns = <int*>owner.allocate(plan.ranks.width * 4)
         self._buffer = <int*>owner.allocate(3 * size * 4)
         self._kept_buffer, self._spare = self._buffer + size, self._buffer + 2 * size
@@ -111,7 +112,7 @@ cdef class Splitter:
             self._work += keys.count
             if self._work > 1 << 14:
                 self._work = 0
-                if (<Loop>self._loop).interrupted(self._thread):
+                if self.cutter.interrupted():
                     break
 
     cdef bint _try_column(self, Node* node, int column, const Keys* keys) noexcept nogil:

@@ -116,7 +116,9 @@ def test_predictions_are_monotonic(forest, sample):
 def test_held_out_loss_is_within_a_hundredth_of_scikit_learns(data_file, name, target):
     table = pd.read_parquet(data_file(f"{name}.parquet")).sample(frac=1, random_state=0)
     y = table.pop(target).to_numpy()
-    X = pd.get_dummies(table.drop(columns="split", errors="ignore")).to_numpy(np.float32)
+    X = table.drop(columns="split", errors="ignore")
+    for column in X.select_dtypes(exclude="number"):
+        X[column] = X[column].astype("category").cat.codes
     kind, loss = (KINDS[0], log_loss) if name == "adult" else (KINDS[1], mean_squared_error)
     cut = len(y) * 4 // 5
     ours, theirs = (
@@ -131,4 +133,5 @@ def test_held_out_loss_is_within_a_hundredth_of_scikit_learns(data_file, name, t
         )
         for each in (kind, getattr(sklearn.ensemble, kind.__name__))
     )
+    print(name, ours / theirs)
     assert ours <= 1.01 * theirs

@@ -124,7 +124,7 @@ def test_the_targets_offset_and_the_scales_change_no_split(sample, criterion, of
     X, y, weights = sample
     y, model = (y * 64).round(), DecisionTreeRegressor(criterion=criterion, random_state=0)
     expected = model.fit(X, y, weights).apply(X)
-    assert_array_equal(model.fit(X, y * scale + offset, weights * scale**3).apply(X), expected)
+    assert_array_equal(model.fit(X, y * scale + offset, weights * scale).apply(X), expected)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -161,7 +161,9 @@ def test_errors_name_the_cause(options, y, cause):
         DecisionTreeRegressor(**options).fit([[0], [1]], y)
 
 
-def test_infinity_is_refused():
+def test_infinity_and_weights_that_would_overflow_are_refused():
+    with pytest.raises(ValueError, match="Rescale"):
+        DecisionTreeRegressor().fit([[0], [1]], [0, 1], [1e308, 1e308])
     with pytest.raises(ValueError, match="infinity"):
         DecisionTreeRegressor().fit([[np.nan], [np.inf]], [0, 1])
 

@@ -18,7 +18,7 @@ from fastml.tree._base import MOST_SEEDS, DecisionTree
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
 from fastml.tree._limits import GROWTH_RULES
-from fastml.tree._model import TreeModel
+from fastml.tree._model import TreeModel, require_moderate
 
 FOREST_RULES = {
     "n_estimators": integer(1),
@@ -89,6 +89,7 @@ class Forest(TreeModel):
         weights = as_weights(sample_weight, len(y))
         if not self._balances_each_sample():
             weights = self._weigh(y, weights, weights)
+        require_moderate(weights)
         self._sampling = _Sampling(len(y), self._count_draws(len(y), weights), weights)
         if self.n_estimators < len(origins):
             raise ValueError(

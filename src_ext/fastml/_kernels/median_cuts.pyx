@@ -119,6 +119,8 @@ cdef class MedianCutter(Cutter):
         cdef double weight, moment, median
         memset(self._fenwick, 0, (count + 1) * sizeof(Sum))
         for step in range(1, count):
+            if step & 0xFFFF == 0 and self.interrupted():
+                return
             n_left = count - step if right else step
             row = self._items[n_left if right else n_left - 1].index
             place = self._ranks[output * self._capacity + row] + 1

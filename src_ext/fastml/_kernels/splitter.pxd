@@ -1,6 +1,5 @@
 cimport cython
 
-from fastml._kernels.loop cimport Loop
 from fastml._kernels.node_keys cimport NodeKeys
 from fastml._kernels.tree_plan cimport Cutter, Keys, Node, Plan, Tree
 
@@ -10,8 +9,6 @@ cdef class Splitter:
     cdef Plan plan
     cdef Cutter cutter
     cdef NodeKeys source
-    cdef void* _loop  # borrowed, since the loop holds this splitter
-    cdef int _thread
     cdef Py_ssize_t _work  # since the loop was last asked whether to give up
     cdef int* _columns
     cdef int _n_columns

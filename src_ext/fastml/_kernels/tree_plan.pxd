@@ -78,6 +78,8 @@ cdef class Plan:
 
 cdef class Cutter:
     cdef Plan plan
+    cdef void* loop        # that it works for: borrowed, since the loop holds it
+    cdef int thread
     cdef double best       # the greatest gain found in this node
     cdef double tolerance  # within which gains tie
     cdef double ceiling    # a gain that none can beat
@@ -87,6 +89,7 @@ cdef class Cutter:
     cdef int* orders
     cdef int n_orders
 
+    cdef bint interrupted(self) noexcept nogil
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil
     cdef bint search(self, const Keys* keys, int direction) noexcept nogil
     cdef double describe(

@@ -2,6 +2,8 @@
 
 cimport cython
 
+from fastml._kernels.loop cimport Loop
+
 CRITERIA = {
     "gini": GINI,
     "entropy": ENTROPY,
@@ -35,6 +37,9 @@ cdef class Plan:
 
 cdef class Cutter:
     """One thread's search for the best place to cut a node's rows, given in order of their keys."""
+
+    cdef bint interrupted(self) noexcept nogil:
+        return (<Loop>self.loop).interrupted(self.thread)
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
         """Take in a node's targets, and return whether they differ."""
