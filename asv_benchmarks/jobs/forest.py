@@ -41,7 +41,9 @@ JOBS = [
         quality=error,
         slack=0.02,
     ),
-    forest("forest.table", inputs.table, {"scikit-learn": partial(fit_forest, "sklearn"), **ONEDAL}),
+    forest(
+        "forest.table", inputs.table, {"scikit-learn": partial(fit_forest, "sklearn"), **ONEDAL}
+    ),
     # scikit-learn is left out, being far slower.
     forest("forest.dense", inputs.dense, ONEDAL),
 ]

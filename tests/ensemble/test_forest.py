@@ -133,5 +133,4 @@ def test_held_out_loss_is_within_a_hundredth_of_scikit_learns(data_file, name, t
         )
         for each in (kind, getattr(sklearn.ensemble, kind.__name__))
     )
-    print(name, ours / theirs)
     assert ours <= 1.01 * theirs
