@@ -7,11 +7,8 @@ from fastml._kernels.banks import Bank
 def working_size(size: int, or_smaller: bool) -> int: ...
 def solve_problems(
     banks: list[Bank],
-    starts: Array,
-    rows: Array,
-    targets: Array,
-    low: Array,
-    high: Array,
+    chosen: Array,
+    problems: tuple[Array, ...],
     alpha: Array,
     slope: Array,
     results: Array,

@@ -5,7 +5,7 @@ A classifier has targets t of 1 and -1, no epsilon, and one of each row's bounds
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from fastml._core.threads import threads_for
 from fastml._kernels.dual_solver import solve_problems, working_size
 from fastml.svm._kernel import Kernel
 
-_BATCH_VARIABLES = 1 << 20
 # Threads have too little to share in a smaller problem's rounds.
 _LEAST_SHARED = 1000
 _TICKS = 100
@@ -40,65 +39,78 @@ class Settings(NamedTuple):
     shrinking: bool
 
 
-class Problem(NamedTuple):
+class Problems(NamedTuple):
+    """Problems that lie end to end. Each has the variables from its start to the next one's."""
+
+    starts: Array
     rows: Array
     targets: Array
     low: Array
     high: Array
 
 
-class Solution(NamedTuple):
+class Solutions(NamedTuple):
+    """The first five have a value for each problem, and the others one for each support vector."""
+
+    intercepts: Array
+    objectives: Array
+    steps: Array
+    outcomes: Array
+    sizes: Array
     rows: Array
     alpha: Array
-    decisions: Array  # of the problem's own rows
-    intercept: float
-    objective: float
-    steps: int
-    outcome: Outcome
 
 
-class DualSolver:
-    def __init__(self, kernel: Kernel, settings: Settings, cache_size: float, label: str) -> None:
-        self._kernel, self._settings, self._label = kernel, settings, label
+class DualSolver(Progress):
+    """Solves `count` problems, a batch at a time, under one progress bar."""
+
+    def __init__(
+        self, label: str, count: int, kernel: Kernel, settings: Settings, cache_size: float
+    ) -> None:
+        super().__init__(label, _TICKS * count, "%")
+        self._kernel, self._settings = kernel, settings
         self._cache_bytes = int(min(float(cache_size) * 2**20, 2**62))
 
-    def solve(self, problems: Iterable[Problem], count: int) -> Iterator[Solution]:
-        """The solutions, in order. Only a batch of problems is in memory at a time."""
-        with Progress(self._label, _TICKS * count, "%") as progress:
-            batch, size = [], 0
-            for index, problem in enumerate(problems, 1):
-                batch.append(problem)
-                size += len(problem.rows)
-                if size >= _BATCH_VARIABLES or index == count:
-                    yield from self._solve_batch(batch, progress)
-                    batch, size = [], 0
+    def solve(self, problems: Problems) -> tuple[Solutions, Array]:
+        """The solutions, and each variable's own decision value."""
+        sizes = np.diff(problems.starts)
+        alpha, slope = np.empty((2, len(problems.rows)))
+        results = np.empty((len(sizes), 3))
+        self._share_out(problems, sizes, (alpha, slope, results))
+        outcomes, steps, intercepts = results.T
+        if (outcomes == Outcome.OVERFLOWED).any():
+            self._kernel.explain_overflow()
+        if not (np.isfinite(slope).all() and np.isfinite(intercepts).all()):
+            raise ValueError("The dual coefficients are not finite. Lower C, or scale X and y.")
+        decisions = problems.targets - slope + intercepts.repeat(sizes)
+        used = np.flatnonzero(alpha)
+        owners, alpha = problems.starts.searchsorted(used, "right") - 1, alpha[used]
+        gains = alpha * (problems.targets[used] + slope[used]) / 2
+        objectives = np.bincount(owners, gains - self._settings.epsilon * np.abs(alpha), len(sizes))
+        counts = np.bincount(owners, minlength=len(sizes))
+        found = intercepts, objectives, steps.astype(np.int64), outcomes, counts
+        return Solutions(*found, problems.rows[used], alpha), decisions
 
-    def _solve_batch(self, batch: list[Problem], progress: Progress) -> list[Solution]:
-        sizes = np.array([len(problem.rows) for problem in batch])
+    def _share_out(self, problems: Problems, sizes: Array, out: tuple[Array, Array, Array]) -> None:
+        """A problem that would outlast the others gets every thread. The rest get one each."""
+        waiting = np.argsort(-sizes, kind="stable")
         work = np.square(sizes, dtype=np.float64)
         threads = threads_for(int(work.sum()) * self._kernel.cost)
-        solutions: dict[int, Solution] = {}
-        # A problem that would outlast the others gets all of the threads. The rest get one each.
-        waiting = np.argsort(-sizes, kind="stable").tolist()
-        while waiting and (
-            len(waiting) == 1
-            or (
-                sizes[waiting[0]] >= _LEAST_SHARED
-                and work[waiting[0]] * threads > 0.7 * work[waiting].sum()
+        while len(waiting):
+            size = int(sizes[waiting[0]])
+            shared = len(waiting) == 1 or (
+                size >= _LEAST_SHARED and size**2 * threads > 0.7 * work[waiting].sum()
             )
-        ):
-            index = waiting.pop(0)
-            report = self._reporter(progress)
-            (solutions[index],) = self._run([batch[index]], 1, threads, report)
+            chosen, waiting = np.split(waiting, [1 if shared else len(waiting)])
+            team, report = min(threads, len(chosen)), self._reporter(len(chosen))
+            cache_bytes = min(self._cache_bytes, team * 4 * (size + 96) ** 2)
+            require_memory(cache_bytes, "The kernel cache", "Lower cache_size.")
+            banks = [self._kernel.bank(max(working_size(size, True), 1)) for _ in range(team)]
+            how = self._settings._asdict(), cache_bytes, threads if shared else team
+            solve_problems(banks, chosen, problems, *out, *how, report if shared else None)
             report(0)
-        if waiting:
-            team = min(threads, len(waiting))
-            found = self._run([batch[index] for index in waiting], team, team, None)
-            solutions.update(zip(waiting, found, strict=True))
-            progress.advance(_TICKS * len(waiting))
-        return [solutions[index] for index in range(len(batch))]
 
-    def _reporter(self, progress: Progress) -> Callable[[float], None]:
+    def _reporter(self, count: int) -> Callable[[float], None]:
         """Show how far the gap has closed on the tolerance, in orders of magnitude."""
         tolerance, widest, shown = self._settings.tolerance, 0.0, 0
 
@@ -107,37 +119,7 @@ class DualSolver:
             left = math.log(min(max(gap / tolerance, 1), 1e300))
             widest = max(widest, left)
             reached = max(shown, int(_TICKS * (1 - left / widest)) if left else _TICKS)
-            progress.advance(reached - shown)
+            self.advance(count * (reached - shown))
             shown = reached
 
         return report
-
-    def _run(
-        self, batch: list[Problem], team: int, threads: int, report: Callable[[float], None] | None
-    ) -> list[Solution]:
-        starts = np.cumsum([0, *(len(problem.rows) for problem in batch)])
-        largest = max(int(np.diff(starts).max()), 1)
-        cache_bytes = min(self._cache_bytes, team * 4 * (largest + 96) ** 2)
-        require_memory(cache_bytes, "The kernel cache", "Lower cache_size.")
-        rows, targets, low, high = map(np.concatenate, zip(*batch, strict=True))
-        alpha, slope, results = np.empty(len(rows)), np.empty(len(rows)), np.empty((len(batch), 3))
-        banks = [self._kernel.bank(working_size(largest, True)) for _ in range(team)]
-        solve_problems(
-            *(banks, starts, rows, targets, low, high, alpha, slope, results),
-            *(self._settings._asdict(), cache_bytes, threads, report),
-        )
-        if (results[:, 0] == Outcome.OVERFLOWED).any():
-            self._kernel.explain_overflow()
-        if not (np.isfinite(slope).all() and np.isfinite(results).all()):
-            raise ValueError("The dual coefficients are not finite. Lower C, or scale X and y.")
-        gains = alpha * (targets + slope) / 2 - self._settings.epsilon * np.abs(alpha)
-        fitted = targets - slope
-        return [
-            Solution(
-                *(rows[part], alpha[part], fitted[part] + intercept, intercept),
-                *(gains[part].sum(), int(steps), Outcome(int(outcome))),
-            )
-            for part, (outcome, steps, intercept) in zip(
-                map(slice, starts[:-1], starts[1:]), results.tolist(), strict=True
-            )
-        ]

@@ -127,7 +127,7 @@ def takes_two_rows(function: Callable[..., Any], X: Matrix) -> bool:
     """Whether a kernel is a function of two rows, as opposed to two matrices."""
     # Heights that differ from the width keep a function of rows from passing for the other form.
     shape = (4, 5) if X.shape[1] in (2, 3) else (2, 3)
-    first, second = (take_rows(X, np.arange(height) % X.shape[0]) for height in shape)
+    first, second = (take_rows(X, np.arange(n) % X.shape[0]).astype(np.float64) for n in shape)
 
     def shape_of_result(a: Matrix, b: Matrix) -> tuple[int, ...] | None:
         try:

@@ -17,6 +17,7 @@ from fastml._core.arrays import (
     Array,
     Data,
     Matrix,
+    as_doubles,
     as_floats,
     as_matrix,
     csr_class,
@@ -31,7 +32,7 @@ from fastml._kernels.banks import Bank, StoredBank
 from fastml._kernels.decisions import add_decisions
 from fastml._kernels.scores import fill_scores
 from fastml.svm import _kernel
-from fastml.svm._dual import DualSolver, Outcome, Settings, Solution
+from fastml.svm._dual import DualSolver, Outcome, Settings, Solutions
 from fastml.svm._kernel import NAMES, Formula, FormulaKernel, GramKernel, Kernel
 
 _FINITE = rules.Rule("a finite number", lambda v: isinstance(v, Real) and math.isfinite(v))
@@ -81,8 +82,7 @@ class Machine(Estimator):
         if callable(self.kernel):
             self._form = "matrices"
             with suppress(TypeError, ValueError):
-                matrix = as_floats(self._start_fit(X)).astype(np.float64, copy=False)
-                if _kernel.takes_two_rows(self.kernel, matrix):
+                if _kernel.takes_two_rows(self.kernel, self._start_fit(X)):
                     self._form = "rows"
             if self._form == "matrices":
                 self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
@@ -119,23 +119,13 @@ class Machine(Estimator):
         self._slack = self.tol / (8 * largest_bound) if self._single else 0.0
         return FormulaKernel(X, Formula(*self._formula), self._slack)
 
-    def _solver(self, kernel: Kernel, epsilon: float = 0) -> DualSolver:
+    def _solver(self, kernel: Kernel, count: int, epsilon: float = 0) -> DualSolver:
         limit = min(int(self.max_iter), 2**62)
         settings = Settings(float(epsilon), float(self.tol), limit, bool(self.shrinking))
-        return DualSolver(kernel, settings, self.cache_size, type(self).__name__)
-
-    def _compact(self, solution: Solution) -> Solution:
-        """A solution's support vectors alone. It is reported, if that was asked for."""
-        rows, alpha = solution.rows[used := np.flatnonzero(solution.alpha)], solution.alpha[used]
-        if self.verbose:
-            print(
-                f"{type(self).__name__}: {solution.steps} steps, dual objective "
-                f"{solution.objective:.10g}, {len(rows)} support vectors"
-            )
-        return solution._replace(rows=rows, alpha=alpha, decisions=np.empty(0))
+        return DualSolver(type(self).__name__, count, kernel, settings, self.cache_size)
 
     def _keep(
-        self, X: Data, kernel: Kernel, solutions: list[Solution], weights: Array, sign: int = 1
+        self, X: Data, kernel: Kernel, solutions: Solutions, weights: Array, sign: int = 1
     ) -> None:
         """Record the solutions, given `support_`, `n_support_` and each support vector's weights.
 
@@ -143,7 +133,7 @@ class Machine(Estimator):
         """
         self._weights = weights
         self._banks: dict[bool, tuple[Bank, int]] = {}
-        self._intercepts = np.array([solution.intercept for solution in solutions])
+        self._intercepts = solutions.intercepts.copy()
         if self._form in NAMES or self._form == "rows":
             vectors = take_rows(X, self.support_)
             vectors = vectors.astype(np.float32 if self._single else np.float64, copy=False)
@@ -153,21 +143,28 @@ class Machine(Estimator):
         self.support_vectors_, self.dual_coef_ = form(vectors), form(sign * weights)
         self._planes: Matrix = None
         if self._form == "linear":
-            rows, alpha = ([getattr(s, name) for s in solutions] for name in ("rows", "alpha"))
             position = np.empty(X.shape[0], np.intp)
             position[self.support_] = np.arange(len(self.support_))
-            parts = np.concatenate(alpha), position[np.concatenate(rows)]
-            starts = np.cumsum([0, *map(len, rows)])
-            self._planes = (
-                sparse.csr_array((*parts, starts), (len(rows), vectors.shape[0])) @ vectors
+            parts = (
+                solutions.alpha,
+                position[solutions.rows],
+                np.append(0, solutions.sizes.cumsum()),
             )
+            shape = len(solutions.sizes), len(self.support_)
+            self._planes = sparse.csr_array(parts, shape) @ vectors
             if (centre := getattr(kernel, "centre", None)) is not None:
                 self._intercepts -= self._scores(centre[None])[0]
         self._sign, self.intercept_ = sign, sign * self._intercepts
-        self.dual_objective_ = np.array([solution.objective for solution in solutions])
-        self._note_outcome(max(solution.outcome for solution in solutions))
+        self.dual_objective_ = solutions.objectives
+        self._report(solutions)
 
-    def _note_outcome(self, outcome: Outcome) -> None:
+    def _report(self, solutions: Solutions) -> None:
+        for i in range(len(solutions.steps) if self.verbose else 0):
+            print(
+                f"{type(self).__name__}: {solutions.steps[i]} steps, dual objective "
+                f"{solutions.objectives[i]:.10g}, {solutions.sizes[i]} support vectors"
+            )
+        outcome = solutions.outcomes.max()
         self.fit_status_ = int(outcome != Outcome.SOLVED)
         if self.fit_status_:
             limited = outcome == Outcome.OUT_OF_STEPS and self.max_iter >= 0
@@ -192,7 +189,7 @@ class Machine(Estimator):
     def _scores(self, X: Matrix) -> Array:
         if sparse.issparse(self._planes):
             scores = X @ self._planes.T
-            return scores if isinstance(scores, np.ndarray) else scores.toarray()
+            return as_doubles(scores)
         scores = np.empty((X.shape[0], count := len(self._planes)))
         fill_scores(X, self._planes, np.zeros(count), scores, threads_for(X.size * count // 4))
         return scores

@@ -1,7 +1,7 @@
 """Support vector classification, one class against another."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,20 +18,39 @@ from fastml._core.scoring import Classifier
 from fastml._core.targets import as_vector, as_weights, encode_classes
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.decisions import count_votes
-from fastml.svm._dual import DualSolver, Problem, Solution
+from fastml.svm._dual import DualSolver, Problems, Solutions
 from fastml.svm._machine import Machine
 from fastml.svm._probabilities import class_probabilities, fit_sigmoid
 
 _FOLDS = 5
+_BATCH_VARIABLES = 1 << 20
 
 
-def _pair_problems(members: list[Array], bounds: Array) -> Iterator[Problem]:
-    for first, second in combinations(members, 2):
-        rows = np.concatenate([first, second])
-        targets = np.ones(len(rows))
-        targets[len(first) :] = -1
-        signed = targets * bounds[rows]
-        yield Problem(rows, targets, np.minimum(signed, 0), np.maximum(signed, 0))
+def _pair_problems(rows: Array, counts: Array, bounds: Array) -> Iterator[Problems]:
+    """Batches of every pair's problem. `rows` has `counts` of each class in turn."""
+    pairs, class_starts = np.transpose(np.triu_indices(len(counts), 1)), counts.cumsum() - counts
+    batch_of = counts[pairs].sum(axis=1).cumsum() // _BATCH_VARIABLES
+    for batch in np.split(pairs, np.flatnonzero(np.diff(batch_of)) + 1):
+        sizes = counts[sides := batch.ravel()]
+        starts = np.append(0, sizes.cumsum())
+        chosen = rows[np.arange(starts[-1]) + (class_starts[sides] - starts[:-1]).repeat(sizes)]
+        targets = np.tile([1.0, -1.0], len(batch)).repeat(sizes)
+        signed = targets * bounds[chosen]
+        low, high = np.minimum(signed, 0), np.maximum(signed, 0)
+        yield Problems(starts[::2].copy(), chosen, targets, low, high)
+
+
+def _sigmoids(solver: DualSolver, pairs: Problems, fold_of: Array) -> list[tuple[float, float]]:
+    """Each pair's sigmoid, fitted to the decision values of held-out rows."""
+    decisions = np.empty(len(pairs.rows))
+    for held in fold_of[pairs.rows] == np.arange(_FOLDS)[:, None]:
+        # A held-out row stays in the problem with both bounds at 0, and so gets its decision value.
+        fold = pairs._replace(low=np.where(held, 0, pairs.low), high=np.where(held, 0, pairs.high))
+        np.copyto(decisions, solver.solve(fold)[1], where=held)
+    with serial_blas():
+        return [
+            fit_sigmoid(decisions[a:b], pairs.targets[a:b] > 0) for a, b in pairwise(pairs.starts)
+        ]
 
 
 def _gives_probabilities(model: "SVC") -> bool:
@@ -154,60 +173,43 @@ class SVC(Classifier, Machine):
             )
         n_pairs = len(counts) * (len(counts) - 1) // 2
         cure = "Use fewer classes, or SVR if y is a quantity."
-        require_memory(1024 * n_pairs + 8 * len(counts) * len(rows), "The pairs of classes", cure)
+        require_memory(128 * n_pairs + 8 * len(counts) * len(rows), "The pairs of classes", cure)
         rows = rows[np.argsort(codes[rows], kind="stable")]
-        members = np.split(rows, np.cumsum(counts)[:-1])
         bounds = np.zeros(n_rows)
         bounds[rows] = self.C * weights[rows]
 
         kernel = self._make_kernel(X, bounds.max())
-        solver = self._solver(kernel)
-        solutions = list(map(self._compact, solver.solve(_pair_problems(members, bounds), n_pairs)))
-        self.n_iter_ = np.array([min(each.steps, 2**31 - 1) for each in solutions], np.int32)
-        weights = self._lay_out(solutions, rows, codes)
-        self._keep(X, kernel, solutions, weights, -1 if n_pairs == 1 else 1)
-        self.probA_, self.probB_ = np.empty((2, 0))
-        if hasattr(self, "predict_proba"):
-            self.probA_, self.probB_ = self._fit_sigmoids(solver, members, bounds, codes)
+        fold_of = self._deal_folds(rows, codes) if hasattr(self, "predict_proba") else None
+        batches, sigmoids = [], []
+        with self._solver(kernel, n_pairs * (1 if fold_of is None else 1 + _FOLDS)) as solver:
+            for pairs in _pair_problems(rows, counts, bounds):
+                batches.append(solver.solve(pairs)[0])
+                sigmoids += [] if fold_of is None else _sigmoids(solver, pairs, fold_of)
+        found = Solutions(*map(np.concatenate, zip(*batches, strict=True)))
+        self.n_iter_ = found.steps.clip(max=2**31 - 1).astype(np.int32)
+        self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
+        self._keep(X, kernel, found, self._lay_out(found, rows, codes), -1 if n_pairs == 1 else 1)
         return self
 
-    def _lay_out(self, solutions: list[Solution], rows: Array, codes: Array) -> Array:
+    def _deal_folds(self, rows: Array, codes: Array) -> Array:
+        """Each row's fold, with every class spread evenly."""
+        dealt = check_random_state(self.random_state).permutation(rows)
+        fold_of = np.zeros(len(codes), np.intp)
+        fold_of[dealt[np.argsort(codes[dealt], kind="stable")]] = np.arange(len(dealt)) % _FOLDS
+        return fold_of
+
+    def _lay_out(self, solutions: Solutions, rows: Array, codes: Array) -> Array:
         """Find the support vectors, and return their coefficients as `dual_coef_` arranges them."""
-        n_classes = len(self.classes_)
-        used = np.concatenate([solution.rows for solution in solutions])
+        n_classes, used = len(self.classes_), solutions.rows
         self.support_ = rows[np.bincount(used, minlength=len(codes))[rows] > 0].astype(np.int32)
         self.n_support_ = np.bincount(codes[self.support_], minlength=n_classes).astype(np.int32)
         position = np.empty(len(codes), np.intp)
         position[self.support_] = np.arange(len(self.support_))
-        sizes = [len(solution.rows) for solution in solutions]
         own = codes[used]
-        other = np.add(*np.triu_indices(n_classes, 1)).repeat(sizes) - own
+        other = np.add(*np.triu_indices(n_classes, 1)).repeat(solutions.sizes) - own
         weights = np.zeros((n_classes - 1, len(self.support_)))
-        weights[other - (other > own), position[used]] = np.concatenate(
-            [s.alpha for s in solutions]
-        )
+        weights[other - (other > own), position[used]] = solutions.alpha
         return weights
-
-    def _fit_sigmoids(
-        self, solver: DualSolver, members: list[Array], bounds: Array, codes: Array
-    ) -> Array:
-        random, fold_of = check_random_state(self.random_state), np.zeros(len(codes), np.intp)
-        dealt = np.concatenate([random.permutation(rows) for rows in members])
-        fold_of[dealt] = np.arange(len(dealt)) % _FOLDS
-        # A held-out row stays in the problem with both bounds at 0, and so gets its decision value.
-        problems = (
-            pair._replace(low=np.where(held, 0, pair.low), high=np.where(held, 0, pair.high))
-            for pair in _pair_problems(members, bounds)
-            for held in fold_of[pair.rows] == np.arange(_FOLDS)[:, None]
-        )
-        solutions, sigmoids = solver.solve(problems, _FOLDS * len(self.intercept_)), []
-        for pair in _pair_problems(members, bounds):
-            decisions = fold_of[pair.rows].choose(
-                [next(solutions).decisions for _ in range(_FOLDS)]
-            )
-            with serial_blas():
-                sigmoids.append(fit_sigmoid(decisions, pair.targets > 0))
-        return np.array(sigmoids).T.copy()
 
     def _votes(self, decisions: Array, graded: bool) -> Array:
         votes = np.empty((len(decisions), len(self.classes_)))

@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_values, as_vector, as_weights
-from fastml.svm._dual import Problem
+from fastml.svm._dual import Problems
 from fastml.svm._machine import Machine
 
 
@@ -78,12 +78,13 @@ class SVR(Regressor, Machine):
         # The intercept takes any offset in y, which would otherwise cost the slopes their digits.
         bounds, offset = self.C * weights[rows], np.median(y[rows])
         kernel = self._make_kernel(X, bounds.max())
-        problem = Problem(rows, y[rows] - offset, -bounds, bounds)
-        (solution,) = map(self._compact, self._solver(kernel, self.epsilon).solve([problem], 1))
-        self.support_, self.n_iter_ = solution.rows.astype(np.int32), solution.steps
-        self.n_support_ = np.array([len(solution.rows)], np.int32)
-        solution = solution._replace(intercept=solution.intercept + offset)
-        self._keep(X, kernel, [solution], solution.alpha[None])
+        problem = Problems(np.array([0, len(rows)]), rows, y[rows] - offset, -bounds, bounds)
+        with self._solver(kernel, 1, self.epsilon) as solver:
+            found = solver.solve(problem)[0]
+        self.support_, self.n_support_ = found.rows.astype(np.int32), found.sizes.astype(np.int32)
+        self.n_iter_ = found.steps.item()
+        found = found._replace(intercepts=found.intercepts + offset)
+        self._keep(X, kernel, found, found.alpha[None])
         return self
 
     def predict(self, X: Data) -> Array:

@@ -212,13 +212,13 @@ cdef double _intercept(const Variables* v) noexcept nogil:
 cdef class _Problems(Loop):
     cdef list solvers
     cdef void** by_thread
-    cdef const Py_ssize_t[::1] starts, rows
+    cdef const Py_ssize_t[::1] chosen, starts, rows
     cdef const double[::1] targets, low, high
     cdef double[::1] alpha, slope
     cdef double[:, ::1] results
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        _solve_one(self, <_Solver>self.by_thread[thread], start)
+        _solve_one(self, <_Solver>self.by_thread[thread], self.chosen[start])
 
 
 cdef void _solve_one(_Problems problems, _Solver solver, Py_ssize_t problem) noexcept nogil:
@@ -243,20 +243,21 @@ cdef void _solve_one(_Problems problems, _Solver solver, Py_ssize_t problem) noe
 
 
 def solve_problems(
-    banks, starts, rows, targets, low, high, alpha, slope, results,
+    banks, chosen, problems, alpha, slope, results,
     Settings settings, Py_ssize_t cache_bytes, int threads, report,
 ):
-    """Solve problems that lie end to end, and write each one's outcome, steps and intercept.
+    """Solve the chosen problems, which are in falling order of size.
 
+    A problem's row of `results` gets its outcome, steps and intercept.
     There is one bank for each thread, and a problem runs on one thread. Or there is one bank, and
     the threads share each problem. `report`, if given, is called with each round's gap.
     """
     cdef _Problems loop = _Problems()
     cdef KernelRows kernel
-    cdef Py_ssize_t size = (starts[1:] - starts[:len(results)]).max()
     cdef int thread, team = len(banks)
-    loop.starts, loop.rows, loop.targets, loop.low, loop.high = starts, rows, targets, low, high
-    loop.alpha, loop.slope, loop.results = alpha, slope, results
+    loop.starts, loop.rows, loop.targets, loop.low, loop.high = problems
+    loop.chosen, loop.alpha, loop.slope, loop.results = chosen, alpha, slope, results
+    cdef Py_ssize_t size = loop.starts[loop.chosen[0] + 1] - loop.starts[loop.chosen[0]]
     loop.solvers, loop.by_thread = [], <void**>loop.allocate(team * sizeof(void*))
     try:
         for thread in range(team):
@@ -264,7 +265,7 @@ def solve_problems(
             kernel.owner, kernel.thread = loop, thread
             loop.solvers.append(_Solver(kernel, size, settings, report))
             loop.by_thread[thread] = <void*>loop.solvers[thread]
-        loop.execute(len(results), 1, team)
+        loop.execute(len(chosen), 1, team)
     finally:
         # The solvers refer to the loop, and their caches should not wait for the collector.
         loop.solvers = None

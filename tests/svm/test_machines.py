@@ -164,6 +164,11 @@ def test_a_compiled_function_raises_its_own_error():
         SVC(kernel=picky).fit(np.arange(100.0)[:, None], np.arange(100) % 2)
 
 
+def test_a_function_of_rows_is_never_given_nan():
+    with pytest.raises(ValueError, match="contains NaN"):
+        SVC(kernel=of_rows).fit([[0], [np.nan]], [0, 1])
+
+
 def test_a_function_of_matrices_may_take_any_objects():
     def shared_letters(A, B):
         return np.array([[len(set(a) & set(b)) for b in B] for a in A])
@@ -184,12 +189,19 @@ def test_cross_validation_cuts_a_precomputed_kernel():
         SVC(kernel="precomputed").fit(sparse.eye_array(700), y)
 
 
-def test_many_queries_are_answered_in_batches(monkeypatch):
+def test_batches_of_pairs_and_of_queries_change_nothing(monkeypatch):
     X, y = classes(4, 300)
-    model = SVC().fit(X, y)
-    expected = model.decision_function(X)
+    model = SVC(probability=True, random_state=0)
+    expected = model.fit(X, y).predict_proba(X)
     monkeypatch.setattr("fastml.svm._machine._BATCH_VALUES", 1)
-    assert_array_equal(model.decision_function(X), expected)
+    monkeypatch.setattr("fastml.svm._svc._BATCH_VARIABLES", 200)
+    assert_array_equal(model.fit(X, y).predict_proba(X), expected)
+
+
+def test_a_sparse_linear_model_takes_dense_queries():
+    X, y = sparse.random_array((60, 500), density=0.02, rng=0), np.arange(60) % 3
+    model = SVC(kernel="linear").fit(X, y)
+    assert_allclose(model.decision_function(X.toarray()), model.decision_function(X))
 
 
 def test_verbose_prints_a_line_for_each_pair(blobs, capsys):
