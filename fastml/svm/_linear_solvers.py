@@ -14,10 +14,11 @@ from fastml._kernels.ascent import Ascent, CrammerSinger, OneVsRest
 from fastml.linear_model._logistic.objective import Intercept
 from fastml.svm._linear_primal import WIDEST, SmoothHinge, Steps, hinge_steps, squared_hinge_steps
 
-# Up to this width a Hessian is cheap.
-_NARROW = 1000
-# Ascent that needs more rounds than this has met bad scaling, which Newton's method does not mind.
-_PATIENCE = 20
+# Ascent that needs more rounds than these has met bad scaling, which Newton's method does not mind.
+_FEWEST_ROUNDS, _MOST_ROUNDS = 4, {"squared_hinge": 30, "hinge": 300}
+_USUAL_NEWTON_STEPS = {"squared_hinge": 10, "hinge": 60}
+# Ascent is given up if its violation does not fall from about this at half the rate that it needs.
+_FIRST_VIOLATION = 8
 # Margins are only good to about this, whatever is asked for.
 _LEAST_TOL = 1e-12
 
@@ -41,6 +42,15 @@ class Problem:
         """The classes that have a problem of their own."""
         return np.arange(len(self.factors) == 2, len(self.factors))
 
+    def affordable_rounds(self) -> int:
+        """How many rounds of ascent cost what Newton's method would, judged by the shape alone."""
+        (n, d), stored = self.X.shape, self.X.size
+        per_value = 0.3 if isinstance(self.X, np.ndarray) else 2
+        round_ = 1e4 + max(6 * n, 20_000) * (30 + per_value * stored / n)
+        step = 5e5 + stored * (per_value + stored / n / 200) + 10 * n + d**2 * (40 + d / 100)
+        rounds = min(int(_USUAL_NEWTON_STEPS[self.loss] * step / round_), _MOST_ROUNDS[self.loss])
+        return _MOST_ROUNDS[self.loss] if d > WIDEST else rounds if rounds >= _FEWEST_ROUNDS else 0
+
 
 class Solver:
     """After `solve`, `theta` has a row for each model: the weights, then the intercept."""
@@ -60,14 +70,12 @@ class Solver:
 
     def solve(self) -> None:
         problem, limit = self._problem, self._hook.limit
-        n, d = problem.X.shape
-        dense = isinstance(problem.X, np.ndarray)
-        narrow = d <= _NARROW or (dense and d <= min(n, WIDEST))
-        if problem.loss == "crammer_singer" or (problem.loss == "hinge" and d > WIDEST):
-            self._ascend(limit)
+        too_wide = problem.X.shape[1] > WIDEST
+        if problem.loss == "crammer_singer" or (problem.loss == "hinge" and too_wide):
+            self._ascend(limit, np.inf)
             return
-        if not (problem.l1 or (narrow and 2 * n > d)):
-            self._ascend(min(limit, _PATIENCE))
+        if not problem.l1 and (rounds := min(limit, problem.affordable_rounds())):
+            self._ascend(rounds, _FIRST_VIOLATION)
         self.pending = np.array([model for model in self.pending if not self._descend(model)])
 
     def history(self) -> Array:
@@ -86,15 +94,17 @@ class Solver:
         factors = problem.factors[positives]
         return OneVsRest(X, codes, prices, bias, positives, factors, squared, threads)
 
-    def _ascend(self, limit: int) -> None:
+    def _ascend(self, limit: int, first_violation: float) -> None:
         dual, tol = self._dual(), max(self._problem.tol, _LEAST_TOL) / 2
+        hopeful = self.pending
         for round_ in range(limit):
-            dual.advance(self.pending, tol, self._seed + (round_ << 32))
-            for model in self.pending:
+            dual.advance(hopeful, tol, self._seed + (round_ << 32))
+            for model in hopeful:
                 self._costs[model].append(dual.values[model])
             self._hook.end(dual.values.sum())
             self.pending = np.flatnonzero(dual.violations > tol)
-            if not self.pending.size:
+            due = first_violation * min(tol, 1) ** (round_ / limit / 2) if round_ else np.inf
+            if not (hopeful := self.pending[dual.violations[self.pending] <= due]).size:
                 break
         self._hook.finish_run()
         self.theta = dual.theta

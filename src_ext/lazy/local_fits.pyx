@@ -5,7 +5,7 @@ when they are centred, however far off the query is and however small the other 
 """
 
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, nextafter
+from libc.math cimport INFINITY, nextafter, sqrt
 from libc.string cimport memset
 
 from fastml._kernels.loop cimport Loop, carve
@@ -15,6 +15,7 @@ from lazy.vicinity cimport Vicinity, find_nearest, kth_distance, measure
 from simd.elementary cimport d_exp
 from simd.vector cimport (
     D_LANES,
+    count_bits,
     d_abs,
     d_at_most,
     d_if_less,
@@ -38,40 +39,56 @@ cdef double GAUSSIAN_REACH = 100
 # A column is left out if the others explain all but this share of its squares.
 cdef double DEPENDENT = 1e-11
 
+cdef enum:
+    FEW = 16  # a tile with fewer weighted rows gives them to a block that several tiles fill
+
 cdef struct Window:
     int shape
-    double reach, least, factor  # rows have weight below `reach`, and `factor` scales a distance
+    double reach, least  # rows have weight below `reach`
+    double factor, root  # they scale a squared distance, and a plain one
 
 
 cdef inline Window _window(bint tricube, double square, double least) noexcept nogil:
     if square < 1e-300 or (tricube and square * (1 - 1e-12) <= least):
-        return Window(FLAT, nextafter(max(least, square), INFINITY), least, 0)
+        return Window(FLAT, nextafter(max(least, square), INFINITY), least, 0, 0)
     if tricube:
-        return Window(TRICUBE, min(square, DBL_MAX), least, 1 / square)
+        return Window(TRICUBE, min(square, DBL_MAX), least, 1 / square, 1 / sqrt(square))
     cdef double reach = nextafter(least + GAUSSIAN_REACH * square, INFINITY)
-    return Window(GAUSSIAN, min(reach, DBL_MAX), least, -0.5 / square)
+    return Window(GAUSSIAN, min(reach, DBL_MAX), least, -0.5 / square, 0)
 
 
-cdef inline bint _weigh(Window window, double* values, const double* own_weights) noexcept nogil:
-    """Turn a tile's distances into weights, and return whether any row is within reach."""
-    cdef vd distances, weights, reach = d_splat(window.reach), factor = d_splat(window.factor)
-    cdef unsigned within = 0
+cdef inline void _weigh(
+    Window window, const Vicinity* around, Py_ssize_t tile, double* values
+) noexcept nogil:
+    """Turn a tile's distances into weights."""
+    cdef vd distances, weights, lengths, factor = d_splat(window.factor)
+    cdef vd root = d_splat(window.root), start = d_splat(around.query[0])
+    cdef const double* line = column_of(around.rows, tile, 0)
+    cdef const double* own = column_of(around.rows, tile, around.rows.columns - 1)
     cdef Py_ssize_t i
     for i from 0 <= i < TILE by D_LANES:
         distances, weights = d_load(values + i), d_splat(1)
-        within |= d_at_most(distances, reach)
         if window.shape == GAUSSIAN:
             weights = d_exp((distances - d_splat(window.least)) * factor)
         elif window.shape == TRICUBE:
-            weights = distances * factor
-            weights = d_abs(d_madd(-weights, d_sqrt(weights), d_splat(1)))
+            if around.rows.width == 1:
+                lengths = d_abs(d_load(line + i) - start)
+            else:
+                lengths = d_sqrt(distances)
+            weights = d_abs(d_madd(distances * factor, lengths * root, d_splat(-1)))
             weights = weights * weights * weights
-        weights = weights * d_load(own_weights + i)
-        d_store(values + i, d_if_less(distances, reach, weights, d_splat(0)))
-    return within != 0
+        weights = weights * d_load(own + i)
+        d_store(values + i, d_if_less(distances, d_splat(window.reach), weights, d_splat(0)))
 
 
-cdef inline void _add_products(
+cdef inline int _count_weighted(const double* weights) noexcept nogil:
+    cdef int i, count = TILE
+    for i from 0 <= i < TILE by D_LANES:
+        count -= count_bits(d_at_most(d_load(weights + i), d_splat(0)))
+    return count
+
+
+cdef void _add_products(
     const double* block, const double* weights, Py_ssize_t unknowns, Py_ssize_t size, vd* sums
 ) noexcept nogil:
     """The upper triangle of the products of a block's `size` columns, in its first rows."""
@@ -141,7 +158,7 @@ cdef class _Fits(Loop):
         cdef char* memory = <char*>self.scratch(thread)
         cdef vd* sums = <vd*>carve(&memory, sizeof(vd) * unknowns * size)
         cdef double* system = <double*>carve(&memory, 8 * unknowns * size)
-        cdef double* block = <double*>carve(&memory, 8 * TILE * size)
+        cdef double* block = <double*>carve(&memory, 16 * TILE * size)
         cdef double* scales = <double*>carve(&memory, 8 * size)
         cdef double square = self.bandwidth * self.bandwidth
         cdef Vicinity around
@@ -149,7 +166,7 @@ cdef class _Fits(Loop):
         around.bounds = <double*>carve(&memory, 8 * (self.rows.tiles + 2 * D_LANES))
         around.pool = <double*>memory
         for i in range(TILE):
-            block[i] = 1
+            block[i] = block[TILE * size + i] = 1
         for query in range(start, stop):
             read_row(self.Q, query, around.query)
             around.own = -1 if self.own is None else self.own[query]
@@ -172,25 +189,41 @@ cdef class _Fits(Loop):
         cdef Window window = _window(self.tricube, square, around.least)
         cdef Py_ssize_t i, j, work = 0, size = self.rows.columns, unknowns = self.rows.width + 1
         cdef Py_ssize_t tile = next_within(&self.rows, around.bounds, 0, window.reach)
+        cdef Py_ssize_t gathered = 0
         cdef double weights[TILE]
+        cdef double few_weights[TILE]
+        cdef double* few = block + TILE * size
         cdef const double* column
+        cdef const double* nearest = column_of(&self.rows, around.nearest // TILE, 0)
         cdef vd centre
+        nearest += around.nearest % TILE
         memset(sums, 0, sizeof(vd) * unknowns * size)
         while tile < self.rows.tiles:
             measure(around, tile, weights)
-            if _weigh(window, weights, column_of(&self.rows, tile, size - 1)):
-                for j in range(size - 1):
-                    column = column_of(&self.rows, tile, j)
-                    centre = d_splat(cell(&self.rows, around.nearest, j))
+            _weigh(window, around, tile, weights)
+            column = column_of(&self.rows, tile, 0)
+            if unknowns > 2 and _count_weighted(weights) < FEW:
+                for i in range(TILE):
+                    if weights[i] > 0:
+                        for j from 0 <= j < (size - 1) * TILE by TILE:
+                            few[TILE + j + gathered] = column[j + i] - nearest[j]
+                        few_weights[gathered], gathered = weights[i], gathered + 1
+            else:
+                for j from 0 <= j < (size - 1) * TILE by TILE:
+                    centre = d_splat(nearest[j])
                     for i from 0 <= i < TILE by D_LANES:
-                        d_store(block + (j + 1) * TILE + i, d_load(column + i) - centre)
+                        d_store(block + TILE + j + i, d_load(column + j + i) - centre)
                 _add_products(block, weights, unknowns, size, sums)
-                work += unknowns * size
-                if work > 1 << 20:
-                    work = 0
-                    if self.interrupted(thread):
-                        return False
             tile = next_within(&self.rows, around.bounds, tile + 1, window.reach)
+            if gathered > TILE - FEW or (gathered and tile == self.rows.tiles):
+                memset(few_weights + gathered, 0, 8 * (TILE - gathered))
+                _add_products(few, few_weights, unknowns, size, sums)
+                gathered = 0
+            work += unknowns * size
+            if work > 1 << 20:
+                work = 0
+                if self.interrupted(thread):
+                    return False
         return True
 
     cdef void _store(self, Vicinity* around, const double* system, Py_ssize_t query) noexcept nogil:
@@ -222,8 +255,6 @@ def fit_planes(tiles, Q, own, bint tricube, double bandwidth, Py_ssize_t k, out,
     loop.tricube, loop.bandwidth, loop.k = tricube, bandwidth, k
     cdef Py_ssize_t size = loop.rows.columns, products = (loop.rows.width + 1) * size
     cdef Py_ssize_t pool = min(3 * k, loop.rows.count) + 4 * TILE
-    loop.reserve(
-        threads,
-        8 * ((D_LANES + 1) * products + (TILE + 2) * size + loop.rows.tiles + 2 * D_LANES + pool),
-    )
+    cdef Py_ssize_t system = (D_LANES + 1) * products + (2 * TILE + 2) * size
+    loop.reserve(threads, 8 * (system + loop.rows.tiles + 2 * D_LANES + pool))
     loop.execute(loop.Q.count, 1 + (1 << 22) // ((loop.rows.count + 256) * products), threads)
