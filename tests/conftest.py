@@ -26,7 +26,7 @@ from fastml.neighbors import (
     KNeighborsRegressor,
     NearestNeighbors,
 )
-from fastml.svm import SVC, SVR
+from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import DecisionTreeRegressor
 
 BY_DISTANCE = [
@@ -55,6 +55,7 @@ ESTIMATORS = [
     linear_model.ElasticNet(tol=1e-12),
     linear_model.LogisticRegression(),
     linear_model.LogisticRegressionCV(Cs=2, cv=2, scoring="accuracy"),
+    LinearSVC(random_state=0),
     linear_model.GDRegressor(),
     linear_model.GDClassifier(alpha=1),
     # As in scikit-learn, an intercept would move more slowly on sparse rows.

@@ -31,6 +31,7 @@ ESTIMATORS = [
     "neighbors.NearestNeighbors",
     "neighbors.KNeighborsClassifier",
     "neighbors.KNeighborsRegressor",
+    "svm.LinearSVC",
     "svm.SVC",
     "svm.SVR",
     "tree.DecisionTreeClassifier",

@@ -1,6 +1,5 @@
 """LinearSVC against scikit-learn's optimum, on each route."""
 
-import inspect
 import warnings
 
 import numpy as np
@@ -44,15 +43,6 @@ def objective(model, X, y):
 @parametrize_with_checks([LinearSVC(tol=1e-10), LinearSVC(loss="hinge", tol=1e-10)])
 def test_scikit_learn_check(estimator, check):
     check(estimator)
-
-
-def test_the_interface_is_scikit_learns(blobs):
-    ours, theirs = LinearSVC().fit(*blobs), svm.LinearSVC().fit(*blobs)
-    assert list(ours.get_params().items()) == list(theirs.get_params().items())
-    assert [*inspect.signature(LinearSVC).parameters] == [
-        *inspect.signature(svm.LinearSVC).parameters
-    ]
-    assert {name for name in dir(theirs) if name[0] != "_"} <= set(dir(ours))
 
 
 @pytest.mark.kernel
