@@ -14,7 +14,7 @@ from fastml.rules._base import as_bitsets
 
 
 def _contains(sets: Array, subset: Array) -> Array:
-    return ~(subset & ~sets).any(axis=-1)
+    return np.all((subset & ~sets) == 0, axis=-1)
 
 
 def specific_boundary(X: Array, positive: Array, skip: bool) -> tuple[int, Array, Array]:
