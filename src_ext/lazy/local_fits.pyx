@@ -6,11 +6,12 @@ when they are centred, however far off the query is and however small the other 
 
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, nextafter, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row
 from lazy.boxed cimport HELD, TILE, Tiled, cell, column_of, next_within, read_tiles
+from lazy.elimination cimport solve
 from lazy.vicinity cimport Vicinity, find_nearest, kth_distance, measure
 from simd.elementary cimport d_exp
 from simd.vector cimport (
@@ -21,6 +22,7 @@ from simd.vector cimport (
     d_if_less,
     d_load,
     d_madd,
+    d_max,
     d_splat,
     d_sqrt,
     d_store,
@@ -36,8 +38,6 @@ cdef enum:
 
 # In squared bandwidths past the nearest row. A Gaussian weight is then 2e-22 of that row's.
 cdef double GAUSSIAN_REACH = 100
-# A column is left out if the others explain all but this share of its squares.
-cdef double DEPENDENT = 1e-11
 
 cdef enum:
     FEW = 16  # a tile with fewer weighted rows gives them to a block that several tiles fill
@@ -57,28 +57,58 @@ cdef inline Window _window(bint tricube, double square, double least) noexcept n
     return Window(GAUSSIAN, min(reach, DBL_MAX), least, -0.5 / square, 0)
 
 
-cdef inline void _weigh(
-    Window window, const Vicinity* around, Py_ssize_t tile, double* values
-) noexcept nogil:
+cdef inline vd _weights(Window window, int shape, vd squares, vd lengths, vd own) noexcept nogil:
+    """Of rows at these distances. `shape` repeats the window's, so that it can be a constant."""
+    cdef vd rest, scaled = squares * d_splat(window.factor)
+    if shape == GAUSSIAN:
+        # Padding, and a row that is left out, may be nearer than the nearest.
+        rest = d_max(squares - d_splat(window.least), d_splat(0))
+        own = own * d_exp(rest * d_splat(window.factor))
+    elif shape == TRICUBE:
+        rest = d_abs(d_madd(scaled, lengths * d_splat(window.root), d_splat(-1)))
+        own = (own * rest) * (rest * rest)
+    return d_if_less(squares, d_splat(window.reach), own, d_splat(0))
+
+
+cdef inline void _weigh(Window window, const double* own, double* values) noexcept nogil:
     """Turn a tile's distances into weights."""
-    cdef vd distances, weights, lengths, factor = d_splat(window.factor)
-    cdef vd root = d_splat(window.root), start = d_splat(around.query[0])
-    cdef const double* line = column_of(around.rows, tile, 0)
-    cdef const double* own = column_of(around.rows, tile, around.rows.columns - 1)
+    cdef vd squares, lengths
     cdef Py_ssize_t i
     for i from 0 <= i < TILE by D_LANES:
-        distances, weights = d_load(values + i), d_splat(1)
-        if window.shape == GAUSSIAN:
-            weights = d_exp((distances - d_splat(window.least)) * factor)
-        elif window.shape == TRICUBE:
-            if around.rows.width == 1:
-                lengths = d_abs(d_load(line + i) - start)
-            else:
-                lengths = d_sqrt(distances)
-            weights = d_abs(d_madd(distances * factor, lengths * root, d_splat(-1)))
-            weights = weights * weights * weights
-        weights = weights * d_load(own + i)
-        d_store(values + i, d_if_less(distances, d_splat(window.reach), weights, d_splat(0)))
+        squares = d_load(values + i)
+        lengths = d_sqrt(squares) if window.shape == TRICUBE else squares
+        d_store(values + i, _weights(window, window.shape, squares, lengths, d_load(own + i)))
+
+
+cdef inline void _sum_line(
+    const Vicinity* around, Window window, int shape, vd* sums
+) noexcept nogil:
+    """The sums for one feature and one target, which all stay in registers."""
+    cdef const Tiled* rows = around.rows
+    cdef vd query = d_splat(around.query[0]), zero = d_splat(0)
+    cdef vd x_centre = d_splat(cell(rows, around.nearest, 0))
+    cdef vd y_centre = d_splat(cell(rows, around.nearest, 1))
+    cdef vd total = zero, by_x = zero, by_y = zero, by_xx = zero, by_xy = zero, x, y, gap, weights
+    cdef double others[TILE]
+    cdef const double* values
+    cdef const double* own
+    cdef Py_ssize_t i, tile = next_within(rows, around.bounds, 0, window.reach)
+    while tile < rows.tiles:
+        # The padding has no weight, and the row that is left out loses its own.
+        values, own = column_of(rows, tile, 0), column_of(rows, tile, 2)
+        if 0 <= around.own - tile * TILE < TILE:
+            own = <double*>memcpy(others, own, 8 * TILE)
+            others[around.own - tile * TILE] = 0
+        for i from 0 <= i < TILE by D_LANES:
+            x, y = d_load(values + i), d_load(values + TILE + i) - y_centre
+            gap, x = x - query, x - x_centre
+            weights = _weights(window, shape, gap * gap, d_abs(gap), d_load(own + i))
+            total, by_y = total + weights, d_madd(weights, y, by_y)
+            weights = weights * x
+            by_x += weights
+            by_xx, by_xy = d_madd(weights, x, by_xx), d_madd(weights, y, by_xy)
+        tile = next_within(rows, around.bounds, tile + 1, window.reach)
+    sums[0], sums[1], sums[2], sums[4], sums[5] = total, by_x, by_y, by_xx, by_xy
 
 
 cdef inline int _count_weighted(const double* weights) noexcept nogil:
@@ -110,38 +140,6 @@ cdef void _add_products(
                 sums[i * size + j] += total
 
 
-cdef void _solve(
-    double* system, Py_ssize_t unknowns, Py_ssize_t size, double* scales
-) noexcept nogil:
-    """Gauss-Jordan elimination with diagonal pivots, from the intercept's.
-
-    Each row ends with its unknown's values, which are zero for a column that was left out.
-    """
-    cdef Py_ssize_t i, j, pivot = 0
-    cdef double factor, best
-    cdef double* row
-    for i in range(unknowns):
-        scales[i] = 1 / system[i * size + i] if system[i * size + i] > 1e-305 else 0
-    while pivot >= 0:
-        row, scales[pivot] = system + pivot * size, -1
-        factor = 1 / row[pivot]
-        for j in range(size):
-            row[j] *= factor
-        for i in range(unknowns):
-            factor = system[i * size + pivot]
-            if i != pivot:
-                for j in range(size):
-                    system[i * size + j] -= factor * row[j]
-        pivot, best = -1, DEPENDENT
-        for i in range(unknowns):
-            # Rounding must not choose between equal columns, so the first has a head start.
-            if scales[i] > 0 and system[i * size + i] * scales[i] > 1.001 * best:
-                pivot, best = i, system[i * size + i] * scales[i]
-    for i in range(unknowns):
-        if scales[i] >= 0:
-            memset(system + i * size, 0, 8 * size)
-
-
 cdef class _Fits(Loop):
     cdef Tiled rows
     cdef Rows Q
@@ -161,6 +159,7 @@ cdef class _Fits(Loop):
         cdef double* block = <double*>carve(&memory, 16 * TILE * size)
         cdef double* scales = <double*>carve(&memory, 8 * size)
         cdef double square = self.bandwidth * self.bandwidth
+        cdef Window window
         cdef Vicinity around
         around.rows, around.query = &self.rows, <double*>carve(&memory, 8 * size)
         around.bounds = <double*>carve(&memory, 8 * (self.rows.tiles + 2 * D_LANES))
@@ -173,20 +172,24 @@ cdef class _Fits(Loop):
             find_nearest(&around)
             if self.k:
                 square = kth_distance(&around, self.k)
-            if not self._sum(&around, square, block, sums, thread):
+            window = _window(self.tricube, square, around.least)
+            if size == 3 and window.shape == TRICUBE:
+                _sum_line(&around, window, TRICUBE, sums)
+            elif size == 3 and window.shape == GAUSSIAN:
+                _sum_line(&around, window, GAUSSIAN, sums)
+            elif not self._sum(&around, window, block, sums, thread):
                 return
             for i in range(unknowns):
                 for j in range(i, size):
                     system[i * size + j] = d_sum(sums[i * size + j])
                 for j in range(i):
                     system[i * size + j] = system[j * size + i]
-            _solve(system, unknowns, size, scales)
+            solve(system, unknowns, size, scales)
             self._store(&around, system, query)
 
     cdef bint _sum(
-        self, Vicinity* around, double square, double* block, vd* sums, int thread
+        self, Vicinity* around, Window window, double* block, vd* sums, int thread
     ) noexcept nogil:
-        cdef Window window = _window(self.tricube, square, around.least)
         cdef Py_ssize_t i, j, work = 0, size = self.rows.columns, unknowns = self.rows.width + 1
         cdef Py_ssize_t tile = next_within(&self.rows, around.bounds, 0, window.reach)
         cdef Py_ssize_t gathered = 0
@@ -200,7 +203,7 @@ cdef class _Fits(Loop):
         memset(sums, 0, sizeof(vd) * unknowns * size)
         while tile < self.rows.tiles:
             measure(around, tile, weights)
-            _weigh(window, around, tile, weights)
+            _weigh(window, column_of(&self.rows, tile, size - 1), weights)
             column = column_of(&self.rows, tile, 0)
             if unknowns > 2 and _count_weighted(weights) < FEW:
                 for i in range(TILE):
