@@ -184,9 +184,14 @@ cdef class Coder(Loop):
         """X has the rows from `first_row` on, with any strides."""
         self.X, self.first_row = <const char*><size_t>X.ctypes.data, first_row
         self.row_stride, self.column_stride = X.strides
-        self.execute(len(X), BLOCK, threads)
+        self.execute(len(X), BLOCK * min(1 + len(X) // BLOCK // threads // 8, 16), threads)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t first
+        for first from start <= first < stop by BLOCK:
+            self._code_block(first, min(first + BLOCK, stop))
+
+    cdef void _code_block(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef const Table* table = &self.table
         cdef const Feature* feature
         cdef const char* source
@@ -196,15 +201,18 @@ cdef class Coder(Loop):
         cdef Py_ssize_t stride = self.row_stride
         cdef char* edges
         cdef bint missing
-        if 0 < self.column_stride < self.row_stride <= 1 << 12:
-            for i from start * self.row_stride <= i < stop * self.row_stride by 64:
-                prefetch(self.X + i)
+        # Of rows that are end to end, each feature fetches a share of the next block.
+        cdef Py_ssize_t ahead = stop * stride, share = 0
+        if 0 < self.column_stride < stride <= 1 << 10:
+            share = count * stride // max(table.n_features, 1)
         memset(bytes, 0, BLOCK)
         for tile in range(table.n_tiles):
             width = tile_width(table, tile)
             for j in range(table.tiles[tile], table.tiles[tile + 1]):
                 feature = table.features + j
                 source = self.X + start * self.row_stride + feature.column * self.column_stride
+                for i from ahead + j * share <= i < ahead + (j + 1) * share by 64:
+                    prefetch(self.X + i)
                 edges = self.edges + EDGES * self.itemsize * j
                 if self.itemsize == 4:
                     missing = _add_bins(source, stride, count, <float*>edges, feature, bytes)

@@ -213,6 +213,9 @@ cdef class Passes(Loop):
             if self.table.n_tiles * parts >= 4 * self.threads or parts >= worthwhile:
                 break
             parts += 1
+        # More parts of a very large node let a thread that is ahead take work from a slow one.
+        if parts > 1:
+            parts *= min(max(worthwhile // (32 * parts), 1), 4)
         return parts
 
     @cython.final

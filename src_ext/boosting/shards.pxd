@@ -70,10 +70,14 @@ cdef inline int partition(
         bits = 0
         for k in range(8):
             bits = 2 * bits + goes_left[bytes[order[i + 7 - k] * stride]]
-        # The next shard's rows of this leaf are about as dense.
         prefetch(order + SHARD + i)
-        prefetch(bytes + (SHARD + order[i]) * stride)
-        prefetch(bytes + (SHARD + order[i + 4]) * stride)
+        if stride == 1:
+            # The next shard's rows of this leaf are about as dense.
+            prefetch(bytes + SHARD + order[i])
+            prefetch(bytes + SHARD + order[i + 4])
+        else:
+            for k in range(8):
+                prefetch(bytes + order[min(i + 96, span.stop - 8) + k] * stride)
         shuffle_bytes(spare + right, order + i, packings + 16 * (bits ^ 255))
         shuffle_bytes(order + left, order + i, packings + 16 * bits)
         side = count_bits(bits)
@@ -136,6 +140,10 @@ cdef inline int take_rows(Cursor* cursor, int* rows, Py_ssize_t most) noexcept n
         span, first = cursor.spans[cursor.shard], cursor.shard * SHARD
         order = cursor.order + first + span.start + cursor.offset
         count = min(wanted - taken, span.stop - span.start - cursor.offset)
+        for i from 0 <= i < count by 32:
+            prefetch(order + i + wanted)
+            if cursor.left > taken + span.stop - span.start - cursor.offset:
+                prefetch(cursor.order + first + SHARD + cursor.spans[cursor.shard + 1].start + i)
         for i in range(count):
             rows[taken + i] = first + order[i]
         taken += count
