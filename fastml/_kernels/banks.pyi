@@ -6,16 +6,6 @@ class Bank:
     def __init__(self, X: Matrix, capacity: int) -> None: ...
     def hold_rows(self, rows: Array) -> None: ...
 
-class SingleBank(Bank):
-    def __init__(
-        self, X: Matrix, capacity: int, formula: dict[str, Any], centre: Array
-    ) -> None: ...
-
-class DoubleBank(Bank):
-    def __init__(
-        self, X: Matrix, capacity: int, formula: dict[str, Any], centre: Array, differences: bool
-    ) -> None: ...
-
 class SparseBank(Bank):
     def __init__(
         self, X: Matrix, capacity: int, formula: dict[str, Any], most_values: int

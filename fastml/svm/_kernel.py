@@ -12,7 +12,7 @@ from fastml._core.columns import column_moments
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._distance.function import FunctionSpace
-from fastml._kernels import banks
+from fastml._kernels import banks, dense_banks
 
 # In the order of src_ext/svm/formulas.pxd.
 NAMES = ("linear", "poly", "rbf", "sigmoid")
@@ -103,8 +103,8 @@ class FormulaKernel(Kernel):
         require_memory(8 * width * (capacity + 256), what, cure)
         centre = np.zeros(width) if self.centre is None else self.centre
         if self._single:
-            return banks.SingleBank(X, capacity, formula, centre)
-        return banks.DoubleBank(X, capacity, formula, centre, self._differences)
+            return dense_banks.SingleBank(X, capacity, formula, centre)
+        return dense_banks.DoubleBank(X, capacity, formula, centre, self._differences)
 
 
 class _CompiledKernel(Kernel):

@@ -1,5 +1,7 @@
 """The solver behind SVC and SVR, against the optimality conditions and against LIBSVM."""
 
+import signal
+
 import numpy as np
 import pytest
 import sklearn.svm
@@ -177,18 +179,14 @@ def test_a_query_at_the_end_of_float32s_range_gets_the_intercept(rng):
 
 
 @pytest.mark.parametrize("n_classes", [2, 6])
-def test_ctrl_c_ends_a_fit(run_python, n_classes):
-    fitted = run_python(f"""
-        import signal
-        import numpy as np
-        from fastml.svm import SVC
-        X = np.random.default_rng(0).normal(size=(60_000, 20))
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+def test_ctrl_c_ends_a_fit(rng, n_classes):
+    X, model = rng.normal(size=(60_000, 20)), SVC(C=1e4)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
         signal.setitimer(signal.ITIMER_REAL, 0.2)
-        model = SVC(C=1e4)
-        try:
-            model.fit(X, np.arange(60_000) % {n_classes})
-        except KeyboardInterrupt:
-            print(hasattr(model, "support_"))
-    """)
-    assert fitted == "False"
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, np.arange(len(X)) % n_classes)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert not hasattr(model, "support_")
