@@ -49,7 +49,7 @@ class Edges:
             self._place_dense(X, *_sample(len(X), weights, seed))
         else:
             self._place_sparse(X, weights)
-        for column in np.flatnonzero(categorical):
+        for column in np.flatnonzero(categorical).tolist():
             codes = X[:, column] if dense else X.data[X.indptr[column] : X.indptr[column + 1]]
             self._place_categories(column, codes)
 
