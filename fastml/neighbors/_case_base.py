@@ -25,7 +25,7 @@ from fastml._core.rules import (
 from fastml._core.scoring import Classifier, Regressor
 from fastml._core.tables import CATEGORICAL_FEATURES, TableEstimator, learn_table
 from fastml.neighbors._case_store import CaseStore, as_fields, widened
-from fastml.neighbors._solutions import Labels, Solutions, Values
+from fastml.neighbors._solutions import Labels, Solutions, Values, stacked
 
 
 class Retrieval(NamedTuple):
@@ -254,7 +254,7 @@ class CaseBase(TableEstimator):
                 present = [None if is_missing(value) else value for value in values]
                 queries[field] = np.array([*present, None], object)[keys]
         adapt: Any = self._reuse
-        return np.array([
+        return stacked([
             adapt(
                 {name: values[i] for name, values in zip(found, queries, strict=True)},
                 {name: values[i] for name, values in found.items()},

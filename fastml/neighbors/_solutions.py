@@ -1,7 +1,7 @@
 """The solutions of a case base, as each way of reusing them keeps them. None is ever changed."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,21 @@ def union(known: Array, found: Array) -> Array:
         return found
     if not len(new := found[look_up(found, known) < 0]):
         return known
-    return sorted_categories(np.concatenate([known, new], dtype=_common_type(known, new)))
+    try:
+        return sorted_categories(np.concatenate([known, new], dtype=_common_type(known, new)))
+    except TypeError:
+        raise TypeError(
+            f"The new value {new.tolist()[0]!r} cannot be sorted among the stored ones, such as "
+            f"{known.tolist()[0]!r}. Give it their type."
+        ) from None
+
+
+def stacked(solutions: list[Any]) -> Array:
+    """As an array, which holds objects if their shapes differ."""
+    try:
+        return np.array(solutions)
+    except ValueError:
+        return np.fromiter(solutions, object, len(solutions))
 
 
 def _placed(old: Array, new: Array, cases: Array) -> Array:

@@ -115,11 +115,19 @@ def test_a_function_adapts_the_solutions():
     assert model.score(Q, [210, 80, 330]) == 1
 
 
+def test_solutions_may_be_plans_of_any_length():
+    plans = pd.Series([["sell"], ["paint", "let"], ["let"], []])
+    model = CaseBase(1, reuse=lambda query, cases, found, _: [*found[0], "log"]).fit(FLATS, plans)
+    assert model.predict(FLATS[:2]).tolist() == [["sell", "log"], ["paint", "let", "log"]]
+
+
 def test_revision_corrects_solutions_and_leaves_the_input():
     y = np.array([1, 2, 3, 4])
     model = CaseBase(1).fit(FLATS, y).revise([0, 2], [7, 0])
     assert model.predict(FLATS[:3]).tolist() == [7, 2, 0]
     assert y.tolist() == [1, 2, 3, 4]
+    with pytest.raises(TypeError, match="'one' cannot be sorted"):
+        model.revise([0], ["one"])
 
 
 @pytest.mark.parametrize(
