@@ -71,6 +71,18 @@ N_JOBS = NONE | Rule("a non-zero integer", lambda value: isinstance(value, Integ
 RANDOM_STATE = NONE | integer(0) | instance("a numpy.random.RandomState", np.random.RandomState)
 
 
+def list_of(rule: Rule) -> Rule:
+    return Rule(
+        f"a non-empty list in which each value is {rule.description}",
+        lambda values: (
+            ARRAY.accepts(values)
+            and np.ndim(values) == 1
+            and len(values) > 0
+            and all(map(rule.accepts, values))
+        ),
+    )
+
+
 def check_parameters(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
         rule.check(values[name], name, owner)

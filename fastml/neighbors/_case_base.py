@@ -313,7 +313,7 @@ class CaseBase(TableEstimator):
         rows, schema = as_fields(self._read_table(X)), self._schema
         if (unknown := np.isnan(rows).any(axis=0) & schema.is_categorical).any():
             found = learn_table(X, list(schema.categories))[0].categories
-            schema = widened(schema, {field: found[field] for field in np.flatnonzero(unknown)})
+            schema = widened(schema, {field: found[field] for field in found if unknown[field]})
             rows = as_fields(schema.encode(X))
         solutions = self._solutions.with_new(y, np.arange(len(rows)) + self.n_cases_)
         self._store.extend(schema, rows)

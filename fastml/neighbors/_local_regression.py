@@ -11,7 +11,7 @@ from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
-from fastml._core.rules import ARRAY, N_JOBS, NONE, POSITIVE, Rule, integer, one_of
+from fastml._core.rules import N_JOBS, NONE, POSITIVE, Rule, integer, list_of, one_of
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values, as_weights
 from fastml._core.threads import threads_for
@@ -25,19 +25,6 @@ _COUNT = integer(1) | Rule(
 _LEAST_WEIGHT = 1e-200
 _MOST_DOUBLINGS = 40
 _BATCH_WORK, _LEAST_BATCH = 1 << 33, 256
-
-
-def _choices(rule: Rule) -> Rule:
-    several = Rule(
-        "a list of those",
-        lambda values: (
-            ARRAY.accepts(values)
-            and np.ndim(values) == 1
-            and len(values) > 0
-            and all(map(rule.accepts, values))
-        ),
-    )
-    return rule | several | one_of("loo")
 
 
 def _dense_floats(X: Matrix, *, whole: bool = False) -> Array:
@@ -59,8 +46,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
         The distance h in the kernel. From a list, or from a search if "loo", the one with the least
         leave-one-out error is taken.
     n_neighbors : int, float, list or "loo", optional
-        If given, it overrides `bandwidth`: each query's h is its distance to the nearest row but
-        ``n_neighbors - 1``. A float is a fraction of the rows. A list and "loo" are as above.
+        If given, it overrides `bandwidth`: each query's h is its distance to the farthest of so
+        many nearest rows. A float is a fraction of the rows. A list and "loo" are as above.
     kernel : "gaussian" or "tricube", default="gaussian"
         A row at distance d has weight ``exp(-d**2 / (2 * h**2))``, or ``(1 - (d / h)**3)**3`` up to
         d = h. "tricube" with `n_neighbors` is LOWESS without its robustness steps.
@@ -93,8 +80,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "bandwidth": _choices(POSITIVE),
-        "n_neighbors": NONE | _choices(_COUNT),
+        "bandwidth": POSITIVE | list_of(POSITIVE) | one_of("loo"),
+        "n_neighbors": NONE | _COUNT | list_of(_COUNT) | one_of("loo"),
         "kernel": one_of("gaussian", "tricube"),
         "max_loo_rows": NONE | integer(1),
         "n_jobs": N_JOBS,
@@ -147,7 +134,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
         self.n_samples_fit_, self._tricube = self._tiles.count, self.kernel == "tricube"
         self._by_count = self.n_neighbors is not None
         chosen = self._choose(self.n_neighbors if self._by_count else self.bandwidth)
-        self.bandwidth_, self.n_neighbors_ = (None, chosen) if self._by_count else (chosen, None)
+        self.bandwidth_ = None if self._by_count else chosen
+        self.n_neighbors_ = chosen if self._by_count else None
         return self
 
     def _as_setting(self, value: Any) -> float:
@@ -189,7 +177,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
             best = _search(best_of, min(width + 2, n - 1), n - 1, round)
         else:
             best = _search(best_of, *self._bandwidth_range(Q, own), float)
-        self.loo_candidates_, self.loo_errors_ = map(np.array, zip(*sorted(errors.items())))  # noqa: B905
+        self.loo_candidates_ = np.array(sorted(errors))
+        self.loo_errors_ = np.array([errors[setting] for setting in sorted(errors)])
         return best
 
     def _bandwidth_range(self, Q: Array, own: Array) -> tuple[float, float]:

@@ -76,7 +76,7 @@ class Solver:
             return
         if not problem.l1 and (rounds := min(limit, problem.affordable_rounds())):
             self._ascend(rounds, _FIRST_VIOLATION)
-        self.pending = np.array([model for model in self.pending if not self._descend(model)])
+        self.pending = np.array([each for each in self.pending.tolist() if not self._descend(each)])
 
     def history(self) -> Array:
         """The sum of the problems' objectives, in which one that has ended keeps its last."""

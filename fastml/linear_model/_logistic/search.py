@@ -17,7 +17,6 @@ from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
-    ARRAY,
     BOOLEAN,
     FUNCTION,
     NONE,
@@ -25,6 +24,7 @@ from fastml._core.rules import (
     Rule,
     instance,
     integer,
+    list_of,
     one_of,
 )
 from fastml.linear_model._logistic.base import (
@@ -36,18 +36,6 @@ from fastml.linear_model._logistic.base import (
     Training,
 )
 from fastml.linear_model._logistic.folds import Paths, fold_scorer, fold_weights
-
-
-def _each(rule: Rule) -> Rule:
-    return Rule(
-        f"a non-empty list in which each value is {rule.description}",
-        lambda values: (
-            ARRAY.accepts(values)
-            and np.ndim(values) == 1
-            and len(values) > 0
-            and all(map(rule.accepts, values))
-        ),
-    )
 
 
 class LogisticRegressionCV(LogisticModel):
@@ -102,8 +90,8 @@ random_state
     """
 
     _rules: ClassVar[dict[str, Rule]] = LogisticModel._rules | {
-        "Cs": integer(1) | _each(POSITIVE),
-        "l1_ratios": one_of("warn") | NONE | _each(RATIO),
+        "Cs": integer(1) | list_of(POSITIVE),
+        "l1_ratios": one_of("warn") | NONE | list_of(RATIO),
         "penalty": PENALTY,
         "scoring": instance("a scorer's name", str) | FUNCTION | NONE,
         "refit": BOOLEAN,
