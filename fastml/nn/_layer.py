@@ -80,6 +80,10 @@ class Layer:
         """New compiled stages for samples of `shape`: none, if it leaves the values alone."""
         raise NotImplementedError
 
+    def _after(self, stages: list[Stage], shape: Shape, mode: Mode) -> list[Stage]:
+        """The stages of the layers before, and then this layer's, which may be merged into them."""
+        return stages + self._stages(shape, mode)
+
     def _connect(self, shape: Shape) -> Shape:
         """Build if need be, and return the shape of a sample's output."""
         if not self.built:

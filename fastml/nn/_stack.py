@@ -91,9 +91,9 @@ class Stack(Layer):
         return input_shape[0], *self._connect(tuple(input_shape[1:]))
 
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
-        stages = []
+        stages: list[Stage] = []
         for layer in self._layers:
-            stages += layer._stages(shape, mode)
+            stages = layer._after(stages, shape, mode)
             shape = layer._connect(shape)
         return stages
 
