@@ -6,17 +6,26 @@ A sample of several axes is `groups` rows to them, which `Regroup` spaces a pitc
 cimport cython
 from libc.string cimport memcpy
 
-from fastml._kernels.nn_products cimport TRANSPOSED_SCRATCH, Factor, multiply, multiply_transposed
+from fastml._kernels.nn_products cimport (
+    TRANSPOSED_SCRATCH,
+    Factor,
+    multiply,
+    multiply_transposed,
+    transpose,
+)
 from fastml._kernels.nn_stage cimport Stage, pitch
 from fastml._kernels.nn_updates cimport Parameter
+from nn.skipping cimport mostly_zero, multiply_columns_skipping, multiply_skipping
 from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
 
 
 # The block of weights that one part of `learn` moves.
 cdef enum:
-    PART_ROWS = 48
+    PART_ROWS = 128
     PART_COLUMNS = 64
+    DENSE_STRIP = 24  # rows of it, whose gradient is made at once
+    SPREAD_PITCH = PART_ROWS + 16
 
 
 @cython.final
@@ -31,14 +40,14 @@ cdef class Dense(Stage):
         self.kernel, self.bias = kernel, bias
         self.groups, self.depth, self.units = groups, depth, units
         self.y_pitch = groups * pitch(units)
-        self.scratch_floats = TRANSPOSED_SCRATCH
+        self.scratch_floats = max(TRANSPOSED_SCRATCH, (DENSE_STRIP + SPREAD_PITCH) * PART_COLUMNS)
         self.panels = (units + PART_COLUMNS - 1) // PART_COLUMNS
         if kernel.learns or (bias is not None and bias.learns):
             self.parts = (depth + PART_ROWS - 1) // PART_ROWS * self.panels
 
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
-        multiply(
-            Factor(self.x + start * self.x_pitch, self.x_pitch // self.groups, 1),
+        multiply_skipping(
+            self.x + start * self.x_pitch, self.x_pitch // self.groups,
             (stop - start) * self.groups, self.depth,
             self.kernel.values, self.kernel.pitch, self.units,
             NULL if self.bias is None else self.bias.values, 0,
@@ -55,24 +64,39 @@ cdef class Dense(Stage):
             )
 
     cdef double learn(self, Py_ssize_t part, float* scratch) noexcept nogil:
-        cdef Py_ssize_t row = part // self.panels * PART_ROWS
+        cdef Py_ssize_t first = part // self.panels * PART_ROWS, row, rows
         cdef Py_ssize_t column = part % self.panels * PART_COLUMNS
-        cdef Py_ssize_t height = min(<Py_ssize_t>PART_ROWS, self.depth - row)
+        cdef Py_ssize_t height = min(<Py_ssize_t>PART_ROWS, self.depth - first)
         cdef Py_ssize_t width = min(<Py_ssize_t>PART_COLUMNS, self.units - column)
         cdef Py_ssize_t count = self.batch.count * self.groups, step = self.kernel.pitch
+        cdef Py_ssize_t x_step = self.x_pitch // self.groups
         cdef const float* dy = self.dy + column
+        cdef float* transposed = scratch + DENSE_STRIP * PART_COLUMNS
         cdef float one = 1
         cdef double penalty = 0
-        if row == 0 and self.bias is not None:
+        if first == 0 and self.bias is not None:
             multiply(Factor(&one, 0, 0), 1, count, dy, step, width, NULL, 0, scratch, 0)
             penalty = self.bias.deliver(column, 1, width, scratch, 0)
-        multiply(
-            Factor(self.x + row, 1, self.x_pitch // self.groups), height, count,
-            dy, step, width, NULL, 0, scratch, PART_COLUMNS,
-        )
-        return penalty + self.kernel.deliver(
-            row * step + column, height, width, scratch, PART_COLUMNS
-        )
+        # After a ReLU most of dy is zero, which dy.T @ x can skip.
+        cdef bint skipping = height == PART_ROWS and mostly_zero(dy, step, count, width)
+        if skipping:
+            multiply_columns_skipping(
+                dy, step, width, count, self.x + first, x_step, height, transposed, SPREAD_PITCH
+            )
+        cdef Py_ssize_t strip = 16 if skipping else DENSE_STRIP
+        for row from 0 <= row < height by strip:
+            rows = min(strip, height - row)
+            if skipping:
+                transpose(transposed + row, SPREAD_PITCH, width, rows, scratch, PART_COLUMNS)
+            else:
+                multiply(
+                    Factor(self.x + first + row, 1, x_step), rows, count,
+                    dy, step, width, NULL, 0, scratch, PART_COLUMNS,
+                )
+            penalty += self.kernel.deliver(
+                (first + row) * step + column, rows, width, scratch, PART_COLUMNS
+            )
+        return penalty
 
 
 @cython.final

@@ -22,6 +22,7 @@ import numpy as np
 cdef enum:
     LONGEST_SLICE = 96
     ROWS_AHEAD = 8
+    BYTES_AHEAD = 256  # of each; the hardware fetches the rest of a long row
     OVERHANG = 64  # floats that a stage may read past its last sample
 
 # What a task is.
@@ -71,10 +72,10 @@ cdef class _Source(Stage):
         cdef const double* doubles
         cdef float* y
         for i in range(start, min(start + ROWS_AHEAD, stop)):
-            prefetch_row(self.data, data_row(self.batch, i), 256)
+            prefetch_row(self.data, data_row(self.batch, i), BYTES_AHEAD)
         for i in range(start, stop):
             if i + ROWS_AHEAD < stop:
-                prefetch_row(self.data, data_row(self.batch, i + ROWS_AHEAD), 256)
+                prefetch_row(self.data, data_row(self.batch, i + ROWS_AHEAD), BYTES_AHEAD)
             row, y = data_row(self.batch, i), self.y + i * self.y_pitch
             if self.data.sparse:
                 memset(y, 0, width * sizeof(float))

@@ -39,11 +39,12 @@ cdef inline void _tile(const Block* b, Py_ssize_t row, int rows, int vectors) no
     cdef const float* right = b.right
     cdef const float* start = b.start + row * b.start_pitch
     cdef float* out = b.out + row * b.out_pitch
-    cdef Py_ssize_t right_pitch = b.right_pitch, start_pitch = b.start_pitch, out_pitch = b.out_pitch
+    cdef Py_ssize_t right_pitch = b.right_pitch, out_pitch = b.out_pitch
+    cdef Py_ssize_t start_pitch = b.start_pitch
     cdef int r, v
     for r in range(rows):
         for v in range(vectors):
-            sums[r][v] = f_splat(0)
+            sums[r][v] = f_load(start + r * start_pitch + v * F_LANES) if b.start else f_splat(0)
     for _ in range(b.depth):
         for v in range(vectors):
             terms[v] = f_load(right + v * F_LANES)
@@ -53,10 +54,6 @@ cdef inline void _tile(const Block* b, Py_ssize_t row, int rows, int vectors) no
                 sums[r][v] = f_madd(factor, terms[v], sums[r][v])
         left += depth_step
         right += right_pitch
-    if b.start:
-        for r in range(rows):
-            for v in range(vectors):
-                sums[r][v] = sums[r][v] + f_load(start + r * start_pitch + v * F_LANES)
     for r in range(rows):
         for v in range(vectors):
             f_store(out + r * out_pitch + v * F_LANES, sums[r][v])
@@ -112,8 +109,9 @@ cdef void multiply(
         k += step
 
 
-cdef void _transpose(
-    const float* source, Py_ssize_t source_pitch, Py_ssize_t rows, Py_ssize_t columns, float* panel
+cdef void transpose(
+    const float* source, Py_ssize_t source_pitch, Py_ssize_t rows, Py_ssize_t columns,
+    float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
     cdef vf tile[F_LANES]
     cdef Py_ssize_t row, column
@@ -126,7 +124,7 @@ cdef void _transpose(
                     tile[i] = f_load(source + (row + i) * source_pitch + column)
             f_transpose(tile)
             for i in range(F_LANES):
-                f_store(panel + (column + i) * PANEL + row, tile[i])
+                f_store(out + (column + i) * out_pitch + row, tile[i])
 
 
 cdef void multiply_transposed(
@@ -144,5 +142,7 @@ cdef void multiply_transposed(
         for k from 0 <= k < depth by BLOCK_DEPTH:
             b.left.values = left.values + k * left.depth_step
             b.depth, b.start = min(<Py_ssize_t>BLOCK_DEPTH, depth - k), b.out if k else NULL
-            _transpose(right + column * right_pitch + k, right_pitch, columns, b.depth, scratch)
+            transpose(
+                right + column * right_pitch + k, right_pitch, columns, b.depth, scratch, PANEL
+            )
             _block(&b, height, columns)

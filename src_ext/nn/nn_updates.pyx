@@ -6,6 +6,20 @@ from libc.math cimport pow, sqrt
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_sqrt, f_store, f_sum, vf
 
 
+cdef extern from * nogil:
+    """
+    #if defined(__AVX2__)
+    #define fetch_to_write(address) __asm__ volatile("prefetchw (%0)" : : "r"(address))
+    #else
+    #define fetch_to_write(address) __builtin_prefetch(address, 1)
+    #endif
+    """
+    void fetch_to_write(const void* address)
+
+# Every thread has read the weights, and a store would wait for them to leave the others' caches.
+cdef enum:
+    ROWS_AHEAD = 8
+
 # In the order of `Kind` in fastml/nn/_optimizers.py.
 cdef enum:
     KEEP
@@ -48,9 +62,11 @@ cdef inline double _move(
     cdef float* values = p.values + offset
     cdef float* first = p.moments + offset
     cdef Py_ssize_t i, j, at, size = p.size, pitch = p.pitch
+    cdef Py_ssize_t ahead = ROWS_AHEAD * pitch if height > 1 else 0
     for i in range(height):
         for j from 0 <= j < width by F_LANES:
             at = i * pitch + j
+            fetch_to_write(values + at + ahead)
             w = f_load(values + at)
             g = f_madd(shrink, w, f_load(gradient + i * gradient_pitch + j))
             squares = squares + w * w

@@ -97,6 +97,12 @@ def test_products_of_any_shape(count, inputs, units):
     check_layers([nn.Dense(units, "tanh"), nn.Dense(128)], rng.normal(size=(count, inputs)), rng)
 
 
+@pytest.mark.parametrize("count", [1, 33, 150])
+def test_products_that_skip_zeros(count, rng):
+    x = np.maximum(rng.normal(size=(count, 300)), 0)
+    check_layers([nn.Dense(270, "relu"), nn.Dense(131, "relu", use_bias=False)], x, rng)
+
+
 @pytest.mark.parametrize("shape", [(9, 5), (300, 4, 5)])
 @pytest.mark.parametrize("options", [{}, {"trainable": False}, {"scale": False}])
 def test_batch_normalization(shape, options, rng):

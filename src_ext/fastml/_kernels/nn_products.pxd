@@ -8,7 +8,8 @@ cdef enum:
 
 # out = start + left @ right, of `height` x `width`. `start` is NULL for zeros, and its rows lie
 # `start_pitch` apart: 0 for a bias, or `out_pitch` if it is `out`. The width is rounded up to whole
-# vectors, in reading and in writing. A row's bits do not depend on `height`.
+# vectors, in reading and in writing. Each sum takes its terms in order, so its bits depend on
+# neither `height` nor the blocks.
 cdef void multiply(
     Factor left, Py_ssize_t height, Py_ssize_t depth,
     const float* right, Py_ssize_t right_pitch, Py_ssize_t width,
@@ -20,4 +21,10 @@ cdef void multiply_transposed(
     Factor left, Py_ssize_t height, Py_ssize_t depth,
     const float* right, Py_ssize_t right_pitch, Py_ssize_t width,
     float* out, Py_ssize_t out_pitch, float* scratch,
+) noexcept nogil
+
+# out = source.T, in whole square tiles of vectors. Rows past `rows` count as zeros.
+cdef void transpose(
+    const float* source, Py_ssize_t source_pitch, Py_ssize_t rows, Py_ssize_t columns,
+    float* out, Py_ssize_t out_pitch,
 ) noexcept nogil
