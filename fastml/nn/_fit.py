@@ -107,7 +107,9 @@ def run_epochs(
                 shuffle(examples.rows, seed, epoch)
             checkpoints.save()
             with Progress(f"Epoch {epoch + 1}/{last}", count, "sample") as own:
-                logs = run_pass(network, examples, model._metrics, own if schedule.verbose else whole)
+                logs = run_pass(
+                    network, examples, model._metrics, own if schedule.verbose else whole
+                )
             if network.diverged or not checkpoints.all_finite():
                 checkpoints.restore(newer=optimizer.iterations > steps_before)
                 optimizer._forget()

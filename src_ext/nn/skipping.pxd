@@ -49,14 +49,14 @@ cdef inline uint64_t _nonzero_bits(const float* values, Py_ssize_t count) noexce
 cdef inline bint mostly_zero(
     const float* values, Py_ssize_t pitch, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
-    """Whether a few rows have enough zeros to repay skipping them: three in ten."""
+    """Whether a few rows have enough zeros to repay skipping them: four in ten."""
     cdef Py_ssize_t i, j, found = 0, rows = min(height, <Py_ssize_t>SAMPLED_ROWS)
     for i in range(rows):
         for j from 0 <= j < width by WORD:
             found += count_of_64(
                 _nonzero_bits(values + i * pitch + j, min(<Py_ssize_t>WORD, width - j))
             )
-    return 10 * found <= 7 * rows * width
+    return 10 * found <= 6 * rows * width
 
 
 cdef inline void _add_rows(
@@ -86,17 +86,21 @@ cdef inline void multiply_skipping(
     const float* start, Py_ssize_t start_pitch, float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
     """As `multiply`, by whichever route is faster."""
-    cdef Py_ssize_t i, k, column, done = 0
+    cdef Py_ssize_t i, k, column, count, done = 0
     cdef const float* block
     cdef const float* before
-    cdef uint64_t bits
+    cdef uint64_t bits, following
     if width >= SPAN and depth >= WORD and mostly_zero(left, left_pitch, height, depth):
         done = width // SPAN * SPAN
     for column from 0 <= column < done by SPAN:
         for k from 0 <= k < depth by WORD:
             block = right + k * right_pitch + column
+            count = min(<Py_ssize_t>WORD, depth - k)
+            following = _nonzero_bits(left + k, count)
             for i in range(height):
-                bits = _nonzero_bits(left + i * left_pitch + k, min(<Py_ssize_t>WORD, depth - k))
+                # A row's bits are found one row early, so that its loop's end is known in time.
+                bits = following
+                following = _nonzero_bits(left + min(i + 1, height - 1) * left_pitch + k, count)
                 before = out + i * out_pitch + column
                 if k == 0:
                     before = start + i * start_pitch + column if start else NULL
