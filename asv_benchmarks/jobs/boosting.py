@@ -29,16 +29,7 @@ def fit_lightgbm(data, **options):
     from lightgbm import LGBMClassifier
 
     model = LGBMClassifier(n_estimators=ROUNDS, n_jobs=-1, verbose=-1, **options)
-
-    def call():
-        booster = model.fit(data.X, data.y).booster_
-        return lambda queries: _both_classes(booster.predict(queries))
-
-    return call
-
-
-def _both_classes(found):
-    return found if found.ndim == 2 else np.column_stack([1 - found, found])
+    return lambda: model.fit(data.X, data.y).predict_proba
 
 
 def fit_xgboost(data):
@@ -70,15 +61,17 @@ def fit_daal4py(data, depth):
         maxBins=BINS,
         minObservationsInLeafNode=LEAF_ROWS,
     )
+    predict = partial(predict_daal4py, n_classes, precision)
+    return lambda: partial(predict, trainer().compute(data.X, y).model)
+
+
+def predict_daal4py(n_classes, precision, model, queries):
+    import daal4py
+
     predictor = daal4py.gbt_classification_prediction(
         n_classes, precision, resultsToEvaluate="computeClassProbabilities"
     )
-
-    def call():
-        model = trainer().compute(data.X, y).model
-        return lambda queries: predictor.compute(queries, model).probabilities
-
-    return call
+    return predictor.compute(queries, model).probabilities
 
 
 def boost(name, input, quality, slack):
