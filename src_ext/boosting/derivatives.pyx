@@ -45,6 +45,10 @@ cdef enum:
     BLOCK = 256
     MOST_CHUNKS = 256
 
+cdef struct Column:
+    const char* values  # uint8, float32 or float64; NULL for all ones
+    Py_ssize_t size
+
 cdef struct Terms:
     vd value, gradient, hessian
 
@@ -88,9 +92,8 @@ cdef inline Terms _terms(int kind, double parameter, vd y, vd score) noexcept no
 cdef class _Pass(Loop):
     cdef int kind
     cdef double parameter, g_factor, h_factor
-    cdef Py_ssize_t n_rows, n_scores, chunk, y_size
-    cdef const char* y
-    cdef const double[::1] weights
+    cdef Py_ssize_t n_rows, n_scores, chunk
+    cdef Column y, weights
     cdef const double[:, ::1] scores, hessians  # or given gradients and Hessians
     cdef uint64_t[:, ::1] pairs  # None, to sum the losses instead
     cdef double[:, :, ::1] sums
@@ -103,7 +106,7 @@ cdef class _Pass(Loop):
             sums[k] = d_splat(0)
         for first from start <= first < stop by BLOCK:
             count = min(stop - first, <Py_ssize_t>BLOCK)
-            _read_targets(self, first, count, y)
+            _read(self.y, first, count, y)
             if self.pairs is None:
                 _block(self, self.kind, first, count, y, False, sums)
             elif self.kind == LOGISTIC:
@@ -114,16 +117,27 @@ cdef class _Pass(Loop):
             self.sums[start // self.chunk, k // 2, k % 2] = d_sum(sums[k])
 
 
-cdef inline void _read_targets(_Pass loop, Py_ssize_t first, int count, double* y) noexcept nogil:
-    cdef const uint8_t* small = <const uint8_t*>loop.y + first
-    cdef const float* floats = <const float*>loop.y + first
-    cdef const double* doubles = <const double*>loop.y + first
-    cdef Py_ssize_t size = loop.y_size
+cdef Column _column(array):
+    if array is None:
+        return Column(NULL, 0)
+    return Column(<const char*><size_t>array.ctypes.data, array.itemsize)
+
+
+cdef void _read(Column column, Py_ssize_t first, int count, double* out) noexcept nogil:
+    """A block of values as doubles, then zeros to the end of a vector."""
+    cdef const uint8_t* small = <const uint8_t*>column.values + first
+    cdef const float* floats = <const float*>column.values + first
+    cdef const double* doubles = <const double*>column.values + first
+    cdef Py_ssize_t size = column.size
     cdef int i
-    for i in range(count):
-        y[i] = small[i] if size == 1 else floats[i] if size == 4 else doubles[i]
+    if size == 0:
+        for i in range(count):
+            out[i] = 1
+    else:
+        for i in range(count):
+            out[i] = small[i] if size == 1 else floats[i] if size == 4 else doubles[i]
     for i in range(count, round_up(count, D_LANES)):
-        y[i] = 0
+        out[i] = 0
 
 
 cdef inline void _block(
@@ -134,19 +148,14 @@ cdef inline void _block(
     cdef double hessians[BLOCK]
     cdef double tops[BLOCK]
     cdef double totals[BLOCK]
-    cdef Py_ssize_t k, i, padded = round_up(count, D_LANES)
+    cdef Py_ssize_t k, i
     cdef const double* scores
     cdef float* pairs
     cdef double parameter = loop.parameter
     cdef vd p, own, losses = d_splat(0), one = d_splat(1)
     cdef double* shares = <double*>(sums + 2 * loop.n_scores)
     cdef Terms terms
-    if loop.weights is None:
-        for i in range(padded):
-            weights[i] = 1.0 if i < count else 0.0
-    else:
-        for i from 0 <= i < count by D_LANES:
-            d_store(weights + i, _load(&loop.weights[first], i, count))
+    _read(loop.weights, first, count, weights)
     if kind == SOFTMAX:
         _exponentiate(loop, first, count, shares, tops, totals)
     for k in range(loop.n_scores):
@@ -232,11 +241,12 @@ def sum_terms(
 
     Return each score's sums of the gradients' sizes and of the Hessians. Without `pairs`, the
     first of those is the sum of the losses instead. The rows of `pairs` end in a spare vector.
-    `y` is uint8, float32 or float64. GIVEN takes gradients in place of `scores`.
+    `y` and `weights` are contiguous uint8, float32 or float64. GIVEN takes gradients in place of
+    `scores`.
     """
     cdef _Pass loop = _Pass()
-    loop.kind, loop.parameter, loop.weights = kind, parameter, weights
-    loop.y, loop.y_size = <const char*><size_t>y.ctypes.data, y.itemsize
+    loop.kind, loop.parameter = kind, parameter
+    loop.y, loop.weights = _column(y), _column(weights)
     loop.scores, loop.hessians, loop.pairs = scores, hessians, pairs
     loop.n_scores, loop.n_rows = scores.shape
     loop.g_factor, loop.h_factor = factors

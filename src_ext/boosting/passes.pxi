@@ -62,7 +62,7 @@ cdef class Passes(Loop):
     cdef Groups groups
     cdef const int8_t* monotonic
     cdef const uint8_t* usable
-    cdef const double* weights
+    cdef const uint8_t* weighty
     cdef int threads, capacity, n_slots, most_parts
     cdef Py_ssize_t n_shards, n_spans, n_runs, n_tasks, row_cycles
     cdef const int64_t[::1] stretches  # the first feature of each
@@ -100,7 +100,7 @@ cdef class Passes(Loop):
         self.owners, self.table, self.rules = (binned, plan), read_table(binned), plan.rules
         self.monotonic = <int8_t*>address(plan.monotonic)
         self.usable = <uint8_t*>address(plan.usable)
-        self.weights = <double*>address(plan.idle_weights)
+        self.weighty = <uint8_t*>address(plan.weighty)
         self.groups = Groups(
             <int64_t*>address(plan.groups[0]), <int64_t*>address(plan.groups[1]),
             <int64_t*>address(plan.groups[2]), <int64_t*>address(plan.groups[3]),
@@ -112,7 +112,7 @@ cdef class Passes(Loop):
         self.stretches = np.union1d(starts, [n_features])
         self.row_cycles = binned.row_cycles
         self.n_shards = (self.table.n_rows + SHARD - 1) // SHARD
-        self.n_spans = self.n_shards * (2 if self.weights or self.rules.subsample < 1 else 1)
+        self.n_spans = self.n_shards * (2 if self.weighty or self.rules.subsample < 1 else 1)
         self.n_runs = min(self.n_shards, <Py_ssize_t>MOST_RUNS)
         # A thread that keeps to the same shards finds them in its own cache.
         self.n_tasks = min(self.n_shards, threads * (1 + self.n_shards // threads // 16))
@@ -174,7 +174,7 @@ cdef class Passes(Loop):
         cdef Py_ssize_t first = shard * SHARD
         cdef int count = min(<Py_ssize_t>SHARD, self.table.n_rows - first)
         cdef int used = draw_rows(
-            self.order + first, first, count, self.weights, self.rules.subsample, self.key
+            self.order + first, first, count, self.weighty, self.rules.subsample, self.key
         )
         self.spans[shard] = Span(0, used)
         if self.n_spans > self.n_shards:

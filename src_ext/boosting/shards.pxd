@@ -29,20 +29,20 @@ cdef struct Cursor:
 
 
 cdef inline Py_ssize_t draw_rows(
-    uint16_t* order, Py_ssize_t first, int count, const double* weights, double share, uint64_t key
+    uint16_t* order, Py_ssize_t first, int count, const uint8_t* weighty, double share, uint64_t key
 ) noexcept nogil:
     """Put a shard's rows that a tree learns from in front, and return their count."""
     cdef int i, front = 0, back = count - 1
     cdef bint used
     cdef uint64_t counter = mix(key + first)
-    if weights == NULL and share >= 1:
+    if weighty == NULL and share >= 1:
         for i in range(count):
             order[i] = i
         return count
     for i in range(count):
         used = share >= 1 or draw_uniform(&counter) < share
-        if weights != NULL:
-            used &= weights[first + i] > 0
+        if weighty != NULL:
+            used &= weighty[first + i]
         order[front] = order[back] = i
         front, back = front + used, back - 1 + used
     return front

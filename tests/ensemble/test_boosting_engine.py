@@ -423,7 +423,7 @@ def test_ten_million_rows_take_little_memory(run_python, early_stopping):
 
         before = psutil.Process().memory_info().rss
         X = np.random.default_rng(0).random((10_000_000, 28), np.float32)
-        y = X[:, 0] * X[:, 1] > X[:, 2]
+        y = (X[:, 0] * X[:, 1] > X[:, 2]).astype(np.int64)
         HistGradientBoostingClassifier(max_iter=3, early_stopping={early_stopping}).fit(X, y)
         print((1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / X.nbytes)
     """

@@ -44,8 +44,8 @@ class Binned:
     X : array or CSR array
         From ``as_matrix`` or ``as_floats``; an array may have any numeric dtype and layout, and
         is not copied. NaN is missing, and infinities are values.
-    weights : float64 array, optional
-        Bins hold equal weights. Rows of no weight do not shape them.
+    weights : array, optional
+        As for `Booster`. Bins hold equal weights. Rows of no weight do not shape them.
     max_bins : int
         For each numeric column, beside the bin of missing values. More than 255 means 255.
     categorical : bool array, optional

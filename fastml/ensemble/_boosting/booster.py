@@ -33,8 +33,8 @@ class Booster:
     binned : Binned
     y : array of shape (rows,)
         Of any numeric dtype. uint8 or float32 saves memory. The caller checks its range.
-    weights : float64 array or None
-        Finite, not negative, and not all zero.
+    weights : contiguous array or None
+        Finite, not negative, and not all zero. float64, or for a dense X, 0 and 1 as uint8.
     objective : Objective
     settings : Settings
     scores : array of shape (n_scores,) or (rows, n_scores)

@@ -28,8 +28,8 @@ class Plan:
     ----------
     most_leaves, most_open : int
         Bounds on a tree's leaves, and on those that wait with a histogram.
-    idle_weights : array or None
-        The weights, if some rows have none.
+    weighty : bool array or None
+        Which rows have any weight, if some have none.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Plan:
             parts = by_group.indptr, by_group.indices, by_feature.indptr, by_feature.indices
             self.groups = [part.astype(np.int64) for part in parts]
             self.usable = np.diff(by_feature.indptr) > 0
-        self.idle_weights = None if weights is None or weights.all() else weights
+        self.weighty = None if weights is None or weights.all() else weights > 0
 
         depth = int(min(settings.max_depth or n_rows, n_rows))
         least_rows = int(min(settings.min_samples_leaf, n_rows))

@@ -185,7 +185,8 @@ class HistModel(BoostedTrees):
         kept, held = self._split(rows, self.validation_fraction)
         if rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
             return rows.take(kept), Held(rows.take(held))
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights.copy()
+        dtype = np.uint8 if isinstance(rows.X, np.ndarray) else np.float64
+        weights = np.ones(len(rows.y), dtype) if rows.weights is None else rows.weights.copy()
         weights[held] = 0
         # Only a scorer reads the rows themselves.
         wanted = rows._replace(X=rows.X[:, :0]) if self.scoring == "loss" else rows
