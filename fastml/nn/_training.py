@@ -66,7 +66,7 @@ def run_pass(
     totals = dict.fromkeys([*metrics, "loss"], 0.0)
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
-        outputs = np.empty((len(part), network.outputs), np.float32) if metrics else None
+        outputs: Any = np.empty((len(part), network.outputs), np.float32) if metrics else None
         totals["loss"] += network.score(
             examples.X, part, examples.targets, examples.weights, size, False, outputs
         )
