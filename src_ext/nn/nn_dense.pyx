@@ -15,7 +15,7 @@ from fastml._kernels.nn_products cimport (
 )
 from fastml._kernels.nn_stage cimport Stage, pitch
 from fastml._kernels.nn_updates cimport Parameter
-from nn.skipping cimport mostly_zero, multiply_columns_skipping, multiply_skipping
+from nn.skipping cimport multiply_columns_skipping, multiply_skipping, worth_skipping
 from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
 
@@ -77,8 +77,8 @@ cdef class Dense(Stage):
         if first == 0 and self.bias is not None:
             multiply(Factor(&one, 0, 0), 1, count, dy, step, width, NULL, 0, scratch, 0)
             penalty = self.bias.deliver(column, 1, width, scratch, 0)
-        # After a ReLU most of dy is zero, which dy.T @ x can skip.
-        cdef bint skipping = height == PART_ROWS and mostly_zero(dy, step, count, width)
+        # After a ReLU much of dy is zero, which dy.T @ x can skip.
+        cdef bint skipping = height == PART_ROWS and worth_skipping(dy, step, count, width)
         if skipping:
             multiply_columns_skipping(
                 dy, step, width, count, self.x + first, x_step, height, transposed, SPREAD_PITCH

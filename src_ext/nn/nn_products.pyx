@@ -109,22 +109,31 @@ cdef void multiply(
         k += step
 
 
+cdef inline void _turn(
+    const float* source, Py_ssize_t source_pitch, Py_ssize_t rows, float* out, Py_ssize_t out_pitch
+) noexcept nogil:
+    cdef vf tile[F_LANES]
+    cdef int i
+    for i in range(F_LANES):
+        tile[i] = f_load(source + i * source_pitch) if i < rows else f_splat(0)
+    f_transpose(tile)
+    for i in range(F_LANES):
+        f_store(out + i * out_pitch, tile[i])
+
+
 cdef void transpose(
     const float* source, Py_ssize_t source_pitch, Py_ssize_t rows, Py_ssize_t columns,
     float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
-    cdef vf tile[F_LANES]
     cdef Py_ssize_t row, column
-    cdef int i
+    cdef const float* corner
     for row from 0 <= row < rows by F_LANES:
         for column from 0 <= column < columns by F_LANES:
-            for i in range(F_LANES):
-                tile[i] = f_splat(0)
-                if row + i < rows:
-                    tile[i] = f_load(source + (row + i) * source_pitch + column)
-            f_transpose(tile)
-            for i in range(F_LANES):
-                f_store(out + (column + i) * out_pitch + row, tile[i])
+            corner = source + row * source_pitch + column
+            if rows - row >= F_LANES:
+                _turn(corner, source_pitch, F_LANES, out + column * out_pitch + row, out_pitch)
+            else:
+                _turn(corner, source_pitch, rows - row, out + column * out_pitch + row, out_pitch)
 
 
 cdef void multiply_transposed(

@@ -46,17 +46,17 @@ cdef inline uint64_t _nonzero_bits(const float* values, Py_ssize_t count) noexce
     return ~zeros & (<uint64_t>-1 >> (WORD - count))
 
 
-cdef inline bint mostly_zero(
+cdef inline bint worth_skipping(
     const float* values, Py_ssize_t pitch, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
-    """Whether a few rows have enough zeros to repay skipping them: four in ten."""
+    """Whether a few rows have enough zeros to repay skipping them: one in four."""
     cdef Py_ssize_t i, j, found = 0, rows = min(height, <Py_ssize_t>SAMPLED_ROWS)
     for i in range(rows):
         for j from 0 <= j < width by WORD:
             found += count_of_64(
                 _nonzero_bits(values + i * pitch + j, min(<Py_ssize_t>WORD, width - j))
             )
-    return 10 * found <= 6 * rows * width
+    return 4 * found <= 3 * rows * width
 
 
 cdef inline void _add_rows(
@@ -90,7 +90,7 @@ cdef inline void multiply_skipping(
     cdef const float* block
     cdef const float* before
     cdef uint64_t bits, following
-    if width >= SPAN and depth >= WORD and mostly_zero(left, left_pitch, height, depth):
+    if width >= SPAN and depth >= WORD and worth_skipping(left, left_pitch, height, depth):
         done = width // SPAN * SPAN
     for column from 0 <= column < done by SPAN:
         for k from 0 <= k < depth by WORD:
