@@ -4,7 +4,7 @@ Each entrant returns its kernels and biases, and the error is worked out here.
 """
 
 import warnings
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -59,33 +59,49 @@ def with_scikit_learn(data, hidden, batch_size, epochs):
 
 
 def with_jax(data, hidden, batch_size, epochs):
-    """An epoch is one compiled scan, which leaves out the last partial batch."""
+    import jax
+
+    def logits(weights, values):
+        for depth in range(0, len(weights), 2):
+            values = (jax.nn.relu(values) if depth else values) @ weights[depth]
+            values += weights[depth + 1]
+        return values
+
+    return jax_training(data, logits, _start(data, hidden), batch_size, epochs)
+
+
+def jax_training(data, logits, start, batch_size, epochs, scanned=True):
+    """An epoch is one compiled scan, or a loop of compiled steps. It drops a last partial batch."""
     import jax
     import jax.numpy as jnp
 
     def loss(weights, values, labels):
-        for depth in range(0, len(weights), 2):
-            values = (jax.nn.relu(values) if depth else values) @ weights[depth]
-            values += weights[depth + 1]
-        return -jnp.take_along_axis(jax.nn.log_softmax(values), labels[:, None], axis=1).mean()
+        logs = jax.nn.log_softmax(logits(weights, values))
+        return -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
 
     @jax.jit
-    def epoch(state, X, y, batches):
-        def step(state, rows):
-            weights, first, second, t = state
-            slopes, t = jax.grad(loss)(weights, X[rows], y[rows]), t + 1
-            first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, slopes)
-            second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, slopes)
-            rate = 1e-3 * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
-            weights = jax.tree.map(
-                lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-7), weights, first, second
-            )
-            return (weights, first, second, t), None
+    def step(state, X, y, rows):
+        weights, first, second, t = state
+        slopes, t = jax.grad(loss)(weights, X[rows], y[rows]), t + 1
+        first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, slopes)
+        second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, slopes)
+        rate = 1e-3 * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
+        weights = jax.tree.map(
+            lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-7), weights, first, second
+        )
+        return weights, first, second, t
 
-        return jax.lax.scan(step, state, batches)[0]
+    @jax.jit
+    def scan(state, X, y, batches):
+        return jax.lax.scan(lambda state, rows: (step(state, X, y, rows), None), state, batches)[0]
+
+    def epoch(state, X, y, batches):
+        if scanned:
+            return scan(state, X, y, batches)
+        return reduce(lambda state, rows: step(state, X, y, rows), batches, state)
 
     X, y = jnp.asarray(data.X, jnp.float32), jnp.asarray(data.y, jnp.int32)
-    start = [jnp.asarray(part) for part in _start(data, hidden)]
+    start = [jnp.asarray(part) for part in start]
     zeros, used = [jnp.zeros_like(part) for part in start], len(y) // batch_size * batch_size
 
     def fit(epochs=epochs):

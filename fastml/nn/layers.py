@@ -1,20 +1,47 @@
 """The layers, under the name of Keras's module."""
 
+from fastml.nn._augmentation import GaussianNoise, RandomContrast, RandomGaussianBlur
+from fastml.nn._convolution import Conv1D, Conv2D, MaxPooling1D, MaxPooling2D
 from fastml.nn._dense import Activation, Dense, Flatten, Input
 from fastml.nn._embedding import Embedding
 from fastml.nn._layer import Layer
 from fastml.nn._regularizing import BatchNormalization, Dropout
+from fastml.nn._warping import (
+    RandomFlip,
+    RandomRotation,
+    RandomShear,
+    RandomTranslation,
+    RandomZoom,
+)
 
 InputLayer = Input
+Convolution1D, Convolution2D = Conv1D, Conv2D
+MaxPool1D, MaxPool2D = MaxPooling1D, MaxPooling2D
 
 __all__ = [
     "Activation",
     "BatchNormalization",
+    "Conv1D",
+    "Conv2D",
+    "Convolution1D",
+    "Convolution2D",
     "Dense",
     "Dropout",
     "Embedding",
     "Flatten",
+    "GaussianNoise",
     "Input",
     "InputLayer",
     "Layer",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPooling1D",
+    "MaxPooling2D",
+    "RandomContrast",
+    "RandomFlip",
+    "RandomGaussianBlur",
+    "RandomRotation",
+    "RandomShear",
+    "RandomTranslation",
+    "RandomZoom",
 ]
