@@ -58,6 +58,7 @@ cdef inline vd _unless_less(vd a, vd b, vd gain) noexcept nogil:
 cdef vd _information(CutGains self, const vd* sums, vd left, vd right) noexcept nogil:
     """The fall in entropy or Poisson deviance."""
     cdef vd gain = d_splat(0), weight, expected, found, mean
+    cdef double noise = ROUNDING * (32 + self.count) * self.weight
     cdef Py_ssize_t k, side
     for k in range(self.n_targets):
         mean = d_splat(self.targets[k].mean)
@@ -68,7 +69,7 @@ cdef vd _information(CutGains self, const vd* sums, vd left, vd right) noexcept 
             gain = d_madd(found, d_log(d_max(found / expected, d_splat(1e-290))), gain)
             if self.plan.criterion == POISSON:
                 # A leaf that predicts zero would have infinite deviance on new rows.
-                expected = d_splat(1e-14 * self.targets[k].mean * self.weight + 1e-290)
+                expected = d_splat(noise * self.targets[k].mean + 1e-290)
                 gain = _unless_less(found, expected, gain)
     return gain
 

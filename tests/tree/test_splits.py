@@ -165,3 +165,12 @@ def test_tiles_of_dense_rows_give_the_tree_of_sparse_rows(rng, criterion, splitt
     ours, theirs = (model.fit(each, y).tree_ for each in (X, sparse.csr_array(X)))
     for name in "feature", "threshold", "missing_go_to_left", "value":
         assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
+
+
+@pytest.mark.parametrize("spread", [0, 1, 4])
+def test_no_poisson_leaf_predicts_zero(rng, spread):
+    X = rng.normal(size=(20_000, 2))
+    y = rng.poisson(np.exp(2 * X[:, 0] - 3)) / 10
+    y[0], weights = 1000, np.exp(spread * rng.normal(size=len(y)))
+    tree = DecisionTreeRegressor(criterion="poisson", random_state=0).fit(X, y, weights)
+    assert tree.tree_.value.min() > 0

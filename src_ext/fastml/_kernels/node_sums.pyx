@@ -114,6 +114,7 @@ cdef class NodeSums(Cutter):
     cdef double _begin_numbers(self, const Tree* tree, const int* rows) noexcept nogil:
         cdef Py_ssize_t i, k, outputs = self.plan.outputs
         cdef double first, shift, deviation, amount, above, below, squares, weight = 0, spread = 0
+        cdef double drift
         cdef double* weights = self.weights
         cdef double* amounts
         cdef Target* target
@@ -137,7 +138,9 @@ cdef class NodeSums(Cutter):
                 squares += amount * deviation
             self.totals[2 * k + 1], self.totals[2 * k + 2], self.orders[k] = above, below, k
             target = self.targets + k
-            target[0] = Target(first + shift, (above + below) / weight, 1)
+            # The mean's own rounding is large beside it, if `first` is.
+            drift = (above + below) / weight
+            target[0] = Target(first + shift + drift, drift, 1)
             if self.logarithmic:
                 target.scale = 1 / target.mean if target.mean > 0 else 0
             spread += target.scale * squares
