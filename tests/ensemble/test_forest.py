@@ -99,6 +99,32 @@ def test_assigned_trees_are_the_ones_that_predict(forest, sample):
     assert_allclose(outputs(forest, sample[0]), outputs(forest[0], sample[0]))
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda trees, X, y: trees.pop(0),
+        lambda trees, X, y: trees.extend(trees[:9]),
+        lambda trees, X, y: trees[0].fit(X, y[::-1]),
+    ],
+)
+def test_trees_changed_in_place_are_the_ones_that_predict(forest, sample, change):
+    X, y = sample
+    forest.fit(X, y).predict(X)
+    change(forest.estimators_, X, y)
+    expected = np.mean([outputs(tree, X) for tree in forest], axis=0)
+    assembled = clone(forest)
+    assembled.estimators_ = forest.estimators_
+    for model in pickle.loads(pickle.dumps(forest)), forest, assembled:
+        assert_allclose(outputs(model, X), expected)
+
+
+def test_trees_that_number_the_categories_otherwise_are_refused(forest):
+    X, other = (pd.DataFrame({"wood": [wood, "elm"]}) for wood in ("ash", "oak"))
+    forest.fit(X, [0, 1]).estimators_.extend(clone(forest).fit(other, [0, 1]))
+    with pytest.raises(ValueError, match="this forest's columns, categories"):
+        forest.predict(X)
+
+
 def test_predictions_are_monotonic(forest, sample):
     X, y = sample
     forest.set_params(monotonic_cst=[1, -1, 0, 0, 0]).fit(X, y > 0)

@@ -19,6 +19,7 @@ from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
 from fastml.tree._limits import GROWTH_RULES
 from fastml.tree._model import TreeModel, require_moderate
+from fastml.tree._view import Tree
 
 FOREST_RULES = {
     "n_estimators": integer(1),
@@ -33,6 +34,8 @@ FOREST_RULES = {
     ),
 }
 _OUT_OF_BAG_CELLS = 1 << 22
+# What a forest and its trees both know of the data.
+_KNOWLEDGE = "_schema", "_value_widths", "n_outputs_", "n_features_in_"
 
 
 class _Sampling(NamedTuple):
@@ -42,7 +45,7 @@ class _Sampling(NamedTuple):
 
 
 class Forest(TreeModel):
-    _caches = ("_members",)
+    _caches = ("_members", "_joined")
     _member_class: ClassVar[type[DecisionTree]]
     estimator_params = ("criterion", *GROWTH_RULES)
 
@@ -54,6 +57,7 @@ class Forest(TreeModel):
     warm_start: bool
     max_samples: Any
     _trees: Trees
+    _joined: list[Tree]  # the members' trees, as they were when `_trees` last agreed with them
     # Each tree's seed, and an estimator with its parameters, which a warm start may have changed.
     _origins: list[tuple[int, DecisionTree]]
 
@@ -82,6 +86,7 @@ class Forest(TreeModel):
             raise ValueError("oob_score and max_samples are only available if bootstrap=True.")
         warm = self.warm_start and self.__sklearn_is_fitted__()
         X = self._read_table(X) if warm else self._start_table(X)
+        earlier = [self._current_trees()] if warm else []
         y = flatten_column(as_targets(y, X.shape[0]))
         if warm and y.size != len(y) * self.n_outputs_:
             raise ValueError(f"A warm start needs y with {self.n_outputs_} outputs, as before.")
@@ -100,7 +105,7 @@ class Forest(TreeModel):
         seeds = seeds[len(origins) :].astype(np.uint64)
         if len(seeds):
             trees, template = self._grow(X, y, seeds), self._template()
-            self._trees = Trees.join([self._trees, trees]) if warm else trees
+            self._trees = Trees.join([*earlier, trees]) if warm else trees
             self._origins = origins + [(seed, template) for seed in seeds.tolist()]
             self.estimator_ = self.estimator
             self.__dict__.pop("_members", None)
@@ -154,7 +159,7 @@ class Forest(TreeModel):
     def _template(self) -> DecisionTree:
         """A tree with this forest's parameters, that knows of the data but has no nodes."""
         tree = self._member_class(**{name: getattr(self, name) for name in self.estimator_params})
-        for name in "_schema", "_value_widths", "n_outputs_", "n_features_in_":
+        for name in _KNOWLEDGE:
             setattr(tree, name, getattr(self, name))
         return tree
 
@@ -196,18 +201,57 @@ class Forest(TreeModel):
                 template._sibling(seed, self._trees[t])
                 for t, (seed, template) in enumerate(self._origins)
             ]
+            self._joined = [member.tree_ for member in self._members]
         return self._members
 
     @estimators_.setter
     def estimators_(self, members: list[DecisionTree]) -> None:
-        self._members = list(members)
-        self._trees = Trees.join([member.tree_.trees for member in self._members])
-        self._origins = [(member.random_state or 0, self._template()) for member in self._members]
+        self._members, self._joined = list(members), []
+        if self._members and not self.__sklearn_is_fitted__():
+            known = vars(self._members[0])
+            for name in *_KNOWLEDGE, "feature_names_in_", "classes_", "n_classes_":
+                if name in known:
+                    vars(self).setdefault(name, known[name])
+
+    def _current_trees(self) -> Trees:
+        """The trees, after whatever a user has done to `estimators_`."""
+        members = vars(self).get("_members")
+        if members is None:
+            return self._trees
+        views = [getattr(member, "tree_", None) for member in members]
+        if not views or views != self._joined:
+            if not views or not all(map(self._can_hold, views)):
+                raise ValueError(
+                    f"estimators_ must list at least one fitted fastml {self._member_class.__name__}"
+                    ", each with this forest's columns, categories, outputs and count of classes. "
+                    "To add trees from other rows, fit with warm_start=True."
+                )
+            template, seeds = self._template(), [member.random_state for member in members]
+            self._trees = Trees.join([member.tree_.trees for member in members])
+            self._origins = [(seed if isinstance(seed, int) else 0, template) for seed in seeds]
+            self._joined = [member.tree_ for member in members]
+        return self._trees
+
+    def _can_hold(self, tree: Any) -> bool:
+        ours = self._schema.categories
+        return (
+            isinstance(tree, Tree)
+            and tree.n_features == self.n_features_in_
+            and np.array_equal(tree.n_classes, self._value_widths)
+            and tree.schema.categories.keys() == ours.keys()
+            and all(np.array_equal(tree.schema.categories[j], ours[j]) for j in ours)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_members" in vars(self):
+            self._current_trees()
+        return super().__getstate__()
 
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in the order drawn."""
         self._require_fitted()
+        self._current_trees()
         if not self._sampling.n_draws:
             return [np.arange(self._sampling.n_rows, dtype=np.intc) for _ in self._origins]
         bootstrap = Bootstrap(*self._sampling)
@@ -230,7 +274,7 @@ class Forest(TreeModel):
 
     def _means(self, X: Data) -> Array:
         X = self._read_table(X)
-        sums = self._trees.sums(X, n_jobs=self.n_jobs)
+        sums = self._current_trees().sums(X, n_jobs=self.n_jobs)
         sums /= len(self._trees)
         return sums
 
@@ -241,9 +285,9 @@ class Forest(TreeModel):
     def apply(self, X: Data) -> Array:
         """The number of each row's leaf in each tree: (m, n_estimators)."""
         X = self._read_table(X)
-        return self._trees.apply(X, self.n_jobs)
+        return self._current_trees().apply(X, self.n_jobs)
 
     def decision_path(self, X: Data) -> tuple[Matrix, Array]:
         """A sparse matrix with 1 where a row passes a node, and where each tree's columns start."""
         X = self._read_table(X)
-        return self._trees.decision_path(X, self.n_jobs), self._trees.starts.copy()
+        return self._current_trees().decision_path(X, self.n_jobs), self._trees.starts.copy()
