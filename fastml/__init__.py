@@ -22,6 +22,7 @@ _FAMILIES = (
     "model_selection",
     "naive_bayes",
     "neighbors",
+    "neural_network",
     "nn",
     "preprocessing",
     "rules",

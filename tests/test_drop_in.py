@@ -31,6 +31,8 @@ ESTIMATORS = [
     "neighbors.NearestNeighbors",
     "neighbors.KNeighborsClassifier",
     "neighbors.KNeighborsRegressor",
+    "neural_network.MLPClassifier",
+    "neural_network.MLPRegressor",
     "svm.LinearSVC",
     "svm.SVC",
     "svm.SVR",

@@ -1,9 +1,11 @@
 """The dense layer, and the layers that only rearrange or activate values."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from fastml._core.rules import BOOLEAN, integer
+from fastml._core.arrays import Data
+from fastml._core.rules import BOOLEAN, FUNCTION, integer
 from fastml._kernels import nn_dense
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import activations, initializers, regularizers
@@ -124,6 +126,26 @@ class Activation(Layer):
         return activated(
             [] if self.activation is activations.softmax else [copy], self.activation, shape
         )
+
+
+class Lambda(Layer):
+    """A function of NumPy's operations as a layer, such as an activation of your own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml import nn
+    >>> nn.Lambda(lambda x: np.maximum(x, 0.1 * x))([[-1, 2]])
+    array([[-0.1,  2. ]])
+    """
+
+    def __init__(self, function: Callable[[Data], Data], **kwargs: Any) -> None:
+        self._check(FUNCTION, function=function)
+        self.function = function
+        super().__init__(**kwargs)
+
+    def call(self, inputs: Data) -> Data:
+        return self.function(inputs)
 
 
 class Flatten(Layer):

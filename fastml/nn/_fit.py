@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastml._core.progress import Progress
 from fastml._kernels.shuffling import shuffle
-from fastml.nn._engine import assemble
+from fastml.nn._taped import network_for
 from fastml.nn._training import Checkpoints, Examples, likely_cause, run_pass
 from fastml.nn.callbacks import Callback, Logs
 
@@ -53,13 +53,12 @@ class Evaluation:
     def __init__(self, model: "Sequential", examples: Examples) -> None:
         self._model, self._examples = model, examples
         count = len(examples.rows)
-        self._network = assemble(model, examples.shape, count, loss=model.loss, shrink=True)
+        self._network = network_for(model, examples.shape, count)
 
     def run(self) -> Logs:
         with Progress("evaluate", len(self._examples.rows), "sample") as progress:
             logs = run_pass(self._network, self._examples, self._model._metrics, progress)
-        for weight in self._model.trainable_weights:
-            logs["loss"] += weight.regularizer(weight.value) if weight.regularizer else 0
+        logs["loss"] += float(sum(self._model.losses))
         return logs
 
 
@@ -85,7 +84,7 @@ def run_epochs(
 ) -> None:
     count, optimizer = len(examples.rows), model.optimizer
     size = min(schedule.batch_size, count)
-    network = assemble(model, examples.shape, size, optimizer=optimizer, loss=model.loss)
+    network = network_for(model, examples.shape, size, optimizer)
     evaluation = None if validation is None else Evaluation(model, validation)
     names = [*model._metrics, "loss"]
     names += [f"val_{name}" for name in names if evaluation]

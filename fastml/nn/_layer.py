@@ -12,12 +12,15 @@ from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.memory import require_memory
 from fastml._core.rules import Rule, integer
 from fastml._core.threads import thread_limit
-from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
+from fastml.nn._custom import held, in_training, probe_shape, run_call
 from fastml.nn._engine import Mode, Shape, as_samples, assemble
 from fastml.nn._names import snake_case
 from fastml.nn._random import draw_seed, generator
+from fastml.nn._tape import recording
+from fastml.nn._taped import CompiledCall, as_batch, predict_in_batches, unchecked_samples, values_of
+from fastml.nn._tensor import Tensor, Variable
 from fastml.nn._weights import Weight
 
 _SHAPE = Rule(
@@ -40,6 +43,9 @@ class Layer:
 
     A built-in layer makes its weights in `build`, gives its shape in `compute_output_shape`, and
     compiles itself in `_stages`. The first two take shapes that start with None, for the batch.
+
+    Your own makes its weights in `build`, and defines ``call(self, inputs)``, with `training` too
+    if it likes, in NumPy's operations and other layers. It needs no backward pass.
 
     Parameters
     ----------
@@ -67,7 +73,7 @@ class Layer:
         self._generator = None if seed is None else generator(seed)
         self._weights: list[Weight] = []
         self._fixed: list[Weight] = []
-        self._idle: dict[Any, list[tuple[Network, Shape]]] = {}
+        self._idle: dict[Any, Any] = {}
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         """Make the weights. It is called once, when the input's shape is first known."""
@@ -86,6 +92,8 @@ class Layer:
 
     def _connect(self, shape: Shape) -> Shape:
         """Build if need be, and return the shape of a sample's output."""
+        if hasattr(self, "call"):
+            return probe_shape(self, shape)
         if not self.built:
             self.compute_output_shape((None, *shape))
             self.build((None, *shape))
@@ -135,7 +143,15 @@ class Layer:
         return weight
 
     def _sublayers(self) -> list["Layer"]:
-        return []
+        return held(self, Layer) if hasattr(self, "call") else []
+
+    def _own_weights(self) -> list[Any]:
+        return self._weights + held(self, Variable) if hasattr(self, "call") else self._weights
+
+    @property
+    def _compiled(self) -> bool:
+        """Whether the engine can run all of it, because no part is the user's."""
+        return not hasattr(self, "call") and all(layer._compiled for layer in self._sublayers())
 
     @property
     def trainable(self) -> bool:
@@ -144,8 +160,10 @@ class Layer:
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
+        if self._trainable:
+            self._fixed += [w for w in self._own_weights() if type(w) is Variable and not w.trainable]
         self._trainable = bool(value)
-        for weight in self._weights:
+        for weight in self._own_weights():
             weight.trainable = self._trainable and all(weight is not w for w in self._fixed)
         for layer in self._sublayers():
             layer.trainable = value
@@ -154,7 +172,7 @@ class Layer:
     def weights(self) -> list[Weight]:
         """All of the weights, in Keras's order."""
         inner = [weight for layer in self._sublayers() for weight in layer.weights]
-        return list({id(weight): weight for weight in self._weights + inner}.values())
+        return list({id(weight): weight for weight in self._own_weights() + inner}.values())
 
     @property
     def trainable_weights(self) -> list[Weight]:
@@ -165,6 +183,11 @@ class Layer:
         return [weight for weight in self.weights if not weight.trainable]
 
     variables, trainable_variables = weights, trainable_weights
+
+    @property
+    def losses(self) -> list[Any]:
+        """The trainable weights' penalties, which `fit` adds to the loss, as your own loop may."""
+        return [w.regularizer(w) for w in self.trainable_weights if w.regularizer]
 
     def count_params(self) -> int:
         if not self.built:
@@ -190,10 +213,30 @@ class Layer:
         for weight, values in zip(mine, given, strict=True):
             weight.assign(values)
 
-    def __call__(self, inputs: Data, training: bool | None = False) -> Array:
-        """The float32 outputs for a batch. `training` turns on dropout and the like."""
-        X, shape = self._read(inputs)
-        return self._outputs(X, shape, bool(training))
+    def __call__(self, inputs: Data, training: bool | None = None) -> Any:
+        """The outputs for a batch: an array, or a tensor if a tape follows them.
+
+        `training` turns on dropout and the like. Within another layer's `call` it is inherited.
+        """
+        enclosing = in_training.get()
+        training = bool(enclosing if training is None else training)
+        if hasattr(self, "call"):
+            return run_call(self, inputs, training)
+        if enclosing is not None and isinstance(values_of(inputs), np.ndarray):
+            return self._forward(inputs, training)
+        X, shape = self._read(values_of(inputs))
+        if self._compiled:
+            if recording.get():
+                return CompiledCall(self, inputs, X, shape, training).outputs()
+            return self._outputs(X, shape, training)
+        x = inputs if isinstance(inputs, Tensor) else as_batch(X, shape)
+        return self._forward(x.reshape(-1, *shape), training)
+
+    def _forward(self, x: Data, training: bool) -> Any:
+        """As a call, for an array or a tensor from within a model."""
+        if hasattr(self, "call"):
+            return run_call(self, x, training)
+        return CompiledCall(self, x, *unchecked_samples(x), training).outputs()
 
     def _read(self, x: Data) -> tuple[Matrix, Shape]:
         return as_samples(x)
@@ -202,6 +245,8 @@ class Layer:
         return tuple([(layer, layer._structure()) for layer in self._sublayers()])
 
     def _outputs(self, X: Matrix, shape: Shape, training: bool = False) -> Array:
+        if not self._compiled:
+            return predict_in_batches(self, X, shape, training)
         count = X.shape[0]
         if training:
             network = assemble(self, shape, count, training=True, shrink=True)

@@ -1,6 +1,7 @@
 """Losses: the checks of their targets, and the compiled stage that each ends a network with."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
@@ -16,6 +17,8 @@ from fastml.nn import activations
 from fastml.nn._dense import Activation
 from fastml.nn._engine import ELEMENTWISE, Shape, as_samples, assemble
 from fastml.nn._names import look_up, snake_case
+from fastml.nn._tape import is_followed
+from fastml.nn._taped import CompiledCall, unchecked_samples, values_of
 
 
 class Kind(IntEnum):
@@ -39,10 +42,20 @@ def as_rows(y: Data, count: int) -> Array:
 
 
 class Loss:
-    """The base of losses. Calling one gives its mean over the samples."""
+    """The base of losses. Calling one gives its mean over the samples.
+
+    Your own defines ``call(self, y_true, y_pred)`` in NumPy's operations, and returns a loss for
+    each sample, or for each output. `compile` also takes such a function by itself.
+    """
 
     def __init__(self, *, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
+        # What a built-in loss follows when it is called by itself.
+        self._identity = Activation(None, name="loss")
+
+    @property
+    def _compiled(self) -> bool:
+        return not hasattr(self, "call")
 
     def _end(self, stages: list[Stage], shape: Shape) -> End:
         """The stage to follow `stages`, whose last activation it may take over."""
@@ -51,7 +64,7 @@ class Loss:
     def _targets(self, y: Data, count: int, shape: Shape) -> Array:
         """A checked float32 matrix, for outputs of this shape."""
         rows = as_rows(y, count)
-        if rows.shape[1] != math.prod(shape):
+        if self._compiled and rows.shape[1] != math.prod(shape):
             raise ValueError(
                 f"y has shape {np.shape(y)}, but {self.name} needs that of the network's output, "
                 f"{(count, *shape)}. Change the last layer's units, or for labels that number the "
@@ -59,12 +72,38 @@ class Loss:
             )
         return rows
 
-    def __call__(self, y_true: Data, y_pred: Data, sample_weight: Data = None) -> float:
-        X, shape = as_samples(y_pred, "y_pred")
-        targets = self._targets(y_true, len(X), shape)
-        network = assemble(Activation(None, name="loss"), shape, len(X), loss=self, shrink=True)
-        weights = as_weights(sample_weight, len(X))
+    def __call__(self, y_true: Data, y_pred: Data, sample_weight: Data = None) -> Any:
+        X, shape = as_samples(values_of(y_pred), "y_pred")
+        targets, weights = self._targets(y_true, len(X), shape), as_weights(sample_weight, len(X))
+        if is_followed(y_pred):
+            return self._mean(targets, y_pred, weights)
+        if not self._compiled:
+            return float(self._mean(targets, X.reshape(-1, *shape), weights))
+        network = assemble(self._identity, shape, len(X), loss=self, shrink=True)
         return network.score(X, None, targets, weights, network.capacity) / len(X)
+
+    def _mean(self, targets: Array, outputs: Data, weights: Array | None) -> Any:
+        """A batch's loss, in a form that a tape can follow."""
+        if not hasattr(self, "call"):
+            call = CompiledCall(self._identity, outputs, *unchecked_samples(outputs), False, self)
+            return call.loss(targets, weights)
+        if targets.size == outputs.size:
+            targets = targets.reshape(outputs.shape)
+        losses, count = self.call(targets, outputs), len(targets)
+        if losses is None or np.shape(losses)[:1] not in [(count,), *[()] * (weights is None)]:
+            raise ValueError(
+                f"The loss {self.name!r} must return a value for each of the {count} samples, or "
+                f"if none are weighted their mean. Got {values_of(losses)!r}."
+            )
+        if weights is not None:
+            losses = losses * weights.reshape(count, *[1] * (np.ndim(losses) - 1))
+        return np.mean(losses)
+
+
+class _FunctionLoss(Loss):
+    def __init__(self, function: Callable[[Data, Data], Data]) -> None:
+        super().__init__(name=getattr(function, "__name__", "loss"))
+        self.call = function
 
 
 class MeanSquaredError(Loss):
@@ -211,4 +250,8 @@ _KNOWN: dict[str, type[Loss]] = {
 
 
 def as_loss(identifier: Any) -> Loss:
-    return identifier if isinstance(identifier, Loss) else look_up(identifier, _KNOWN, "loss")()
+    if isinstance(identifier, Loss):
+        return identifier
+    if callable(identifier) and not isinstance(identifier, type):
+        return _FunctionLoss(identifier)
+    return look_up(identifier, _KNOWN, "loss")()

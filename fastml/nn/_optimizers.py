@@ -32,6 +32,8 @@ class Kind(IntEnum):
 class Optimizer(Updater):
     """The base of the optimisers. `learning_rate` may be changed between steps."""
 
+    _penalised = True
+
     def __init__(self, kind: Kind, learning_rate: float, name: str) -> None:
         self._check(FINITE_NOT_NEGATIVE, learning_rate=learning_rate)
         self._kind, self.learning_rate, self.name = kind, learning_rate, name
@@ -48,7 +50,7 @@ class Optimizer(Updater):
         return self._moments[owner]
 
     def _parameter(self, weight: Weight) -> Parameter:
-        l2 = weight.regularizer.l2 if weight.regularizer else 0
+        l2 = weight.regularizer.l2 if weight.regularizer and self._penalised else 0
         moments = self._moments_of(weight, len(weight.storage))
         return Parameter(weight.storage, weight.pitch, l2, self, moments)
 
@@ -96,10 +98,11 @@ def _blank(cls: type[Optimizer]) -> Optimizer:
 
 
 class Gradients(Optimizer):
-    """An optimiser that moves nothing, and keeps the last batch's gradients, penalty included."""
+    """An optimiser that moves nothing, and keeps the last batch's gradients."""
 
-    def __init__(self) -> None:
+    def __init__(self, penalised: bool = True) -> None:
         super().__init__(Kind.KEEP, 0, "gradients")
+        self._penalised = penalised
 
     def of(self, weight: Weight) -> Array:
         """A view, which the next batch overwrites."""

@@ -54,7 +54,7 @@ class Sequential(Stack):
         Parameters
         ----------
         optimizer : {"adam", "sgd", "rmsprop"} or an optimiser, default="rmsprop"
-        loss : str or a loss
+        loss : str, a loss, or a function of the true and predicted arrays
         metrics : list, optional
             Of "accuracy", "mse", "mae", or functions of the true and predicted arrays.
         """

@@ -1,5 +1,6 @@
 """A stack of layers: its structure, without its training."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -96,6 +97,24 @@ class Stack(Layer):
             stages = layer._after(stages, shape, mode)
             shape = layer._connect(shape)
         return stages
+
+    def _pieces(self) -> list[Layer]:
+        """The layers, with each run of built-in ones joined, to be compiled as one."""
+        if self._compiled:
+            return [self]
+        if (key := ("pieces", self._structure())) not in self._idle:
+            pieces: list[Any] = []
+            for compiled, run in itertools.groupby(self._layers, lambda layer: layer._compiled):
+                pieces += [Stack(run, name=self.name)] if compiled else run
+            self._idle[key] = pieces
+        return self._idle[key]
+
+    def _forward(self, x: Data, training: bool) -> Any:
+        if self._compiled:
+            return super()._forward(x, training)
+        for piece in self._pieces():
+            x = piece._forward(x, training)
+        return x
 
     def _read(self, x: Data) -> tuple[Matrix, Shape]:
         X, shape = as_samples(x)

@@ -14,6 +14,7 @@ from fastml._kernels.magnitude import largest_magnitude
 from fastml._kernels.nn_network import Network
 from fastml.nn._engine import Shape
 from fastml.nn._metrics import Metric
+from fastml.nn._taped import TapedNetwork
 from fastml.nn._weights import Weight
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def weigh_classes(examples: Examples, class_weight: Any) -> Array:
 
 
 def run_pass(
-    network: Network, examples: Examples, metrics: dict[str, Metric], progress: Progress
+    network: Network | TapedNetwork, examples: Examples, metrics: dict[str, Metric], progress: Progress
 ) -> dict[str, float]:
     """Go through the rows once, in their order, and return the mean loss and metrics."""
     size, rows = network.capacity, examples.rows
@@ -86,21 +87,21 @@ class Checkpoints:
     """
 
     def __init__(self, weights: list[Weight]) -> None:
-        self._live = [weight.storage for weight in weights]
+        self._live = [weight.value for weight in weights]
         self._older = [values.copy() for values in self._live]
         self._newer = [values.copy() for values in self._live]
 
     def save(self) -> None:
         self._older, self._newer = self._newer, self._older
         for kept, values in zip(self._newer, self._live, strict=True):
-            kept[:] = values
+            kept[...] = values
 
     def all_finite(self) -> bool:
         return all(np.isfinite(values).all() for values in self._live)
 
     def restore(self, newer: bool) -> None:
         for kept, values in zip(self._newer if newer else self._older, self._live, strict=True):
-            values[:] = kept
+            values[...] = kept
 
 
 def likely_cause(examples: Examples, learning_rate: float) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.arrays import Array
 from fastml._kernels.nn_stage import pitch
+from fastml.nn._tensor import Variable
 from fastml.nn.regularizers import L2
 
 _LINE = 16  # floats
@@ -24,7 +25,7 @@ def aligned_copy(values: Array) -> Array:
     return copy
 
 
-class Weight:
+class Weight(Variable):
     """A float32 array that a layer owns. Compiled networks point at it, so it never moves.
 
     Attributes
@@ -33,6 +34,8 @@ class Weight:
         Flat, aligned and zero-padded. Rows of the last axis lie `pitch` apart: whole cache lines
         if the weight is `padded`, and otherwise end to end.
     """
+
+    shape: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -57,25 +60,9 @@ class Weight:
         return rows.reshape(*self.shape[:-1], self.pitch)[..., : self.shape[-1]]
 
     @property
-    def value(self) -> Array:
+    def value(self) -> Array:  # type: ignore[override]
         """A view, through which the weight can be changed."""
         return self.view_of(self.storage)
-
-    def numpy(self) -> Array:
-        return self.value.copy()
-
-    def assign(self, values: Data) -> None:
-        if np.shape(values) != self.shape:
-            raise ValueError(
-                f"The weight {self.name!r} has shape {self.shape}. Got {np.shape(values)}."
-            )
-        self.value[...] = values
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.value, dtype, copy=copy)
-
-    def __repr__(self) -> str:
-        return f"<Weight {self.name!r} shape={self.shape}, value={self.value!r}>"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, storage=aligned_copy(state["storage"]))

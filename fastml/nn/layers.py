@@ -2,7 +2,7 @@
 
 from fastml.nn._augmentation import GaussianNoise, RandomContrast, RandomGaussianBlur
 from fastml.nn._convolution import Conv1D, Conv2D, MaxPooling1D, MaxPooling2D
-from fastml.nn._dense import Activation, Dense, Flatten, Input
+from fastml.nn._dense import Activation, Dense, Flatten, Input, Lambda
 from fastml.nn._embedding import Embedding
 from fastml.nn._layer import Layer
 from fastml.nn._regularizing import BatchNormalization, Dropout
@@ -32,6 +32,7 @@ __all__ = [
     "GaussianNoise",
     "Input",
     "InputLayer",
+    "Lambda",
     "Layer",
     "MaxPool1D",
     "MaxPool2D",

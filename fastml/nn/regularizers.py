@@ -8,6 +8,7 @@ import numpy as np
 from fastml._core.arrays import Data
 from fastml._core.rules import FINITE_NOT_NEGATIVE
 from fastml.nn._names import look_up
+from fastml.nn._tape import is_followed
 
 __all__ = ["L2", "l2"]
 
@@ -29,8 +30,9 @@ class L2:
     def __post_init__(self) -> None:
         FINITE_NOT_NEGATIVE.check(self.l2, "l2", "L2")
 
-    def __call__(self, values: Data) -> float:
-        return float(self.l2 * np.square(values, dtype=np.float64).sum())
+    def __call__(self, values: Data) -> Any:
+        penalty = self.l2 * np.square(values, dtype=np.float64).sum()
+        return penalty if is_followed(penalty) else float(penalty)
 
 
 l2 = L2
