@@ -173,14 +173,18 @@ class MLPClassifier(Classifier, Perceptron):
         scores, dtype = self._scores(X)
         return scores * np.array([-1, 1], dtype) if self.n_outputs_ == 1 else scores.astype(dtype)
 
+    def _probabilities(self, logits: Array) -> Array:
+        return softmax(logits) if self.out_activation_ == "softmax" else special.expit(logits)
+
     def predict_proba(self, X: Data) -> Array:
         """The probability of each of `classes_`, of shape (m, n_classes)."""
-        logits = self._logits(X)
-        return softmax(logits) if self.out_activation_ == "softmax" else special.expit(logits)
+        return self._probabilities(self._logits(X))
 
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
         logits = self._logits(X)
+        chances = self._probabilities(logits)
         if self.out_activation_ == "softmax":
-            return special.log_softmax(logits, axis=1)
-        return special.log_expit(logits)
+            logits -= logits.max(axis=1, keepdims=True) - np.log(chances.max(axis=1, keepdims=True))
+        # Where a probability is too small to hold, what is left of the logit is its logarithm.
+        return np.log(chances, out=logits, where=chances > np.finfo(chances.dtype).tiny)
