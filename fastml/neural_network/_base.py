@@ -96,7 +96,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
     _momenta: Any
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
-        vars(self).update({name: given[name] for name in given.keys() - {"self", "__class__"}})
+        self.__dict__.update({name: given[name] for name in given.keys() - {"self", "__class__"}})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,7 +152,10 @@ class Perceptron(CallbackSupportMixin, Estimator):
         """Check the data, and give the model weights of its own to train. Also draw a seed."""
         X = as_samples(self._read(X) if resumed else self._start_fit(X), "X")[0]
         count, random = X.shape[0], check_random_state(self.random_state)
-        targets, weights = self._targets(y, count, resumed, **stated), as_weights(sample_weight, count)
+        targets, weights = (
+            self._targets(y, count, resumed, **stated),
+            as_weights(sample_weight, count),
+        )
         sizes = self.hidden_layer_sizes
         hidden = [sizes] if isinstance(sizes, Integral) else sizes
         widths = [X.shape[1], *map(int, hidden), self.n_outputs_]
@@ -263,9 +266,15 @@ class Perceptron(CallbackSupportMixin, Estimator):
         if len(held) < 2:
             raise ValueError("The validation set is too small. Raise validation_fraction.")
         weights = None if problem.weights is None else problem.weights[held]
-        return replace(problem, rows=rows), (take_rows(problem.X, held), problem.targets[held], weights)
+        return replace(problem, rows=rows), (
+            take_rows(problem.X, held),
+            problem.targets[held],
+            weights,
+        )
 
-    def _run_epochs(self, problem: Problem, seed: int, iterations: Iterations, momenta: Any) -> bool:
+    def _run_epochs(
+        self, problem: Problem, seed: int, iterations: Iterations, momenta: Any
+    ) -> bool:
         if self.early_stopping:
             problem, (X, *held) = self._hold_out(problem, seed)
             self.validation_scores_ = list(self.validation_scores_ or ())

@@ -88,6 +88,7 @@ class MLPClassifier(Classifier, Perceptron):
     ['same', 'other', 'other', 'same']
     """
 
+    loss = "log_loss"
     classes_: Array
 
     def __init__(

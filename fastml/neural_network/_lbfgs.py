@@ -66,7 +66,9 @@ class Objective:
         gradient, total = np.zeros_like(theta), 0.0
         self.assign(theta)
         for rows, share in self._blocks:
-            total += network.score(problem.X, rows, problem.targets, problem.weights, len(rows), True)
+            total += network.score(
+                problem.X, rows, problem.targets, problem.weights, len(rows), True
+            )
             if network.diverged:
                 return Point(theta, math.inf, gradient)
             for weight, span in zip(self._weights, self._spans, strict=True):

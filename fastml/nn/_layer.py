@@ -19,7 +19,13 @@ from fastml.nn._engine import Mode, Shape, as_samples, assemble
 from fastml.nn._names import snake_case
 from fastml.nn._random import draw_seed, generator
 from fastml.nn._tape import recording
-from fastml.nn._taped import CompiledCall, as_batch, predict_in_batches, unchecked_samples, values_of
+from fastml.nn._taped import (
+    CompiledCall,
+    as_batch,
+    predict_in_batches,
+    unchecked_samples,
+    values_of,
+)
 from fastml.nn._tensor import Tensor, Variable
 from fastml.nn._weights import Weight
 
@@ -72,7 +78,7 @@ class Layer:
         self._given_shape = None if given is None else as_shape(given, "input_shape", name)
         self._generator = None if seed is None else generator(seed)
         self._weights: list[Weight] = []
-        self._fixed: list[Weight] = []
+        self._fixed: list[Variable] = []
         self._idle: dict[Any, Any] = {}
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
@@ -161,7 +167,9 @@ class Layer:
     @trainable.setter
     def trainable(self, value: bool) -> None:
         if self._trainable:
-            self._fixed += [w for w in self._own_weights() if type(w) is Variable and not w.trainable]
+            self._fixed += [
+                w for w in self._own_weights() if type(w) is Variable and not w.trainable
+            ]
         self._trainable = bool(value)
         for weight in self._own_weights():
             weight.trainable = self._trainable and all(weight is not w for w in self._fixed)

@@ -25,7 +25,7 @@ def _dot(a: Data, b: Data) -> Data:
 
 
 def _tensordot(a: Data, b: Data, axes: Any = 2) -> Data:
-    left, right = (range(-axes, 0), range(axes)) if np.isscalar(axes) else map(np.ravel, axes)
+    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.ravel, axes)
     count = len(left)
     a, b = np.moveaxis(a, left, range(-count, 0)), np.moveaxis(b, right, range(count))
     outer, depth = a.shape[: a.ndim - count], int(np.prod(b.shape[:count]))

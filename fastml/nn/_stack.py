@@ -105,7 +105,8 @@ class Stack(Layer):
         if (key := ("pieces", self._structure())) not in self._idle:
             pieces: list[Any] = []
             for compiled, run in itertools.groupby(self._layers, lambda layer: layer._compiled):
-                pieces += [Stack(run, name=self.name)] if compiled else run
+                layers = list(run)
+                pieces += [Stack(layers, name=self.name)] if compiled else layers
             self._idle[key] = pieces
         return self._idle[key]
 

@@ -166,7 +166,7 @@ class GradientTape:
     def _require_recorded(self, target: Any) -> None:
         if self._spent:
             raise RuntimeError(
-                "This tape has given its gradients. To ask again, use GradientTape(persistent=True)."
+                "This tape has given its gradients. To ask again, make it with persistent=True."
             )
         if not isinstance(target, Node) or not self._follows(target):
             raise ValueError(

@@ -19,7 +19,7 @@ _AS_CONSTANT = "call .numpy() on the tensor to take it as a constant."
 _signature = cache(inspect.signature)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
@@ -94,7 +94,9 @@ class Tensor(Node, NDArrayOperatorsMixin):
             result = getattr(ufunc, method)(*_plain(inputs), **_plain(kwargs))
             return out if isinstance(out, Variable) else result
         if "out" in kwargs:
-            raise TypeError("The tape cannot follow a change in place. Write a = a + b, not a += b.")
+            raise TypeError(
+                "The tape cannot follow a change in place. Write a = a + b, not a += b."
+            )
         if method != "__call__" or ufunc not in OF_UFUNCS or kwargs.keys() - {"dtype"}:
             return _constant(getattr(ufunc, method), inputs, kwargs, ufunc)
         values = list(map(_snapshot, inputs))
@@ -157,7 +159,7 @@ class Variable(Tensor):
         dtype = np.dtype(dtype or (np.float32 if given.dtype.char == "f" else np.float64))
         if given.dtype.kind not in "fiubO" or dtype.char not in "fd":
             raise TypeError(
-                f"A Variable holds real numbers as float32 or float64. Got {given.dtype} as {dtype}."
+                f"A Variable holds real float32 or float64 values. Got {given.dtype} as {dtype}."
             )
         self.value = np.array(given, dtype, order="C")
         self.trainable, self.name = bool(trainable), name or "Variable"
@@ -189,7 +191,9 @@ def _plain(nested: Any) -> Any:
 
 
 def _holds_followed(nested: Any) -> bool:
-    return any(map(_holds_followed, nested)) if type(nested) in (list, tuple) else is_followed(nested)
+    return (
+        any(map(_holds_followed, nested)) if type(nested) in (list, tuple) else is_followed(nested)
+    )
 
 
 def _snapshot(operand: Any) -> Any:

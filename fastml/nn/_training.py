@@ -58,7 +58,10 @@ def weigh_classes(examples: Examples, class_weight: Any) -> Array:
 
 
 def run_pass(
-    network: Network | TapedNetwork, examples: Examples, metrics: dict[str, Metric], progress: Progress
+    network: Network | TapedNetwork,
+    examples: Examples,
+    metrics: dict[str, Metric],
+    progress: Progress,
 ) -> dict[str, float]:
     """Go through the rows once, in their order, and return the mean loss and metrics."""
     size, rows = network.capacity, examples.rows

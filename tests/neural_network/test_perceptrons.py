@@ -34,7 +34,13 @@ SETTINGS = [
     {"activation": "tanh", "beta_1": 0.5, "beta_2": 0.9, "epsilon": 1e-3},
     {"solver": "sgd", "activation": "logistic", "learning_rate": "invscaling", "power_t": 0.1},
     {"solver": "sgd", "activation": "identity", "nesterovs_momentum": False, "momentum": 0.5},
-    {"solver": "sgd", "learning_rate": "adaptive", "tol": 10, "n_iter_no_change": 1, "max_iter": 40},
+    {
+        "solver": "sgd",
+        "learning_rate": "adaptive",
+        "tol": 10,
+        "n_iter_no_change": 1,
+        "max_iter": 40,
+    },
     {"tol": 10, "n_iter_no_change": 2, "hidden_layer_sizes": ()},
 ]
 COMMON = {"hidden_layer_sizes": (7, 4), "alpha": 0.3, "batch_size": 32, "learning_rate_init": 0.01}
@@ -194,8 +200,12 @@ def test_a_limit_warns(limit):
 
 
 def expected_failures(_):
-    reason = "It asks for 1e-7 after many float32 steps. test_weights_count_as_repeats asks for less."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    reason = (
+        "It asks for 1e-7 after many float32 steps. test_weights_count_as_repeats asks for less."
+    )
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(
