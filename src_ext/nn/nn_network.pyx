@@ -264,7 +264,7 @@ cdef class Network(Team):
         cdef Py_ssize_t count = self.batch.count
         cdef Py_ssize_t slices = round_up((count - 1) // LONGEST_SLICE + 1, self.members)
         cdef int i
-        self.slice_length = self.grain or round_up((count - 1) // slices + 1, 4)
+        self.slice_length = round_up((count - 1) // slices + 1, max(self.grain, 4))
         self.to_pass = self.first_pass
         while self.to_pass < self.end_pass:
             self.from_pass, self.task_kind = self.to_pass, SURVEY

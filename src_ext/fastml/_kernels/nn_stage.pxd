@@ -51,8 +51,8 @@ cdef class Stage:
 
     # Set by the constructor or by `prepare`.
     cdef Py_ssize_t scratch_floats    # for each thread; aligned, and shared with other stages
-    # If not 0, a power of two that every slice starts at a multiple of. The network's slices are
-    # then as long as the largest grain. Otherwise their length follows the thread count.
+    # If not 0, a power of two that every slice starts at a multiple of. Their length follows the
+    # thread count, so a sum over samples must be kept for each grain.
     cdef Py_ssize_t grain
 
     # Set by a pass, to stop the network before any weight moves. It then raises `failure()`.
