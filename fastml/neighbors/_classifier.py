@@ -13,7 +13,7 @@ from fastml._core.targets import as_targets, encode_classes, flatten_column
 from fastml.neighbors._predictor import NeighborsPredictor
 
 
-def _tally(codes: Array, weights: Array | None, n_classes: int) -> Array:
+def tally_votes(codes: Array, weights: Array | None, n_classes: int) -> Array:
     """Each query's total vote for each class, from the classes of its neighbours."""
     cells = codes + np.arange(0, len(codes) * n_classes, n_classes)[:, None]
     flat_weights = None if weights is None else weights.ravel()
@@ -89,7 +89,7 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         sizes = [len(classes) for classes in self._classes()]
         count, batches = self._weighted_neighbours(X, 1, max(sizes))
         return count, (
-            (part, output, _tally(self._codes[output].take(indices), weights, size))
+            (part, output, tally_votes(self._codes[output].take(indices), weights, size))
             for part, indices, weights in batches
             for output, size in enumerate(sizes)
         )

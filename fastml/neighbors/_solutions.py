@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.categories import look_up, sorted_categories
 from fastml._core.memory import require_memory
 from fastml._core.targets import as_targets, as_values, as_vector, encode_classes
-from fastml.neighbors._classifier import _tally
+from fastml.neighbors._classifier import tally_votes
 
 
 def _common_type(old: Array, new: Array) -> np.dtype:
@@ -104,7 +104,7 @@ class Labels(Solutions):
 
     def tally(self, cases: Array, parts: Array) -> Array:
         require_memory(8 * len(cases) * len(self.classes), "The votes", "Pass X in slices.")
-        return _tally(self._codes[cases], parts, len(self.classes))
+        return tally_votes(self._codes[cases], parts, len(self.classes))
 
     def combine(self, cases: Array, parts: Array) -> Array:
         return self.classes.take(self.tally(cases, parts).argmax(axis=1))

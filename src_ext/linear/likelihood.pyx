@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, row_address
 from linear.dense_blocks cimport TILE_HEIGHT, add_block, add_product, pack_block, score_block
-from linear.losses cimport VectorTerms, _hinge_terms, logistic_terms, softmax_block
+from linear.losses cimport VectorTerms, hinge_terms, logistic_terms, softmax_block
 from linear.sparse_rows cimport add_row, score_row
 from simd.elementary cimport d_log
 from simd.vector cimport (
@@ -182,7 +182,7 @@ cdef inline vd _binary_slopes(
         weights = _row_weights(loop, first + i, min(count - i, D_LANES))
         if loop.margins:
             margins = d_load_first(loop.margins + first + i, min(count - i, D_LANES))
-            terms = _hinge_terms(loop.kind, margins, d_load(signs + i), d_load(scores + i))
+            terms = hinge_terms(loop.kind, margins, d_load(signs + i), d_load(scores + i))
         else:
             terms = logistic_terms(d_load(signs + i), d_load(scores + i))
         losses = d_madd(weights, terms.value, losses)

@@ -94,7 +94,7 @@ cdef inline VectorTerms _regression_terms(int kind, vd epsilon, vd error) noexce
     return _terms(beyond * beyond, beyond + beyond, outside + outside)
 
 
-cdef inline VectorTerms _hinge_terms(int kind, vd threshold, vd y, vd score) noexcept nogil:
+cdef inline VectorTerms hinge_terms(int kind, vd threshold, vd y, vd score) noexcept nogil:
     cdef vd zero = d_splat(0), two = d_splat(2), margin = y * score
     cdef vd short_by = d_max(zero, threshold - margin)
     if kind == HINGE:
@@ -134,7 +134,7 @@ cdef inline VectorTerms vector_terms(Loss loss, vd y, vd score, int lanes) noexc
     if loss.kind < LOGISTIC:
         return _regression_terms(loss.kind, d_splat(loss.threshold), score - y)
     if loss.kind < USER:
-        return _hinge_terms(loss.kind, d_splat(loss.threshold), y, score)
+        return hinge_terms(loss.kind, d_splat(loss.threshold), y, score)
     return _user_terms(loss, y, score, lanes)
 
 
