@@ -16,19 +16,31 @@ from fastml.rules._base import Test, as_bitsets
 
 # A level is 16 bits, and one is for missing values.
 MOST_LEVELS = 65_535
+# A class with less than this share of the rows is rare.
+_RARE = 0.05
 # As a `Test`, with a range of levels in place of values. The kernel defines levels.
 _LevelTest = tuple[int, int, int, bool]
 
 
-def _gaps(column: Array, most: int) -> Array:
-    """The values just below and just above each threshold, as two rows that end in infinity."""
+def _sorted_values(column: Array) -> Array:
     values = np.sort(column)
-    values = values[: np.searchsorted(values, values.dtype.type(np.nan))]
+    return values[: np.searchsorted(values, values.dtype.type(np.nan))]
+
+
+def _gaps(column: Array, most: int, rare_rows: Array) -> Array:
+    """The values just below and just above each threshold, as two rows that end in infinity."""
+    values = _sorted_values(column)
     rises = np.flatnonzero(values[1:] != values[:-1])
     if len(rises) > most:
-        # Half go by rows and half by distinct values, lest a few common values take them all.
+        # A rare class may lie wholly between two evenly spaced thresholds, so it gets its own.
+        marks = _sorted_values(column[rare_rows])
+        marks = marks[np.linspace(0, len(marks) - 1, min(most // 8, len(marks)), dtype=np.intp)]
+        above = np.searchsorted(rises, np.searchsorted(values, marks))
+        by_rare, most = np.append(above - 1, above), most - 2 * len(marks)
+        # Half of the rest go by rows and half by distinct values, lest common values take all.
         by_rows = np.searchsorted(rises, _spread(len(values), most - most // 2))
-        rises = rises[np.union1d(by_rows.clip(max=len(rises) - 1), _spread(len(rises), most // 2))]
+        chosen = np.concatenate([by_rare, by_rows, _spread(len(rises), most // 2)])
+        rises = rises[np.unique(chosen.clip(0, len(rises) - 1))]
     gaps = np.full((2, len(rises) + 1), inf)
     gaps[:, :-1] = values[rises], values[rises + 1]
     return gaps
@@ -52,13 +64,14 @@ class Covering:
     """The training rows, and those of them that no rule covers yet."""
 
     def __init__(
-        self, X: Array, schema: Schema, weights: Array | None, most_thresholds: int
+        self, X: Array, schema: Schema, codes: Array, weights: Array | None, most_thresholds: int
     ) -> None:
         threads = threads_for(4 * X.size)
         numeric = np.flatnonzero(~schema.is_categorical).tolist()
+        rare_rows = np.flatnonzero((np.bincount(codes) < _RARE * len(codes)).take(codes))
         with ThreadPoolExecutor(threads) as pool:
             spread = pool.map if threads > 1 else map
-            gaps = spread(lambda j: _gaps(X[:, j], most_thresholds), numeric)
+            gaps = spread(lambda j: _gaps(X[:, j], most_thresholds, rare_rows), numeric)
             self._gaps = dict(zip(numeric, gaps, strict=True))
         edges = [self._gaps[j][0] if j in self._gaps else None for j in range(schema.width)]
         n_levels = [

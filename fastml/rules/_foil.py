@@ -124,7 +124,7 @@ class FOIL(RuleLearner):
             X, codes, weights = (values[weights > 0] for values in (X, codes, weights))
         totals = np.bincount(codes, weights, len(self.classes_))
         orders = self._orders(totals)
-        covering = Covering(X, self._schema, weights, int(self.max_thresholds))
+        covering = Covering(X, self._schema, codes, weights, int(self.max_thresholds))
         with Progress("FOIL", len(orders) * (len(totals) - 1), "class") as progress:
             lists = [self._learn(covering, codes, totals, order, progress) for order in orders]
         counts = [_class_counts(each, X, codes, weights, len(totals)) for each in lists]

@@ -84,6 +84,15 @@ def test_the_published_rules_give_the_predictions_coverage_and_precision(max_thr
         assert not rule.conditions or (right.sum() >= 3 and right.mean() > 0.5)
 
 
+@pytest.mark.parametrize(("low", "high"), [(3.3, np.inf), (0.5, 0.503)])
+def test_a_rare_class_between_two_even_thresholds_is_found(rng, low, high):
+    X = rng.normal(size=(20_000, 3))
+    y = (low < X[:, 1]) & (X[:, 1] < high)
+    model = FOIL().fit(X, y)
+    assert_array_equal(model.predict(X), y)
+    assert len(model.rules_) <= 3
+
+
 def test_rules_are_as_precise_as_asked():
     rules = FOIL(min_precision=0.9).fit(*mixed_table(0)).rules_
     assert min(rule.precision for rule in rules[:-1]) >= 0.9
