@@ -24,6 +24,8 @@ _COUNT = integer(1) | Rule(
 # Beside the largest, a smaller weight could underflow when the kernel's is applied to it.
 _LEAST_WEIGHT = 1e-200
 _MOST_DOUBLINGS = 40
+# A row is a stray if no other is within so many times the extent of the bulk of the rows.
+_STRAY = 3
 _BATCH_WORK, _LEAST_BATCH = 1 << 33, 256
 
 
@@ -31,6 +33,20 @@ def _dense_floats(X: Matrix, *, whole: bool = False) -> Array:
     if not isinstance(X, np.ndarray):
         raise TypeError("LocallyWeightedRegression does not take sparse input. Pass X.toarray().")
     return as_floats(X, whole=whole)
+
+
+def _merge_copies(X: Array, Y: Array, weights: Array) -> None:
+    """Where all the rows at one place have the same targets, give the first all their weight.
+
+    No fit changes, but a row that is left out is no longer predicted by its own copies. Rows at a
+    place where the targets differ are separate measurements, and stay so.
+    """
+    rows = np.flatnonzero(weights)
+    keys = np.ascontiguousarray(X[rows] + 0.0).view(f"V{X[0].nbytes}").ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    first_at_place = rows[firsts[places]]
+    mixed = np.bincount(places, (Y[rows] != Y[first_at_place]).any(axis=1))[places] > 0
+    weights[:] = np.bincount(np.where(mixed, rows, first_at_place), weights[rows], len(X))
 
 
 class LocallyWeightedRegression(Regressor, Estimator):
@@ -128,11 +144,14 @@ class LocallyWeightedRegression(Regressor, Estimator):
         Y = as_floats(as_values(y).reshape(len(X), -1), "y")
         weights = as_weights(sample_weight, len(X))
         weights = np.ones(len(X)) if weights is None else weights / weights.max()
+        self._by_count, self._tricube = self.n_neighbors is not None, self.kernel == "tricube"
+        weights[weights <= _LEAST_WEIGHT] = 0
+        self.n_samples_fit_ = int(np.count_nonzero(weights))
+        if not self._by_count and not isinstance(self.bandwidth, Real):
+            _merge_copies(X, Y, weights)
         order = spatial_order(X)
         self._tiles = Tiles(X.shape[1], X.shape[1] + Y.shape[1] + 1)
-        self._tiles.append([X, Y, weights[:, None]], order[weights[order] > _LEAST_WEIGHT])
-        self.n_samples_fit_, self._tricube = self._tiles.count, self.kernel == "tricube"
-        self._by_count = self.n_neighbors is not None
+        self._tiles.append([X, Y, weights[:, None]], order[weights[order] > 0])
         chosen = self._choose(self.n_neighbors if self._by_count else self.bandwidth)
         self.bandwidth_ = None if self._by_count else chosen
         self.n_neighbors_ = chosen if self._by_count else None
@@ -155,12 +174,17 @@ class LocallyWeightedRegression(Regressor, Estimator):
         self.loo_candidates_, self.loo_errors_ = np.empty((2, 0))
         if isinstance(given, Real):
             return self._as_setting(given)
-        n, width = self.n_samples_fit_, self.n_features_in_
+        n, width = self._tiles.count, self.n_features_in_
         if n == 1:
             return self._as_setting(1)
         count = min(n, self.max_loo_rows or n)
         own = (2 * np.arange(count) + 1) * n // (2 * count)
         Q, Y, weights = np.split(self._tiles.take(own), [width, -1], axis=1)
+        gaps = np.sqrt(self._planes(np.ascontiguousarray(Q), 0, own)[1])
+        # No bandwidth predicts a stray row, whose errors would outweigh all the others'.
+        if bulk := math.hypot(*np.ptp(np.quantile(Q, [0.1, 0.9], axis=0, method="nearest"), 0)):
+            kept = gaps <= max(_STRAY * bulk, np.median(gaps))
+            own, Q, Y, weights, gaps = own[kept], Q[kept], Y[kept], weights[kept], gaps[kept]
         Q, errors = np.ascontiguousarray(Q), {}
 
         def best_of(values: Any) -> float:
@@ -176,17 +200,18 @@ class LocallyWeightedRegression(Regressor, Estimator):
         elif self._by_count:
             best = _search(best_of, min(width + 2, n - 1), n - 1, round)
         else:
-            best = _search(best_of, *self._bandwidth_range(Q, own), float)
+            best = _search(best_of, *self._bandwidth_range(Q, gaps), float)
         self.loo_candidates_ = np.array(sorted(errors))
         self.loo_errors_ = np.array([errors[setting] for setting in sorted(errors)])
         return best
 
-    def _bandwidth_range(self, Q: Array, own: Array) -> tuple[float, float]:
+    def _bandwidth_range(self, Q: Array, gaps: Array) -> tuple[float, float]:
         """From a window that holds little but the nearest row, to one that weighs all alike."""
         lows, highs = self._tiles.boxes
         diameter = math.hypot(*(highs.max(axis=1) - lows.min(axis=1))) or 1.0
-        gaps = self._planes(Q, 0, own)[1]
-        usual = np.sqrt(np.median(gaps)) or diameter / self.n_samples_fit_
+        # A sentinel would stretch the search over empty space.
+        diameter = min(diameter, _STRAY * math.hypot(*np.ptp(Q, axis=0)) or diameter)
+        usual = min(np.median(gaps), diameter) or diameter / self._tiles.count
         return usual if self._tricube else usual / 4, 2 * diameter
 
     def _planes(

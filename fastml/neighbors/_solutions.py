@@ -48,7 +48,9 @@ def _placed(old: Array, new: Array, cases: Array) -> Array:
             f"The stored solutions have shape {old.shape[1:]} each, and those in y have "
             f"{new.shape[1:]}. Pass y as it was passed to fit."
         )
-    both = np.empty((max(len(old), cases.max() + 1), *old.shape[1:]), _common_type(old, new))
+    both = np.empty(
+        (max(len(old), cases.max(initial=0) + 1), *old.shape[1:]), _common_type(old, new)
+    )
     both[: len(old)], both[cases] = old, new
     return both
 

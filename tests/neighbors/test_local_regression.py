@@ -30,8 +30,8 @@ def wavy(rng, n, d):
 
 
 def expected_failures(estimator):
-    if estimator.bandwidth == "loo":
-        reason = "A row is counted, and left out, once whatever its weight, and each repeat is too."
+    if estimator.n_neighbors:
+        reason = "A row is counted once whatever its weight, and each repeat is too."
         return {"check_sample_weight_equivalence_on_dense_data": reason}
     return {}
 
@@ -88,6 +88,22 @@ def test_the_search_finds_a_fast_wave_with_any_threads(rng, kernel, n_neighbors)
             found.append(model.fit(X, noisy).predict(X))
     assert_array_equal(found[:2], found[1:])
     assert np.std(found[0] - y) < 0.08
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_copies_choose_the_bandwidth_that_weights_do(rng, d):
+    (X, y), counts = wavy(rng, 200, d), rng.integers(1, 4, 200)
+    copied, weighted = Local().fit(X.repeat(counts, 0), y.repeat(counts)), Local().fit(X, y, counts)
+    assert copied.bandwidth_ == pytest.approx(weighted.bandwidth_)
+    assert_allclose(copied.predict(X), weighted.predict(X))
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 1e30])
+@pytest.mark.parametrize("options", [{}, {"n_neighbors": "loo", "kernel": "tricube"}], ids=str)
+def test_a_sentinel_does_not_choose_the_window(rng, sentinel, options):
+    X, y = wavy(rng, 300, 1)
+    X[0] = sentinel
+    assert Local(**options).fit(X, y).score(X[1:], y[1:]) > 0.97
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "tricube"])
