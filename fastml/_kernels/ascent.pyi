@@ -3,6 +3,7 @@ from fastml._core.arrays import Array, Matrix
 class Ascent:
     values: Array
     violations: Array
+    passes: Array
     theta: Array
     def advance(self, pending: Array, tol: float, seed: int) -> None: ...
 

@@ -146,11 +146,9 @@ class LinearSVC(SparseCoefficients, LinearClassifier):
         theta = solver.theta
         if not np.isfinite(theta).all():
             raise ValueError("The weights are beyond float64's range. Lower C, or rescale X.")
-        if len(theta) == 2:
-            theta = theta[1:] - theta[:1]
         self.coef_ = theta[:, :-1].copy()
         self.intercept_ = theta[:, -1].copy() if self.fit_intercept else 0.0
-        self.cost_history_ = solver.history()
+        self.cost_history_ = solver.history() * (self.C / problem.C)
         self.n_iter_ = len(self.cost_history_)
         if solver.pending.size:
             warnings.warn(
@@ -169,12 +167,13 @@ class LinearSVC(SparseCoefficients, LinearClassifier):
                 "loss='squared_hinge'."
             )
         combined = weight_of_rows(self.class_weight, self.classes_, codes, weights)
-        if np.count_nonzero(np.bincount(codes, combined)) < 2:
-            raise ValueError("Only one class has rows of non-zero weight. Give weight to another.")
         if self.multi_class == "ovr" and len(self.classes_) > 2:
             factors = weight_of_classes(self.class_weight, self.classes_, codes, weights)
         else:
             factors, weights = np.ones(len(self.classes_)), combined
         intercept = Intercept(bool(self.fit_intercept), min(float(self.intercept_scaling), 1e100))
-        l1 = self.penalty == "l1"
-        return Problem(X, codes, weights, factors, intercept, float(self.C), loss, l1, self.tol)
+        C, l1 = float(self.C), self.penalty == "l1" and self.multi_class == "ovr"
+        if loss == "crammer_singer" and len(self.classes_) == 2:
+            # The two classes' weights are opposite, and their difference solves this problem.
+            loss, C = "hinge", 2 * C
+        return Problem(X, codes, weights, factors, intercept, C, loss, l1, self.tol)

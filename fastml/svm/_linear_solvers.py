@@ -19,6 +19,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 4, {"squared_hinge": 30, "hinge": 300}
 _USUAL_NEWTON_STEPS = {"squared_hinge": 10, "hinge": 60}
 # Ascent is given up if its violation does not fall from about this at half the rate that it needs.
 _FIRST_VIOLATION = 8
+# Where Newton's method costs only a few rounds, ascent is given up after one of so many passes.
+_FEW_ROUNDS, _MANY_PASSES = 12, 40
 # Margins are only good to about this, whatever is asked for.
 _LEAST_TOL = 1e-12
 
@@ -72,10 +74,11 @@ class Solver:
         problem, limit = self._problem, self._hook.limit
         too_wide = problem.X.shape[1] > WIDEST
         if problem.loss == "crammer_singer" or (problem.loss == "hinge" and too_wide):
-            self._ascend(limit, np.inf)
+            self._ascend(limit, np.inf, np.inf)
             return
-        if not problem.l1 and (rounds := min(limit, problem.affordable_rounds())):
-            self._ascend(rounds, _FIRST_VIOLATION)
+        if not problem.l1 and (rounds := problem.affordable_rounds()):
+            most_passes = _MANY_PASSES if rounds <= _FEW_ROUNDS else np.inf
+            self._ascend(min(limit, rounds), _FIRST_VIOLATION, most_passes)
         self.pending = np.array([each for each in self.pending.tolist() if not self._descend(each)])
 
     def history(self) -> Array:
@@ -94,7 +97,7 @@ class Solver:
         factors = problem.factors[positives]
         return OneVsRest(X, codes, prices, bias, positives, factors, squared, threads)
 
-    def _ascend(self, limit: int, first_violation: float) -> None:
+    def _ascend(self, limit: int, first_violation: float, most_passes: float) -> None:
         dual, tol = self._dual(), max(self._problem.tol, _LEAST_TOL) / 2
         hopeful = self.pending
         for round_ in range(limit):
@@ -104,7 +107,8 @@ class Solver:
             self._hook.end(dual.values.sum())
             self.pending = np.flatnonzero(dual.violations > tol)
             due = first_violation * min(tol, 1) ** (round_ / limit / 2) if round_ else np.inf
-            if not (hopeful := self.pending[dual.violations[self.pending] <= due]).size:
+            on_course = (dual.violations <= due) & (dual.passes <= most_passes)
+            if not (hopeful := self.pending[on_course[self.pending]]).size:
                 break
         self._hook.finish_run()
         self.theta = dual.theta

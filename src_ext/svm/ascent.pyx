@@ -54,14 +54,15 @@ cdef class Ascent(Loop):
     """Independent problems over the same rows, a thread to each.
 
     `prices` are the rows' weights times C, and `bias` is the square of the constant column.
-    `values` holds each problem's dual objective, and `violations` the worst of its last full pass.
+    `values` holds each problem's dual objective, `violations` the worst of its last full pass, and
+    `passes` the visits for each row that followed it.
     """
 
-    cdef readonly object values, violations
+    cdef readonly object values, violations, passes
     cdef Rows X
     cdef const Py_ssize_t[::1] codes, pending
     cdef const double[::1] prices, norms
-    cdef double[::1] _values, _violations
+    cdef double[::1] _values, _violations, _passes
     cdef double* coef
     cdef double* multipliers
     cdef double bias, tol
@@ -77,6 +78,7 @@ cdef class Ascent(Loop):
         norms.execute(self.X.count, rows_for(self.X, 1 << 16, 1), threads)
         self._values = self.values = np.zeros(problems)
         self._violations = self.violations = np.full(problems, INFINITY)
+        self._passes = self.passes = np.zeros(problems)
         self.reserve(threads, 16 * self.X.count)
 
     def advance(self, pending, double tol, uint64_t seed):
@@ -101,7 +103,7 @@ cdef class Ascent(Loop):
         if active.worst == INFINITY:
             _shuffle(&active, &counter)
         self._sweep(problem, &active, NULL, thread)
-        self._violations[problem] = active.worst
+        self._violations[problem], self._passes[problem] = active.worst, 0
         if active.worst <= self.tol:
             return
         cdef double goal = PROGRESS * active.worst
@@ -109,6 +111,7 @@ cdef class Ascent(Loop):
             goal = self.tol / 2
         while active.worst > goal and visits > 0:
             visits -= active.count
+            self._passes[problem] += active.count / <double>n
             _shuffle(&active, &counter)
             self._sweep(problem, &active, &hot, thread)
             # Rows that are nearly copies undo each other's steps, and would hold up all the rest.

@@ -107,12 +107,26 @@ def test_a_fit_cut_short_warns(rng, problem, max_iter):
     assert model.n_iter_ == max_iter
 
 
+@each_problem
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_bootstrap_that_drew_one_class_predicts_it(rng, problem, classes):
+    X, y = sample(rng, 60, 3, classes)
+    assert (LinearSVC(**problem).fit(X, y, y == 1).predict(X) == 1).all()
+
+
+def test_the_joint_problem_of_two_classes_needs_no_scaling(rng):
+    X, y = sample(rng, 300, 4, 2)
+    model = LinearSVC(multi_class="crammer_singer").fit(X := X * [1e5, 1, 1e3, 30], y)
+    losses = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0).sum()
+    penalty = (np.append(model.coef_, model.intercept_) ** 2).sum() / 4
+    assert model.cost_history_[-1] == pytest.approx(penalty + losses)
+    assert model.n_iter_ < 100
+
+
 def test_bad_requests_are_named(blobs):
     X, y = blobs
     with pytest.raises(ValueError, match="penalty='l1' and loss='hinge'"):
         LinearSVC("l1", "hinge").fit(X, y)
-    with pytest.raises(ValueError, match="one class"):
-        LinearSVC().fit(X, y, y == 1)
     with pytest.raises(ValueError, match="finite"):
         LinearSVC(C=np.inf).fit(X, y)
     assert_array_equal(LinearSVC("l1").fit(X, y).sparsify().predict(X), y)
