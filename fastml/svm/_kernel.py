@@ -17,7 +17,7 @@ from fastml._kernels import banks, dense_banks
 # In the order of src_ext/svm/formulas.pxd.
 NAMES = ("linear", "poly", "rbf", "sigmoid")
 
-_CENTRE_ROWS = 127
+_SAMPLE_ROWS = 127
 # A row's reach is gamma times its squared distance from the centre. A kernel value that comes from
 # a product is off by about the reach times the product's precision.
 _MOST_SINGLE_REACH, _MOST_DOUBLE_REACH = 64, 1e7
@@ -42,9 +42,21 @@ def overall_variance(X: Matrix) -> float:
     return float((np.square(X.data - mean).sum() + (size - X.nnz) * mean**2) / size)
 
 
+def _offsets(sample: Matrix) -> Array | None:
+    """The medians of the sparse columns that lie far from 0 beside their spread, if any do."""
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    if not (full := columns[2 * counts > sample.shape[0]]).size:
+        return None
+    low, middle, high = np.quantile(sample[:, full].toarray(), [0.25, 0.5, 0.75], 0, method="lower")
+    centre = np.zeros(sample.shape[1])
+    centre[full] = np.where(high - low < np.abs(middle) / 8, middle, 0)
+    return centre if np.abs(centre).max() > 1 else None
+
+
 class Kernel(ABC):
     # About how many operations one value takes.
     cost = 4
+    symmetric = True
 
     def __init__(self, X: Matrix) -> None:
         self.X = X
@@ -61,6 +73,12 @@ class Kernel(ABC):
 
 
 class GramKernel(Kernel):
+    def __init__(self, X: Array) -> None:
+        super().__init__(X)
+        stride = 1 + len(X) // _SAMPLE_ROWS
+        sample = X[::stride, ::stride].astype(np.float64)
+        self.symmetric = bool(np.abs(sample - sample.T).max() <= 0.01 * np.abs(sample).max())
+
     def bank(self, capacity: int) -> banks.Bank:
         return banks.GramBank(self.X, capacity)
 
@@ -74,12 +92,16 @@ class FormulaKernel(Kernel):
         self._formula, name = formula, NAMES[formula.kind]
         self.cost = 8 + X.size // (4 * n_rows)
         self._listed = not isinstance(X, np.ndarray) and width > max(128, 8 * X.size / n_rows)
-        self.centre = None
+        self.centre: Array | None = None
         self._single = self._differences = False
-        if self._listed or name not in ("linear", "rbf"):
+        if name not in ("linear", "rbf"):
             return
         # Moving the origin changes neither the RBF kernel nor the linear kernel's dual solution.
-        sample = take_rows(X, np.arange(0, n_rows, 1 + n_rows // _CENTRE_ROWS))
+        sample = take_rows(X, np.arange(0, n_rows, 1 + n_rows // _SAMPLE_ROWS))
+        if self._listed:
+            self.centre = _offsets(sample)
+            self.X = self.for_bank(X)
+            return
         sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
         self.centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
         if name == "rbf":
@@ -92,6 +114,13 @@ class FormulaKernel(Kernel):
                 and 1e-20 < formula.gamma < 1e20
                 and max(reach, 1) <= min(_MOST_SINGLE_REACH, slack * 2**23)
             )
+
+    def for_bank(self, Q: Matrix) -> Matrix:
+        """Rows as the bank takes them. Only one that lists its rows does not centre them itself."""
+        if not self._listed or self.centre is None:
+            return Q
+        ones = sparse.csr_array(np.ones((Q.shape[0], 1)))
+        return as_matrix(sparse.csr_array(Q) - ones @ sparse.csr_array(self.centre[None]))
 
     def bank(self, capacity: int) -> banks.Bank:
         X, formula, width = self.X, self._formula._asdict(), self.X.shape[1]

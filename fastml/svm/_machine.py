@@ -37,6 +37,10 @@ from fastml.svm._kernel import NAMES, Formula, FormulaKernel, GramKernel, Kernel
 
 _FINITE = rules.Rule("a finite number", lambda v: isinstance(v, Real) and math.isfinite(v))
 _BATCH_VALUES = 1 << 21
+# LIBSVM's steps each scan every row, so it needs fewer. A limit that suits it should suit us.
+_STEPS_IN_ITERATION = 4
+# Steps may go round in circles if the kernel is not symmetric, so each row allows only these.
+_WARY_STEPS = 1000
 
 
 class Machine(Estimator):
@@ -114,13 +118,17 @@ class Machine(Estimator):
         if isinstance(gamma, str):
             spread = _kernel.overall_variance(X) if gamma == "scale" else 1
             gamma = 1 / (X.shape[1] * spread) if spread else 1
-        self._formula = NAMES.index(self._form), int(self.degree), float(gamma), float(self.coef0)
+        # scikit-learn publishes no other record of what "scale" came to, so programs read this.
+        self._gamma = float(gamma)
+        self._formula = NAMES.index(self._form), int(self.degree), self._gamma, float(self.coef0)
         # The error in a kernel value is multiplied by a dual coefficient.
         self._slack = self.tol / (8 * largest_bound) if self._single else 0.0
         return FormulaKernel(X, Formula(*self._formula), self._slack)
 
     def _solver(self, kernel: Kernel, count: int, epsilon: float = 0) -> DualSolver:
-        limit = min(int(self.max_iter), 2**62)
+        limit = min(_STEPS_IN_ITERATION * int(self.max_iter), 2**62)
+        if limit < 0 and not kernel.symmetric:
+            limit = _WARY_STEPS * self.shape_fit_[0]
         settings = Settings(float(epsilon), float(self.tol), limit, bool(self.shrinking))
         return DualSolver(type(self).__name__, count, kernel, settings, self.cache_size)
 
@@ -132,7 +140,7 @@ class Machine(Estimator):
         The published coefficients are `sign` times those solved for.
         """
         self._weights = weights
-        self._banks: dict[bool, tuple[Bank, int]] = {}
+        self._banks: dict[bool, tuple[Bank, FormulaKernel]] = {}
         self._intercepts = solutions.intercepts.copy()
         if self._form in NAMES or self._form == "rows":
             vectors = take_rows(X, self.support_)
@@ -156,9 +164,13 @@ class Machine(Estimator):
                 self._intercepts -= self._scores(centre[None])[0]
         self._sign, self.intercept_ = sign, sign * self._intercepts
         self.dual_objective_ = solutions.objectives
-        self._report(solutions)
+        self._report(solutions, kernel)
 
-    def _report(self, solutions: Solutions) -> None:
+    @staticmethod
+    def _count_iterations(solutions: Solutions) -> Array:
+        return -(-solutions.steps // _STEPS_IN_ITERATION)
+
+    def _report(self, solutions: Solutions, kernel: Kernel) -> None:
         for i in range(len(solutions.steps) if self.verbose else 0):
             print(
                 f"{type(self).__name__}: {solutions.steps[i]} steps, dual objective "
@@ -169,12 +181,12 @@ class Machine(Estimator):
         if self.fit_status_:
             limited = outcome == Outcome.OUT_OF_STEPS and self.max_iter >= 0
             cause = f"max_iter={self.max_iter}" if limited else "its steps had become too small"
-            warnings.warn(
-                f"Solver terminated early ({cause}). Scale the columns, for example with "
-                "StandardScaler, lower C, or raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=6,
-            )
+            cure = "Scale the columns, for example with StandardScaler, lower C, or raise "
+            cure += "max_iter or tol"
+            if not kernel.symmetric:
+                cause, cure = "the kernel matrix K is not symmetric", "Use (K + K.T) / 2"
+            message = f"Solver terminated early ({cause}). {cure}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
 
     @property
     def coef_(self) -> Matrix:
@@ -194,15 +206,15 @@ class Machine(Estimator):
         fill_scores(X, self._planes, np.zeros(count), scores, threads_for(X.size * count // 4))
         return scores
 
-    def _bank(self, single: bool) -> tuple[Bank, int]:
-        """The support vectors, packed on first use, and the cost of a value."""
+    def _bank(self, single: bool) -> tuple[Bank, FormulaKernel]:
+        """The support vectors, packed on first use, and their kernel."""
         banks = self.__dict__.setdefault("_banks", {})
         if single not in banks:
             vectors = as_matrix(self.support_vectors_)
             kernel = FormulaKernel(vectors, Formula(*self._formula), self._slack * single)
             bank = kernel.bank(vectors.shape[0])
             bank.hold_rows(np.arange(vectors.shape[0]))
-            banks[single] = bank, kernel.cost
+            banks[single] = bank, kernel
         return banks[single]
 
     def _decisions(self, Q: Matrix, single: bool) -> Array:
@@ -214,7 +226,8 @@ class Machine(Estimator):
         if not (count := len(self.support_)):
             return out
         if self._form in NAMES:
-            bank, cost = self._bank(single and self._single)
+            bank, kernel = self._bank(single and self._single)
+            Q, cost = kernel.for_bank(Q), kernel.cost
         else:
             held = self.support_.astype(np.intp)
             if self._form == "rows":

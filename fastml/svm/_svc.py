@@ -89,7 +89,7 @@ class SVC(Classifier, Machine):
     verbose : bool, default=False
         Whether to print a line for each pair of classes.
     max_iter : int, default=-1
-        The most two-variable steps for a pair of classes. -1 runs to convergence.
+        The most iterations, of four two-variable steps, for a pair of classes. -1 is no limit.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         Whether `decision_function` has a column for each class, or for each pair.
     break_ties : bool, default=False
@@ -186,7 +186,7 @@ class SVC(Classifier, Machine):
                 batches.append(solver.solve(pairs)[0])
                 sigmoids += [] if fold_of is None else _sigmoids(solver, pairs, fold_of)
         found = Solutions(*map(np.concatenate, zip(*batches, strict=True)))
-        self.n_iter_ = found.steps.clip(max=2**31 - 1).astype(np.int32)
+        self.n_iter_ = self._count_iterations(found).clip(max=2**31 - 1).astype(np.int32)
         self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
         self._keep(X, kernel, found, self._lay_out(found, rows, codes), -1 if n_pairs == 1 else 1)
         return self

@@ -82,7 +82,7 @@ class SVR(Regressor, Machine):
         with self._solver(kernel, 1, self.epsilon) as solver:
             found = solver.solve(problem)[0]
         self.support_, self.n_support_ = found.rows.astype(np.int32), found.sizes.astype(np.int32)
-        self.n_iter_ = found.steps.item()
+        self.n_iter_ = self._count_iterations(found).item()
         found = found._replace(intercepts=found.intercepts + offset)
         self._keep(X, kernel, found, found.alpha[None])
         return self

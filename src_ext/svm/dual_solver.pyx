@@ -36,6 +36,9 @@ cdef enum:
     # Fewer variables than this are not worth losing the cache for.
     LEAST_TO_SHRINK = 4096
 
+# A slope is only good to this share of the values that were summed into it.
+cdef double ROUNDING = 1e-14
+
 cdef struct Settings:
     double epsilon, tolerance
     long long max_steps  # or -1
@@ -225,18 +228,24 @@ cdef void _solve_one(_Problems problems, _Solver solver, Py_ssize_t problem) noe
     cdef Py_ssize_t i, first = problems.starts[problem]
     cdef Py_ssize_t count = problems.starts[problem + 1] - first
     cdef Variables* v = &solver.every
-    cdef double tolerance = solver.settings.tolerance
+    cdef double tolerance = solver.settings.tolerance, of_targets = 0, of_fitted = 0
     for i in range(count):
         v.rows[i], v.slope[i] = problems.rows[first + i], problems.targets[first + i]
         v.low[i], v.high[i] = problems.low[first + i], problems.high[first + i]
         set_alpha(v, i, 0, solver.settings.epsilon)
-        tolerance = max(tolerance, 1e-14 * fabs(v.slope[i]))
+        of_targets = max(of_targets, ROUNDING * fabs(v.slope[i]))
     close(v, count)
     solver.steps, solver.max_steps = 0, solver.settings.max_steps
     # A badly scaled problem may need more steps than could ever be taken.
     if solver.max_steps < 0:
         solver.max_steps = 100_000 * max(count, 100)
-    problems.results[problem, 0] = solver.solve(v, tolerance, solver.levels)
+    cdef int outcome = solver.solve(v, max(tolerance, of_targets), solver.levels)
+    # A huge target that the model does not follow has cost the other slopes no digits.
+    if outcome == SOLVED and of_targets > tolerance:
+        for i in range(count):
+            of_fitted = max(of_fitted, ROUNDING * fabs(problems.targets[first + i] - v.slope[i]))
+        outcome = solver.solve(v, max(tolerance, of_fitted), solver.levels)
+    problems.results[problem, 0] = outcome
     problems.results[problem, 1], problems.results[problem, 2] = solver.steps, _intercept(v)
     for i in range(count):
         problems.alpha[first + i], problems.slope[first + i] = v.alpha[i], v.slope[i]

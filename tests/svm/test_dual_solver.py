@@ -142,11 +142,41 @@ def test_a_problem_that_cannot_converge_ends_with_a_warning(options):
         SVC(**{"kernel": "linear"} | options).fit([[300], [400], [500], [700]], [0, 1, 0, 1])
 
 
-def test_max_iter_counts_steps(rng):
+def test_max_iter_ends_a_fit(rng):
     X, y = noisy(rng, 400, 3)
     with pytest.warns(ConvergenceWarning, match="max_iter=70"):
         model = SVR(max_iter=70).fit(X, y)
     assert (model.n_iter_, model.fit_status_) == (70, 1)
+
+
+def test_a_limit_that_is_enough_for_libsvm_is_enough(rng):
+    X, y = noisy(rng, 1500, 5)
+    limit = sklearn.svm.SVC(C=100).fit(X, y > 0).n_iter_[0]
+    assert SVC(C=100, max_iter=limit).fit(X, y > 0).fit_status_ == 0
+
+
+def test_a_kernel_that_is_not_symmetric_is_named(rng):
+    X, y = noisy(rng, 300, 5)
+    with pytest.warns(ConvergenceWarning, match="not symmetric"):
+        model = SVC(kernel="precomputed").fit(X @ X.T + rng.normal(size=(300, 300)), y > 0)
+    assert model.n_iter_ <= 75_000
+
+
+def test_a_sentinel_target_pulls_no_more_than_any_other_outlier(rng):
+    X, y = noisy(rng, 300, 3)
+    near, far = (SVR().fit(X, np.r_[first, y[1:]]).predict(X) for first in (99, 1e18))
+    assert_allclose(far, near, atol=5e-3)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_an_offset_in_wide_sparse_rows_changes_nothing(rng, kernel):
+    X, y = noisy(rng, 200, 400, 0.01)
+    X[:, 7] = y.round(1)
+    moved, model = X + 1.7e9 * (np.arange(400) == 7), SVR(kernel=kernel, gamma=0.2, tol=1e-5)
+    expected = model.fit(X, y).predict(X)
+    model.fit(sparse.csr_array(moved), y)
+    for queries in moved, sparse.csr_array(moved):
+        assert_allclose(model.predict(queries), expected, atol=1e-3)
 
 
 def test_a_kernel_that_overflows_is_refused(blobs):
