@@ -44,6 +44,9 @@ def _merge_copies(X: Array, Y: Array, weights: Array) -> None:
     rows = np.flatnonzero(weights)
     keys = np.ascontiguousarray(X[rows] + 0.0).view(f"V{X[0].nbytes}").ravel()
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    # On a grid, repeats are to be expected, and queries too will fall on the rows' own places.
+    if all(len(np.unique(column[rows[firsts]])) ** 2 <= len(rows) for column in X.T):
+        return
     first_at_place = rows[firsts[places]]
     mixed = np.bincount(places, (Y[rows] != Y[first_at_place]).any(axis=1))[places] > 0
     weights[:] = np.bincount(np.where(mixed, rows, first_at_place), weights[rows], len(X))

@@ -98,6 +98,11 @@ def test_copies_choose_the_bandwidth_that_weights_do(rng, d):
     assert_allclose(copied.predict(X), weighted.predict(X))
 
 
+def test_repeats_on_a_grid_are_evidence(rng):
+    X = rng.integers(5, size=(200, 1))
+    assert_allclose(Local().fit(X, X[:, 0] % 2).predict(X), X[:, 0] % 2, atol=1e-3)
+
+
 @pytest.mark.parametrize("sentinel", [-9999, 1e30])
 @pytest.mark.parametrize("options", [{}, {"n_neighbors": "loo", "kernel": "tricube"}], ids=str)
 def test_a_sentinel_does_not_choose_the_window(rng, sentinel, options):
