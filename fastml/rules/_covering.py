@@ -69,6 +69,8 @@ class Covering:
         threads = threads_for(4 * X.size)
         numeric = np.flatnonzero(~schema.is_categorical).tolist()
         rare_rows = np.flatnonzero((np.bincount(codes) < _RARE * len(codes)).take(codes))
+        if 2 * len(rare_rows) > len(codes):
+            rare_rows = rare_rows[:0]  # the thresholds that go by rows already follow them
         with ThreadPoolExecutor(threads) as pool:
             spread = pool.map if threads > 1 else map
             gaps = spread(lambda j: _gaps(X[:, j], most_thresholds, rare_rows), numeric)
