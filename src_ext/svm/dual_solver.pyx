@@ -245,10 +245,13 @@ cdef void _solve_one(_Problems problems, _Solver solver, Py_ssize_t problem) noe
         for i in range(count):
             of_fitted = max(of_fitted, ROUNDING * fabs(problems.targets[first + i] - v.slope[i]))
         outcome = solver.solve(v, max(tolerance, of_fitted), solver.levels)
-    problems.results[problem, 0] = outcome
-    problems.results[problem, 1], problems.results[problem, 2] = solver.steps, _intercept(v)
     for i in range(count):
         problems.alpha[first + i], problems.slope[first + i] = v.alpha[i], v.slope[i]
+        # A variable that only rounding keeps from its bound would pin the intercept to one end.
+        if not v.low[i] * (1 - 1e-9) < v.alpha[i] < v.high[i] * (1 - 1e-9) and v.alpha[i] != 0:
+            set_alpha(v, i, v.high[i] if v.alpha[i] > 0 else v.low[i], solver.settings.epsilon)
+    problems.results[problem, 0] = outcome
+    problems.results[problem, 1], problems.results[problem, 2] = solver.steps, _intercept(v)
 
 
 def solve_problems(

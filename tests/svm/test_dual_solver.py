@@ -179,6 +179,13 @@ def test_an_offset_in_wide_sparse_rows_changes_nothing(rng, kernel):
         assert_allclose(model.predict(queries), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("n_first", range(31, 41))
+def test_with_every_row_at_its_bound_the_intercept_is_midway(rng, n_first):
+    X, y = noisy(rng, 97, 2)[0], np.arange(97) < n_first
+    found = SVC(C=0.01, class_weight="balanced").fit(X, y).decision_function(X)
+    assert found[y].max() == pytest.approx(-found[~y].min())
+
+
 def test_a_kernel_that_overflows_is_refused(blobs):
     with pytest.raises(ValueError, match="StandardScaler"):
         SVC(kernel="poly", degree=9, gamma=1).fit(*blobs)
