@@ -175,16 +175,24 @@ cdef class NodeKeys:
 
     cdef void _cut_at_random(self, const Keys* keys, int column, int highest) noexcept nogil:
         cdef uint64_t counter = mix(self.node.seed + column)
-        cdef double share = draw_uniform(&counter), value
+        cdef double share = draw_uniform(&counter)
         cdef double low = self._value(keys, place_of(keys, keys.low), column)
         cdef double high = self._value(keys, place_of(keys, highest), column)
         cdef int i, missing_right = low == high or draw_bits(&counter) & 1 == 1
         self.threshold = low * (1 - share) + high * share
         if not low <= self.threshold < high:
             self.threshold = low if low < high else INFINITY
+        # X is read only for a key between the nearest that are known to lie on either side.
+        cdef int key, left = keys.low, missing = self.plan.ranks.columns[column].missing
+        cdef int right = highest if low < high else missing
         for i in range(keys.count):
-            value = self._value(keys, i, column)
-            self._moved[i] = value > self.threshold if value == value else missing_right
+            key = keys.keys[i]
+            if <unsigned>(key - left - 1) < <unsigned>(right - left - 1):
+                if self._value(keys, i, column) > self.threshold:
+                    right = key
+                else:
+                    left = key
+            self._moved[i] = (key >= right) & ((key != missing) | missing_right)
 
     cdef inline double _value(self, const Keys* keys, int place, int column) noexcept nogil:
         """What X holds where the key at `place` came from."""

@@ -222,8 +222,8 @@ class Forest(TreeModel):
         if not views or views != self._joined:
             if not views or not all(map(self._can_hold, views)):
                 raise ValueError(
-                    f"estimators_ must list at least one fitted fastml {self._member_class.__name__}"
-                    ", each with this forest's columns, categories, outputs and count of classes. "
+                    f"estimators_ must hold one or more of fastml's {self._member_class.__name__}, "
+                    "fitted to this forest's columns, categories, outputs and count of classes. "
                     "To add trees from other rows, fit with warm_start=True."
                 )
             template, seeds = self._template(), [member.random_state for member in members]
