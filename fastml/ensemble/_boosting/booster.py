@@ -23,6 +23,7 @@ _NODE = np.dtype(
 _FIRST_CAPACITY = 1024
 # The memory of the histograms that are kept for subtraction.
 _HISTOGRAM_BYTES = 1 << 29
+_ROUNDS_TO_RECOVER = 30
 
 
 class Booster:
@@ -97,10 +98,13 @@ class Booster:
         quantile, n_scores = self._objective.quantile, len(self._scores)
         number = self._first_round + len(self._grown) // n_scores
         counts, trees = np.zeros(n_scores, np.intc), {}
+        exponential = self._objective.loss in ("poisson", "gamma")
         while True:
-            self._rounds.grow(self._gradients, number, counts, quantile is None)
+            self._rounds.grow(self._gradients, number, counts, quantile is None and not exponential)
             if quantile is not None and counts[0]:
                 self._take_quantiles(quantile)
+            elif exponential and counts[0]:
+                self._limit_overshoot(self._nodes["value"][0, : counts[0]])
             for k, count in enumerate(counts.tolist()):
                 if count and k not in trees:
                     # As bytes, which NumPy copies and joins far faster than records.
@@ -118,6 +122,17 @@ class Booster:
                 weights = None if self._weights is None else self._weights.take(rows)
                 value = quantile_of(self._y.take(rows) - scores.take(rows), weights, quantile)
                 values[node] = self._settings.learning_rate * min(max(value, low), high)
+        self._rounds.add_values()
+
+    def _limit_overshoot(self, values: Array) -> None:
+        """Shorten the new tree's ruinous steps, and add its values to the scores.
+
+        Up an exponential, a Newton step of v is long where the best step is log(1 + v). The way
+        back is slow, at one learning rate a round.
+        """
+        rate = self._settings.learning_rate
+        most = np.log1p(np.abs(values) / rate) + _ROUNDS_TO_RECOVER * rate
+        np.clip(values, -most, most, out=values)
         self._rounds.add_values()
 
     @property
