@@ -22,7 +22,7 @@ cdef struct Rules:
     double subsample, colsample_bytree, colsample_bylevel, colsample_bynode
     Py_ssize_t max_leaves, max_depth, min_samples_leaf, one_hot_below
     int order
-    bint plain, unit_hessians
+    bint plain, linear_merit, unit_hessians
     double g_factor, h_factor  # by which the floats were multiplied, to keep them in range
 
 # A node of the result.
@@ -51,6 +51,7 @@ cdef inline Search _search_in(
 ) noexcept nogil:
     cdef Search search
     search.plain, search.l1, search.l2 = rules.plain, rules.l1 * g_steps, rules.l2 * h_steps
+    search.linear_merit = rules.linear_merit
     search.low, search.high = bud.low * (g_steps / h_steps), bud.high * (g_steps / h_steps)
     return search
 

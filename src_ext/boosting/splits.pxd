@@ -32,6 +32,7 @@ cdef struct Search:
     Cell total
     Sums sums
     bint plain  # whether values are never shrunk by l1, clipped or constrained
+    bint linear_merit
     double l1, l2, low, high, least_h, least_count
     double smoothing, least_support
     int one_hot_below
@@ -60,6 +61,8 @@ cdef inline vd values(const Search* search, vd g, vd h) noexcept nogil:
 
 
 cdef inline vd _merits(const Search* search, vd g, vd h, vd value) noexcept nogil:
+    if search.linear_merit:
+        return -d_madd(g, value, d_splat(search.l1) * d_abs(value))
     cdef vd slope = d_madd(h + d_splat(search.l2), value, g + g)
     return -d_madd(slope, value, d_splat(2 * search.l1) * d_abs(value))
 

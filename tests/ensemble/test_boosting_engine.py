@@ -44,7 +44,7 @@ def table(rng, n_rows, missing=0.0):
 
 def tree_for(X, g, h, **options):
     g, h = (each.astype(np.float32).astype(float) for each in (g, h))
-    options = Settings(learning_rate=1, **options)
+    options = Settings(learning_rate=1, linear_merit=False, **options)
     return boost(X, g, Objective(lambda *_: (g, h)), 1, **vars(options)).trees(), g, h, options
 
 
@@ -164,6 +164,14 @@ def test_the_model_is_scikit_learns(rng, loss):
     objective = Objective(loss, 3 if loss == "softmax" else 1)
     ours = boost(X, y, objective, 4, categorical=np.isin(range(7), [3, 4]), max_leaves=6)
     np.testing.assert_allclose(ours.scores.squeeze(), theirs, atol=1e-6)
+
+
+def test_a_monotonic_model_is_scikit_learns(rng):
+    X, y = table(rng, 3000)
+    ways = [1, 0, 0, 1, -1, 0, 0]
+    theirs = HistGradientBoostingRegressor(max_iter=4, max_leaf_nodes=12, monotonic_cst=ways)
+    ours = boost(X, y, rounds=4, max_leaves=12, monotonic=ways)
+    np.testing.assert_allclose(ours.scores[:, 0], theirs.fit(X, y).predict(X), atol=1e-6)
 
 
 FORMULAS = {
@@ -403,6 +411,14 @@ def test_a_loss_without_curvature_takes_gradient_steps(rng):
     X, y = table(rng, 501)
     booster = boost(X, y, Objective(Loss(lambda y, score: abs(score - y))), 30)
     assert booster.mean_loss() < 0.7 * np.abs(y - np.median(y)).mean()
+
+
+@pytest.mark.parametrize(("loss", "odd"), [("poisson", 1e9), ("gamma", 1e-9)])
+def test_a_step_up_an_exponential_does_not_overflow(loss, odd):
+    X = np.repeat([0.0, 1.0], [9999, 1])[:, None]
+    y = np.where(X[:, 0], odd, 1)
+    booster = boost(X, y, Objective(loss), 200, min_samples_leaf=1, min_child_weight=1e-12)
+    np.testing.assert_allclose(np.exp(booster.scores[:, 0]), y, rtol=1e-2)
 
 
 def test_a_child_with_almost_no_hessian_is_split_off(rng):

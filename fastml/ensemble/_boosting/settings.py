@@ -6,6 +6,7 @@ A node whose rows' gradients and Hessians sum to G and H has the value
 
 clipped to `max_step` and to the bounds that monotonic constraints have put on it. Its merit is
 -(2 G v + 2 l1 |v| + (H + l2) v^2), which is G^2 / (H + l2) where nothing is clipped and l1 is 0.
+scikit-learn's linear merit, -(G v + l1 |v|), differs from it only where v is clipped.
 A split's gain is its children's merit less its own.
 """
 
@@ -40,6 +41,7 @@ class Settings:
     colsample_bynode: float = 1.0
     # -1, 0 or 1 for each column.
     monotonic: Sequence[int] | None = None
+    linear_merit: bool = True
     # The columns that one branch splits on all belong to one of these groups. A column that is
     # in no group is not used.
     interactions: Sequence[Collection[int]] | None = None

@@ -151,6 +151,7 @@ def settings_of(model: Any, values: dict[str, Any], n_rows: int) -> Settings:
         max_depth=int(values["max_depth"]) or None,
         depthwise=values["grow_policy"] == "depthwise",
         min_samples_leaf=1,
+        linear_merit=False,
         min_child_weight=float(values["min_child_weight"]),
         min_gain=max(float(values["gamma"]), _LEAST_GAIN),
         l1=float(values["reg_alpha"]),
