@@ -12,6 +12,7 @@ from fastml._core.rules import FINITE_NOT_NEGATIVE, POSITIVE, Rule
 from fastml._core.tables import TableEstimator
 from fastml._core.targets import encode_classes, positions_among
 from fastml.tree._format import LEAF, Trees
+from fastml.tree._limits import as_directions
 
 MOST_CATEGORIES = 255
 SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
@@ -100,18 +101,7 @@ class BoostedTrees(CallbackSupportMixin, TableEstimator):
         if isinstance(given, Mapping):
             placed = {self._position(column, parameter): way for column, way in given.items()}
             given = [placed.get(column, 0) for column in range(self.n_features_in_)]
-        ways = np.asarray(given)
-        if ways.shape != (self.n_features_in_,) or not np.isin(ways, (-1, 0, 1)).all():
-            raise ValueError(
-                f"{parameter} must give -1, 0 or 1 for each of the {self.n_features_in_} columns "
-                f"of X. Got {given!r}."
-            )
-        if ways[self._schema.is_categorical].any():
-            raise ValueError(
-                f"Categorical features cannot have monotonic constraints. Give them 0 in "
-                f"{parameter}, or pass them as numbers."
-            )
-        return ways.astype(int).tolist()
+        return as_directions(given, self._schema.is_categorical, parameter).tolist()
 
     def _groups(self, given: Any, parameter: str) -> tuple[list[set[int]], set[int]]:
         """The groups of columns that may interact, and the columns that are in none."""

@@ -88,23 +88,27 @@ def limits_of(model: Any, n_rows: int, n_columns: int) -> Limits:
 
 
 def _directions(model: Any) -> Array:
-    width = model.n_features_in_
     if model.monotonic_cst is None:
-        return np.zeros(width, np.int8)
+        return np.zeros(model.n_features_in_, np.int8)
     if model.n_outputs_ > 1 or model._value_widths[0] > 2:
         raise ValueError(
             "Monotonicity constraints are not supported with multiple outputs, nor with "
             "multiclass classification. Leave out monotonic_cst."
         )
-    ways = np.asarray(model.monotonic_cst)
-    if ways.shape != (width,) or not np.isin(ways, (-1, 0, 1)).all():
+    return as_directions(model.monotonic_cst, model._schema.is_categorical, "monotonic_cst")
+
+
+def as_directions(given: Any, is_categorical: Array, parameter: str) -> Array:
+    """A monotonic constraint, checked: -1, 0 or 1 for each column."""
+    ways = np.asarray(given)
+    if ways.shape != is_categorical.shape or not np.isin(ways, (-1, 0, 1)).all():
         raise ValueError(
-            f"monotonic_cst must give -1, 0 or 1 for each of the {width} columns of X. "
-            f"Got {model.monotonic_cst!r}."
+            f"{parameter} must give -1, 0 or 1 for each of the {len(is_categorical)} columns of X. "
+            f"Got {given!r}."
         )
-    if ways[model._schema.is_categorical].any():
+    if ways[is_categorical].any():
         raise ValueError(
             "Categorical features cannot have monotonic constraints. Give them 0 in "
-            "monotonic_cst, or pass them as numbers."
+            f"{parameter}, or pass them as numbers."
         )
     return ways.astype(np.int8)

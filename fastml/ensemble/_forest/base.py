@@ -1,19 +1,19 @@
 """What the two random forests share."""
 
 import warnings
-from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.arrays import Array, Data, Matrix, row_range
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, FUNCTION, N_JOBS, NONE, Rule, integer
 from fastml._core.targets import as_targets, as_weights, flatten_column
 from fastml._core.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
+from fastml.ensemble._meta.draws import count_draws
 from fastml.tree._base import MOST_SEEDS, DecisionTree
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
@@ -34,6 +34,7 @@ FOREST_RULES = {
     ),
 }
 _OUT_OF_BAG_CELLS = 1 << 22
+_REHEARSED_ROWS = 16
 # What a forest and its trees both know of the data.
 _KNOWLEDGE = "_schema", "_value_widths", "n_outputs_", "n_features_in_"
 
@@ -95,7 +96,8 @@ class Forest(TreeModel):
         if not self._balances_each_sample():
             weights = self._weigh(y, weights, weights)
         require_moderate(weights)
-        self._sampling = _Sampling(len(y), self._count_draws(len(y), weights), weights)
+        n_draws = count_draws(self.max_samples, len(y), weights, 5) if self.bootstrap else 0
+        self._sampling = _Sampling(len(y), n_draws, weights)
         if self.n_estimators < len(origins):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be at least the {len(origins)} trees "
@@ -107,6 +109,8 @@ class Forest(TreeModel):
             trees, template = self._grow(X, y, seeds), self._template()
             self._trees = Trees.join([*earlier, trees]) if warm else trees
             self._origins = origins + [(seed, template) for seed in seeds.tolist()]
+            # Compiles the trees, which would otherwise hold up the first prediction.
+            self._trees.sums(row_range(X, 0, min(len(y), _REHEARSED_ROWS)), n_jobs=self.n_jobs)
             self.estimator_ = self.estimator
             self.__dict__.pop("_members", None)
         else:
@@ -118,22 +122,6 @@ class Forest(TreeModel):
 
     def _balances_each_sample(self) -> bool:
         return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
-
-    def _count_draws(self, n_rows: int, weights: Array | None) -> int:
-        if self.max_samples is None:
-            return n_rows if self.bootstrap else 0
-        if isinstance(self.max_samples, Integral):
-            return int(self.max_samples)
-        total = n_rows if weights is None else weights.sum()
-        count = max(int(self.max_samples * total), 1)
-        if count < max(10, n_rows ** (1 / 3)):
-            warnings.warn(
-                f"The fraction max_samples={self.max_samples} of a total weight of {total} draws "
-                f"only {count} rows for each tree. Pass max_samples as an integer.",
-                UserWarning,
-                stacklevel=5,
-            )
-        return count
 
     def _grow(self, X: Matrix, y: Array, seeds: Array) -> Trees:
         grower = Grower(self, X, y, len(seeds), n_jobs=self.n_jobs)

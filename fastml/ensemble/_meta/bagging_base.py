@@ -118,7 +118,7 @@ class Bagging(MetaEstimator):
         return self
 
     def _sampling(self, n_rows: int, weights: Array | None) -> Sampling:
-        n_draws = count_draws(self.max_samples, n_rows, weights)
+        n_draws = count_draws(self.max_samples, n_rows, weights, 6)
         if not self.bootstrap:
             available = n_rows if weights is None else int(np.count_nonzero(weights))
             n_draws = available if self.max_samples is None else n_draws

@@ -41,7 +41,7 @@ class Sampling(NamedTuple):
         return rows[np.argpartition(waits, self.n_draws - 1)[: self.n_draws]]
 
 
-def count_draws(max_samples: Any, n_rows: int, weights: Array | None) -> int:
+def count_draws(max_samples: Any, n_rows: int, weights: Array | None, stacklevel: int) -> int:
     """`max_samples` is None for `n_rows`, a count, or a share of the rows' total weight."""
     if max_samples is None or isinstance(max_samples, Integral):
         return int(max_samples or n_rows)
@@ -52,7 +52,7 @@ def count_draws(max_samples: Any, n_rows: int, weights: Array | None) -> int:
             f"The fraction max_samples={max_samples} of a total weight of {total} draws only "
             f"{count} rows for each member. Pass max_samples as an integer.",
             UserWarning,
-            stacklevel=6,
+            stacklevel=stacklevel,
         )
     return count
 
