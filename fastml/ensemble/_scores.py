@@ -21,4 +21,6 @@ def chances(scores: Array) -> Array:
 
 def likeliest(classes: Array, scores: Array) -> Array:
     """The class with the highest score, and the first among equals."""
+    if scores.size == 1:  # NumPy's calls would add a third to the time of a one-row prediction
+        return (classes[1:2] if scores.item() > 0 else classes[:1]).copy()
     return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))

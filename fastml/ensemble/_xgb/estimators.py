@@ -217,7 +217,7 @@ feature_names_in_
         if output_margin:
             return flat(scores)
         kind = KINDS[self._objective]
-        if kind.loss == "softmax":
+        if kind.loss == "softmax" or (kind.loss == "logistic" and scores.shape[1] == 1):
             return likeliest(self.classes_, scores)
         positive = scores > 0 if kind.loss == "logistic" else kind.link(scores) > 0.5
         return self.classes_.take(flat(positive))
