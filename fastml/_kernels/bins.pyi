@@ -13,6 +13,7 @@ def place_edges(
     edges: Array,
     n_edges: Array,
     has_missing: Array,
+    use_all_bins: bool,
 ) -> None: ...
 def code_columns(
     values: Array, starts: Array, edges: Array, edge_starts: Array, n_edges: Array, out: Array

@@ -37,6 +37,26 @@ cdef inline double _between(double low, double high) noexcept nogil:
     return middle if low <= middle < high else low
 
 
+cdef void _cap_weights(double* reached, Py_ssize_t count, int max_bins) noexcept nogil:
+    """Cut each value's weight to one bin's, which frees the others that it would span."""
+    cdef double weight, light, below, cap = reached[count - 1] / max_bins
+    cdef Py_ssize_t i, heavy, capped = 0
+    while True:
+        heavy, light, below = 0, 0, 0
+        for i in range(count):
+            weight, below = reached[i] - below, reached[i]
+            heavy += weight > cap
+            light += 0 if weight > cap else weight
+        if not capped < heavy < max_bins or light <= 0:
+            break
+        capped, cap = heavy, light / (max_bins - heavy)
+    light, below = 0, 0
+    for i in range(count if capped else 0):
+        weight, below = reached[i] - below, reached[i]
+        light += min(weight, cap)
+        reached[i] = light
+
+
 cdef int _place(
     const double* values, const double* reached, Py_ssize_t count, int max_bins, double* edges
 ) noexcept nogil:
@@ -81,7 +101,7 @@ def take_columns(const floating[:, :] X, const int64_t[::1] rows, floating[:, ::
 def place_edges(
     const floating[::1] values, const double[::1] weights, const int64_t[::1] starts,
     const double[::1] zeros, int max_bins, const int64_t[::1] edge_starts, double[::1] edges,
-    int64_t[::1] n_edges, uint8_t[::1] has_missing,
+    int64_t[::1] n_edges, uint8_t[::1] has_missing, bint use_all_bins,
 ):
     """Write the edges of columns whose sorted `values` lie end to end, each with NaN last.
 
@@ -108,6 +128,8 @@ def place_edges(
                 count += value != last
                 last = distinct[count - 1] = value
                 reached[count - 1] = total
+            if use_all_bins and count > max_bins:
+                _cap_weights(reached, count, max_bins)
             n_edges[j] = _place(distinct, reached, count, max_bins, &edges[edge_starts[j]])
 
 

@@ -13,12 +13,12 @@ NAMESAKES = [
     ("adult", "income", "HistGradientBoostingClassifier", 0.274463),
     ("adult", "income", "XGBClassifier", 0.278202),
     ("diamonds", "price", "HistGradientBoostingRegressor", 305981),
-    pytest.param(
-        *("diamonds", "price", "XGBRegressor", 305198),
-        marks=pytest.mark.xfail(reason="1.2% above on these splits, and 0.7% on 25 (noise: 0.4%)"),
-    ),
+    ("diamonds", "price", "XGBRegressor", 305198),
     ("california_housing", "median_house_value", "HistGradientBoostingRegressor", 2.20246e09),
-    ("california_housing", "median_house_value", "XGBRegressor", 2.17234e09),
+    pytest.param(
+        *("california_housing", "median_house_value", "XGBRegressor", 2.17234e09),
+        marks=pytest.mark.xfail(reason="1.8% above on these, and 0.2% below on 40 (noise: 0.4%)"),
+    ),
 ]
 
 

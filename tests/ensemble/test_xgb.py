@@ -232,3 +232,19 @@ def test_further_keywords_survive_cloning_and_searches(table):
 def test_mistakes_are_named(blobs, model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*blobs, eval_set=[blobs])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_common_value_takes_only_one_bin(form):
+    x = np.append(np.zeros(10_000), np.arange(1.0, 901))
+    X = form(x[:, None])
+    model = XGBRegressor(n_estimators=1, max_bin=10, max_depth=0, reg_lambda=0, learning_rate=1)
+    found = np.unique(model.fit(X, x, np.ones(len(x))).predict(X))
+    np.testing.assert_allclose(found, [0, *np.arange(50.5, 900, 100)], atol=1e-3)
+
+
+def test_a_lone_row_gets_its_own_copy_of_the_label():
+    X, y = np.array([[0.0], [1.0]] * 20), ["ash", "oak"] * 20
+    model = XGBClassifier(n_estimators=2).fit(X, y)
+    model.predict(X[:1])[0] = "elm"
+    assert [model.predict(row).tolist() for row in X[:2, None]] == [["ash"], ["oak"]]

@@ -54,6 +54,8 @@ class Binned:
         Draws the rows that place the bins' edges, where there are many.
     min_samples_leaf : int
         Sparse columns with fewer values than this cannot be split, and are left out.
+    use_all_bins : bool
+        Share out the bins that a common value would span. scikit-learn leaves them unused.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Binned:
         categorical: Array | None = None,
         seed: int = 0,
         min_samples_leaf: int = 1,
+        use_all_bins: bool = False,
     ) -> None:
         self.n_rows, self.n_columns = X.shape
         if self.n_rows > _MOST_ROWS:
@@ -77,7 +80,7 @@ class Binned:
                 kept = np.repeat(~scarce, stored)
                 starts = np.concatenate([[0], np.cumsum(stored * ~scarce)])
                 X = sparse.csc_array((X.data[kept], X.indices[kept], starts), X.shape)
-        edges = Edges(X, weights, max_bins, self._categorical, seed)
+        edges = Edges(X, weights, max_bins, self._categorical, seed, use_all_bins)
         self.edges, self.edge_starts = edges.values, edges.starts
         if sparse.issparse(X):
             self._code_sparse(X, edges)

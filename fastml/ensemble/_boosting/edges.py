@@ -33,10 +33,16 @@ class Edges:
     """
 
     def __init__(
-        self, X: Matrix, weights: Array | None, max_bins: int, categorical: Array, seed: int
+        self,
+        X: Matrix,
+        weights: Array | None,
+        max_bins: int,
+        categorical: Array,
+        seed: int,
+        use_all_bins: bool,
     ) -> None:
         """X is an array, or a CSC array."""
-        self._max_bins = min(max_bins, MOST_BINS)
+        self._max_bins, self._use_all_bins = min(max_bins, MOST_BINS), use_all_bins
         dense = isinstance(X, np.ndarray)
         stored = np.full(X.shape[1], X.shape[0]) if dense else np.diff(X.indptr)
         room = np.where(categorical, MOST_BINS, np.minimum(stored + 1, self._max_bins))
@@ -58,7 +64,8 @@ class Edges:
     ) -> None:
         outputs = self.values, self.counts[first:], self.has_missing[first:].view(np.uint8)
         starts = starts.astype(np.int64)
-        place_edges(values, weights, starts, zeros, self._max_bins, self.starts[first:], *outputs)
+        inputs = values, weights, starts, zeros, self._max_bins, self.starts[first:]
+        place_edges(*inputs, *outputs, self._use_all_bins)
 
     def _place_dense(self, X: Array, rows: Array, weights: Array | None) -> None:
         threads, dtype = threads_for(len(rows) * X.shape[1] // 2), float_type(X)

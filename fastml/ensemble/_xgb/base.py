@@ -49,8 +49,8 @@ class XGBModel(XGBFitted):
         self,
         X: Data,
         y: Data,
-        *,
         sample_weight: Data = None,
+        *,
         base_margin: Data = None,
         eval_set: Sequence[tuple[Data, Data]] | None = None,
         verbose: bool | int | None = True,
@@ -112,6 +112,8 @@ class XGBModel(XGBFitted):
     def _begin(self, X: Data, values: dict[str, Any]) -> Matrix:
         types = values["feature_types"]
         chosen = "from_dtype" if types is None else [each == "c" for each in types]
+        if types is not None and np.shape(X)[1:] != (len(types),):
+            raise ValueError(f"feature_types has {len(types)} items. Give one for each column.")
         matrix = self._start_table(X, chosen, MOST_CATEGORIES)
         self._n_rounds, self._best = 0, None
         self._missing = None if math.isnan(values["missing"]) else float(values["missing"])
@@ -161,6 +163,7 @@ class XGBModel(XGBFitted):
             max_bins=int(values["max_bin"]),
             categorical=self._schema.is_categorical,
             seed=seed,
+            use_all_bins=True,
         )
         parts = np.split(starts, len(outputs), axis=-1)
         return [
