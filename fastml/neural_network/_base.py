@@ -22,10 +22,9 @@ from fastml._core.progress import Iterations
 from fastml._core.targets import as_weights
 from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
-from fastml.neural_network._problem import ACTIVATIONS, Problem, draw_weights, stack_of
+from fastml.neural_network._problem import ACTIVATIONS, Layers, Problem, draw_weights
 from fastml.nn._engine import as_samples
 from fastml.nn._optimizers import FRACTION, Optimizer
-from fastml.nn._stack import Stack
 
 _COUNT = rules.integer(1)
 _SIZES = _COUNT | rules.Rule(
@@ -180,7 +179,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
 
     def _adopt_weights(self) -> None:
         """Copy the weights into the engine's layers, and publish views of them."""
-        self._stack = stack_of(self.coefs_, self.intercepts_, self.activation, self.alpha)
+        self._stack = Layers(self.coefs_, self.intercepts_, self.activation, self.alpha)
         self._views = [weight.value for weight in self._stack.weights]
         self.coefs_, self.intercepts_ = self._views[::2], self._views[1::2]
 
@@ -189,22 +188,21 @@ class Perceptron(CallbackSupportMixin, Estimator):
         if "coefs_" in state:
             self._adopt_weights()
 
-    def _layers(self) -> Stack:
+    def _layers(self) -> Layers:
         """The engine's layers, made anew if the user has put in other weights."""
         shown = [each for pair in zip(self.coefs_, self.intercepts_, strict=True) for each in pair]
         views = getattr(self, "_views", ())
         if len(shown) == len(views) and all(map(operator.is_, shown, views)):
             return self._stack
-        return stack_of(self.coefs_, self.intercepts_, self.activation, 0)
+        return Layers(self.coefs_, self.intercepts_, self.activation, 0)
 
     def _scores(self, X: Data) -> tuple[Array, Any]:
         """The last layer's sums, before its activation, and the dtype for results."""
         X = self._read(X)
-        dtype, (X, shape) = precision_of(X), as_samples(X, "X")
-        scores = self._layers()._outputs(X, shape)
+        scores = self._layers().scores(as_samples(X, "X")[0])
         if not np.isfinite(scores).all():
             raise ValueError("The network's outputs overflow float32. Scale X as it was in fit.")
-        return scores, dtype
+        return scores, precision_of(X)
 
     def _report(self, iterations: Iterations) -> bool:
         """End an iteration, and return whether a callback asks to stop."""
@@ -297,7 +295,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
             self.loss_curve_.append(self.loss_)
             merit = -self.loss_
             if self.early_stopping:
-                merit = self._score(stack._outputs(X, X.shape[1:]), *held)
+                merit = self._score(stack.scores(X), *held)
                 self.validation_scores_.append(merit)
                 best_weights = stack.get_weights() if merit > best else best_weights
             self._stale = self._stale + 1 if merit < best + self.tol else 0

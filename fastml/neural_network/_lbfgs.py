@@ -11,11 +11,11 @@ from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import dots
 from fastml.linear_model._secants import Secants
-from fastml.neural_network._problem import Problem
+from fastml.neural_network._problem import Problem, is_scattered
 from fastml.nn._optimizers import Gradients
 
 # The engine sums a block of rows in float32, within the cache. The blocks are summed in float64.
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 768
 # Wolfe's conditions: the share of the promised fall to reach, and of the slope to be left.
 _ENOUGH_FALL, _ENOUGH_BEND = 1e-4, 0.9
 _TRIALS = 20
@@ -48,11 +48,19 @@ class Objective:
         self._problem, self._weights, self.calls = problem, problem.stack.weights, 0
         edges = np.cumsum([0, *(len(weight.storage) for weight in self._weights)])
         self._spans = list(map(slice, edges, edges[1:]))
-        require_memory(200 * edges[-1], "The memory of L-BFGS", "Use solver='adam'.")
-        self._gradients, rows = Gradients(penalised=False), problem.rows
-        self._network = problem.network(min(len(rows), _BLOCK_ROWS), self._gradients)
+        self._scattered, rows = is_scattered(problem.X), problem.rows
+        sums = problem.X.shape[0] * self._weights[0].pitch if self._scattered else 0
+        require_memory(200 * edges[-1] + 8 * sums, "The memory of L-BFGS", "Use solver='adam'.")
+        gradients, self._sum = Gradients(penalised=False), np.zeros(edges[-1])
+        self._network = problem.network(min(len(rows), _BLOCK_ROWS), gradients, self._scattered)
         blocks = np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
         self._blocks = [(part, problem.weight_of(part) / problem.total_weight) for part in blocks]
+        pairs = list(zip(self._weights, self._spans, strict=True))
+        self._totals = [weight.view_of(self._sum[span]) for weight, span in pairs]
+        # Where the engine leaves a block's gradients, each beside the total that it joins.
+        self._parts = list(zip(self._totals, map(gradients.of, self._weights), strict=True))
+        self._parts = self._parts[2:] if self._scattered else self._parts
+        self._penalised = [(w.regularizer.l2, span) for w, span in pairs if w.regularizer]
 
     def start(self) -> Point:
         return self.at(np.concatenate([w.storage for w in self._weights], dtype=np.float64))
@@ -61,37 +69,47 @@ class Objective:
         for weight, span in zip(self._weights, self._spans, strict=True):
             weight.storage[:] = theta[span]
 
-    def at(self, theta: Array) -> Point:
-        problem, network, self.calls = self._problem, self._network, self.calls + 1
-        gradient, total = np.zeros_like(theta), 0.0
-        self.assign(theta)
+    def _sum_over_rows(self) -> float:
+        """Return the summed loss, and leave the gradient of its mean in `_sum`."""
+        problem, network, total = self._problem, self._network, 0.0
+        X = problem.stack.first_sums(problem.X) if self._scattered else problem.X
+        slopes = np.zeros(X.shape if self._scattered else 0, np.float32)
+        self._sum[:] = 0
         for rows, share in self._blocks:
-            total += network.score(
-                problem.X, rows, problem.targets, problem.weights, len(rows), True
-            )
+            total += network.score(X, rows, problem.targets, problem.weights, len(rows), True)
             if network.diverged:
-                return Point(theta, math.inf, gradient)
-            for weight, span in zip(self._weights, self._spans, strict=True):
-                weight.view_of(gradient[span])[...] += share * self._gradients.of(weight)
-        for weight, span in zip(self._weights, self._spans, strict=True):
-            if weight.regularizer:
-                total += weight.regularizer.l2 * _dot(theta[span], theta[span])
-                gradient[span] += 2 * weight.regularizer.l2 / problem.total_weight * theta[span]
-        return Point(theta, total / problem.total_weight, gradient)
+                return math.inf
+            for kept, part in self._parts:
+                kept += share * part
+            if self._scattered:
+                slopes[rows] = share * network.input_gradient()
+        if self._scattered:
+            self._totals[0][:] = problem.X.T @ slopes
+            self._totals[1][:] = slopes.sum(axis=0, dtype=np.float64)
+        return total
+
+    def at(self, theta: Array) -> Point:
+        self.assign(theta)
+        self.calls += 1
+        total, gradient = self._sum_over_rows(), self._sum.copy()
+        for l2, span in self._penalised:
+            total += l2 * _dot(theta[span], theta[span])
+            gradient[span] += 2 * l2 / self._problem.total_weight * theta[span]
+        return Point(theta, total / self._problem.total_weight, gradient)
 
 
 def _search(objective: Objective, start: Point, step: Array, slope: float) -> Point:
-    """A point along -step that meets Wolfe's conditions, or else the lowest that was tried."""
+    """A point along `step` that meets Wolfe's conditions, or else the lowest that was tried."""
     low, high, length, best = 0.0, math.inf, 1.0, start
     for _ in range(_TRIALS):
-        trial = objective.at(start.theta - length * step)
+        trial = objective.at(start.theta + length * step)
         best = trial if trial.cost < best.cost else best
-        excess = trial.cost - start.cost + length * slope
-        if not excess <= (1 - _ENOUGH_FALL) * length * slope:
+        excess = trial.cost - start.cost - length * slope
+        if not excess <= (_ENOUGH_FALL - 1) * length * slope:
             # The lowest point of the parabola through the start, kept within the bracket.
-            high, guess = length, slope * length**2 / (2 * excess)
+            high, guess = length, -slope * length**2 / (2 * excess)
             length = min(max(guess, low + 0.1 * (high - low)), (low + high) / 2)
-        elif _dot(trial.gradient, step) > _ENOUGH_BEND * slope:
+        elif _dot(trial.gradient, step) < _ENOUGH_BEND * slope:
             low, length = length, min(4 * length, (length + high) / 2)
         else:
             return trial
@@ -103,8 +121,8 @@ def descend(objective: Objective, point: Point, tol: float) -> Iterator[Point]:
     secants, fresh = Secants(len(point.theta)), True
     while np.abs(point.gradient).max() > tol:
         step, slope = (point.gradient, 0.0) if fresh else secants.step(point.gradient, _Identity)
-        if not slope > 0:
-            slope = math.sqrt(_dot(point.gradient, point.gradient))
+        if not slope < 0:
+            slope = -math.sqrt(_dot(point.gradient, point.gradient))
             step = point.gradient / slope
         found = _search(objective, point, step, slope)
         stalled = point.cost - found.cost <= _STALLED * max(abs(found.cost), 1)

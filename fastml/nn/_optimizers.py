@@ -70,15 +70,21 @@ class Optimizer(Updater):
                     f"A variable of shape {variable.shape} was given a gradient of shape "
                     f"{np.shape(gradient)}. Pair each gradient with its own variable."
                 )
-            # The rule moves a weight of zeros, so a float64 variable keeps its precision.
-            move = Weight(variable.shape, "move")
-            if isinstance(variable, Weight):
-                move.pitch, move.storage = variable.pitch, np.zeros_like(variable.storage)
-            gradients.append(np.zeros_like(move.storage))
-            move.view_of(gradients[-1])[...] = gradient
-            moments = self._moments_of(variable, len(move.storage))
-            parameters.append(Parameter(move.storage, move.pitch, 0, self, moments))
-            moves.append((variable.value, move))
+            # For a variable the rule moves a weight of zeros, so float64 keeps its precision.
+            moved = variable if isinstance(variable, Weight) else Weight(variable.shape, "move")
+            gradients.append(np.zeros(len(moved.storage), np.float32))
+            moved.view_of(gradients[-1])[...] = gradient
+            if not np.isfinite(gradients[-1]).all():
+                raise FloatingPointError(
+                    f"The gradient of {variable.name!r} is NaN or beyond float32, so no step was "
+                    "taken. Lower the learning rate, or look for a log or a root of 0."
+                )
+            moments = self._moments_of(variable, len(moved.storage))
+            parameters.append(Parameter(moved.storage, moved.pitch, 0, self, moments))
+            if moved is not variable:
+                moves.append((variable.value, moved))
+        if not parameters:
+            raise ValueError("No variable has a gradient. Compute the cost while the tape records.")
         self._apply(parameters, gradients)
         for value, move in moves:
             value += move.value

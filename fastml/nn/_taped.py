@@ -159,7 +159,10 @@ class TapedNetwork:
                     ".numpy(), float(), argmax or a comparison in your layer or loss."
                 )
             gradients = tape.gradient(cost, self._variables)
-            self._optimizer.apply_gradients(zip(gradients, self._variables, strict=True))
+            try:
+                self._optimizer.apply_gradients(zip(gradients, self._variables, strict=True))
+            except FloatingPointError:
+                self.diverged = True
         return float(cost)
 
     def score(

@@ -102,6 +102,7 @@ def test_lbfgs_reaches_scikit_learns_loss(task):
     )
     assert found == pytest.approx(expected, rel=0.03)
     assert (np.diff(ours.cost_history_) < 0).all()
+    assert ours.n_iter_ < 300
     assert not hasattr(ours, "partial_fit")
 
 
@@ -112,6 +113,16 @@ def test_lbfgs_with_no_hidden_layer_is_ridge(rng):
     ridge = Ridge(50).fit(rows, y, weights)
     assert_allclose(model.fit(rows, y, weights).predict(rows), ridge.predict(rows), atol=2e-3)
     assert model.n_iter_ < 50
+
+
+@pytest.mark.parametrize("hidden", [(), (5, 3)])
+def test_very_sparse_rows_give_the_model_of_dense_ones(hidden, rng):
+    rows = sparse.random_array((900, 600), density=0.01, format="csr", rng=rng)
+    y, weights = rng.integers(3, size=(2, 900))
+    model = MLPClassifier(hidden, solver="lbfgs", max_iter=5, random_state=0)
+    dense = clone(model).fit(rows.toarray(), y, weights)
+    assert_same_weights(model.fit(rows, y, weights), dense, atol=1e-3)
+    assert_allclose(model.predict_proba(rows), model.predict_proba(rows.toarray()), atol=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])

@@ -100,6 +100,13 @@ def test_a_loss_of_your_own_can_be_called():
 CALLED_TWICE = {
     "residual": lambda: [Residual(), nn.Lambda(np.sin), nn.Dense(2)],
     "normalised": lambda: [nn.Dense(4, "tanh"), nn.BatchNormalization(), nn.Dense(2, "sigmoid")],
+    "images": lambda: [
+        nn.Lambda(lambda x: (x[:, :, None] * x[:, None])[..., None]),
+        nn.Conv2D(3, 3, activation="tanh"),
+        nn.MaxPool2D(2),
+        nn.Flatten(),
+    ],
+    "ids": lambda: [nn.Lambda(lambda x: np.floor(abs(x[:, :1] / 9)) + np.arange(3)), nn.Embedding(3, 2)],
     "groups": lambda: [nn.Lambda(lambda x: x.reshape(-1, 2, 3)), nn.Dense(2), nn.Flatten()],
 }
 
@@ -111,7 +118,8 @@ def test_gradients_of_a_network_that_is_called_twice(name, rng):
     with nn.GradientTape(persistent=True) as tape:
         cost = np.sum(model(x) * model(X[8:16]))
     sources = [x, *model.trainable_weights]
-    assert_equal(tape.gradient(cost, sources), gradients := tape.gradient(cost, sources))
+    gradients = tape.gradient(cost, sources, None, 'zero')
+    assert_equal(tape.gradient(cost, sources, None, 'zero'), gradients)
     for source, gradient in zip(sources, gradients, strict=True):
         start, direction, sides = source.numpy(), 3e-3 * rng.normal(size=source.shape), []
         for sign in 1, -1:

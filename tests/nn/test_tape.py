@@ -170,6 +170,15 @@ def test_misuse_is_named():
         tape.gradient(cost, w)
 
 
+def test_no_step_is_taken_from_missing_or_nan_gradients():
+    w, b = nn.Variable(1), nn.Variable(1, name="b")
+    with pytest.raises(ValueError, match="No variable has a gradient"):
+        nn.SGD().apply_gradients([(None, w)])
+    with pytest.raises(FloatingPointError, match="'b' is NaN"):
+        nn.SGD().apply_gradients([(1.0, w), (np.nan, b)])
+    assert w.item() == b.item() == 1
+
+
 def test_a_loop_of_your_own_fits_a_line(rng):
     x, w, b, optimizer = rng.normal(size=(50, 2)), nn.Variable([0, 0]), nn.Variable(0), nn.Adam(0.1)
     for _ in range(300):
