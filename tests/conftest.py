@@ -26,6 +26,7 @@ from fastml.neighbors import (
     KNeighborsRegressor,
     NearestNeighbors,
 )
+from fastml.neural_network import MLPClassifier
 from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import DecisionTreeRegressor
 
@@ -46,6 +47,7 @@ ESTIMATORS = [
     BernoulliNB(),
     GaussianMixture(3, covariance_type="diag", random_state=0),
     GaussianAnomalyDetector(),
+    MLPClassifier(8, tol=1e9, n_iter_no_change=1, random_state=0),
     SVC(),
     SVR(tol=1e-9),
     linear_model.LinearRegression(),

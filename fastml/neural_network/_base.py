@@ -308,7 +308,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         self._best = {watched: best}
         self.best_loss_ = None if self.early_stopping else -best
         self.best_validation_score_ = best if self.early_stopping else None
-        self.cost_history_ = np.array(self.loss_curve_)
+        self.cost_history_ = np.array(iterations.finish_run())
         moments = [optimizer._moments[weight] for weight in stack.weights]
         self._momenta = optimizer._kind, optimizer.iterations, optimizer.learning_rate, moments
         return done

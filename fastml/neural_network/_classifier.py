@@ -72,7 +72,7 @@ class MLPClassifier(Classifier, Perceptron):
     loss_curve_ : list of float
         The loss of each epoch.
     cost_history_ : ndarray
-        The same, or the loss after each step of "lbfgs".
+        The loss of each of the last call's epochs, or steps of "lbfgs".
     validation_scores_, best_validation_score_ : list of float, and float
         None without `early_stopping`.
     n_iter_, t_ : int

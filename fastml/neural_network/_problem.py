@@ -114,7 +114,10 @@ class Problem:
 
     def network(self, capacity: int, optimizer: Optimizer, from_sums: bool = False) -> Network:
         """Over the rows of X, or else over the first layer's sums, whose gradient it then gives."""
-        settings: dict[str, Any] = {"optimizer": optimizer, "loss": _OutputLoss(self.output_activation)}
+        settings: dict[str, Any] = {
+            "optimizer": optimizer,
+            "loss": _OutputLoss(self.output_activation),
+        }
         if not from_sums:
             return assemble(self.stack, self.X.shape[1:], capacity, **settings)
         shape = self.stack.weights[1].shape

@@ -52,6 +52,9 @@ def run_call(layer: Any, x: Data, training: bool) -> Any:
         with recording_on():
             layer.build(shapes if several else shapes[0])
         layer.built = True
+        if not layer.trainable:
+            # This reaches the layers and variables that were made after it was frozen.
+            layer.trainable = False
     token = in_training.set(training)
     try:
         if _takes_training(type(layer).call):

@@ -90,7 +90,7 @@ class Layer:
 
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         """New compiled stages for samples of `shape`: none, if it leaves the values alone."""
-        raise NotImplementedError
+        raise NotImplementedError(f"Layer {self.name!r} must define call(self, inputs).")
 
     def _after(self, stages: list[Stage], shape: Shape, mode: Mode) -> list[Stage]:
         """The stages of the layers before, and then this layer's, which may be merged into them."""

@@ -59,7 +59,7 @@ class Loss:
 
     def _end(self, stages: list[Stage], shape: Shape) -> End:
         """The stage to follow `stages`, whose last activation it may take over."""
-        raise NotImplementedError
+        raise NotImplementedError(f"The loss {self.name!r} must define call(self, y_true, y_pred).")
 
     def _targets(self, y: Data, count: int, shape: Shape) -> Array:
         """A checked float32 matrix, for outputs of this shape."""

@@ -27,6 +27,8 @@ class Tensor(Node, NDArrayOperatorsMixin):
     """A result that a tape follows. Operations that no tape follows give plain arrays."""
 
     __hash__ = object.__hash__
+    # Above that of pandas's own classes, so that `series - tensor` is left to the tensor.
+    __pandas_priority__ = 5000
 
     def __init__(self, value: Data) -> None:
         self.value = np.asarray(value)

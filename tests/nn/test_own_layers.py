@@ -33,8 +33,8 @@ def built_in(units, activation):
 
 
 class Residual(nn.Layer):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
         self.inner, self.drop = nn.Dense(6, "tanh"), nn.Dropout(0.5)
 
     def call(self, inputs):
@@ -106,7 +106,10 @@ CALLED_TWICE = {
         nn.MaxPool2D(2),
         nn.Flatten(),
     ],
-    "ids": lambda: [nn.Lambda(lambda x: np.floor(abs(x[:, :1] / 9)) + np.arange(3)), nn.Embedding(3, 2)],
+    "ids": lambda: [
+        nn.Lambda(lambda x: np.floor(abs(x[:, :1] / 9)) + np.arange(3)),
+        nn.Embedding(3, 2),
+    ],
     "groups": lambda: [nn.Lambda(lambda x: x.reshape(-1, 2, 3)), nn.Dense(2), nn.Flatten()],
 }
 
@@ -118,8 +121,8 @@ def test_gradients_of_a_network_that_is_called_twice(name, rng):
     with nn.GradientTape(persistent=True) as tape:
         cost = np.sum(model(x) * model(X[8:16]))
     sources = [x, *model.trainable_weights]
-    gradients = tape.gradient(cost, sources, None, 'zero')
-    assert_equal(tape.gradient(cost, sources, None, 'zero'), gradients)
+    gradients = tape.gradient(cost, sources, None, "zero")
+    assert_equal(tape.gradient(cost, sources, None, "zero"), gradients)
     for source, gradient in zip(sources, gradients, strict=True):
         start, direction, sides = source.numpy(), 3e-3 * rng.normal(size=source.shape), []
         for sign in 1, -1:
@@ -130,14 +133,13 @@ def test_gradients_of_a_network_that_is_called_twice(name, rng):
 
 
 def test_inner_layers_inherit_training_and_freezing():
-    block = Residual()
+    block = Residual(trainable=False)
     assert (block(X, training=True) == X).any()
     assert (block(X) != X).all()
     model = nn.Sequential([block, OwnDense(4, "tanh"), nn.Dense(1)])
     model.compile("adam", Squared())
     model.build((None, 6))
-    for layer in model.layers[:2]:
-        layer.trainable = False
+    model.layers[1].trainable = False
     before = model.get_weights()
     model.fit(X, Y, verbose=0)
     moved = [(a != b).any() for a, b in zip(before, model.get_weights(), strict=True)]

@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
@@ -90,6 +91,13 @@ EXPRESSIONS = """
 @pytest.mark.parametrize("expression", EXPRESSIONS.strip().split("\n    "))
 def test_each_function(expression):
     check(eval(f"lambda a, b: {expression}"), (2, 3, 4), (4, 3))
+
+
+def test_frames_and_series_are_constants():
+    frame, w = pd.DataFrame([[1, 2], [3, 4]]), nn.Variable([1, 1])
+    with nn.GradientTape() as tape:
+        cost = frame[0] - (frame * w).sum(axis=1) - np.dot(frame, w)
+    assert_array_equal(tape.gradient(cost, w), [-8, -12])
 
 
 def test_slopes_at_corners_are_finite():
