@@ -20,6 +20,9 @@ from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas
 from fastml.decomposition._products import is_floats, product, row_blocks
 
+# A variance that is this share of the largest is rounding's, and gives a meaningless density.
+_ROUNDING_SHARE = 1e-25
+
 
 def _blas_for(work: int) -> AbstractContextManager[None]:
     """BLAS keeps a small product on one thread, and limiting it would cost more than that does."""
@@ -107,7 +110,8 @@ class AxesModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._require_fitted()
         noise, (count, width) = float(self.noise_variance_), self.components_.shape
         along = np.maximum(self.explained_variance_, noise, dtype=np.float64)
-        if invertible and (not along.all() or (noise == 0 and count < width)):
+        least = noise if count < width else along.min()
+        if invertible and least <= _ROUNDING_SHARE * along.max(initial=0):
             raise np.linalg.LinAlgError(
                 "The fitted covariance is singular: the rows do not vary in some direction. "
                 "Lower n_components, or drop constant and redundant columns."

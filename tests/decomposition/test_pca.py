@@ -153,3 +153,11 @@ def test_the_courses_exercise(data_file):
     assert_allclose(model.components_, [[0.707107, 0.707107]], atol=1e-6)
     assert_allclose(scores := model.transform(X[:1]), [[-1.481274]], atol=1e-6)
     assert_allclose(model.inverse_transform(scores), [[-1.047419, -1.047419]], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(100, 4), (30, 30)])
+def test_a_variance_that_is_only_rounding_gives_no_density(rng, shape):
+    X = rng.normal(size=shape)
+    X[:, 2] = X[:, 0] + X[:, 1]
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        PCA().fit(X).score(X)
