@@ -87,9 +87,10 @@ def _rest(total: float, squares: Array, size: int) -> float:
 
 
 def _may_round(X: Matrix, request: Request) -> bool:
-    """Whether float32 rows are many enough for their rounding to average out."""
+    """Whether float32 rows are many enough for rounding to average out, and wide enough to pay."""
     n, d = X.shape
-    return request.single and request.svd_solver != "full" and n >= max(d, 8192) and d >= 32
+    allowed = request.single and request.svd_solver in ("auto", "randomized")
+    return allowed and n >= max(d, 8192) and d >= 256
 
 
 def _plan_search(X: Matrix, request: Request) -> Lanczos | None:

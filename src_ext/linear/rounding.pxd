@@ -28,7 +28,7 @@ cdef inline void round_strip(
     """
     cdef vf squares[2]
     cdef vf totals[2]
-    cdef vf root, unit, scale, low, high
+    cdef vf root, norm, scale, low, high, rounded = f_splat(1)
     cdef float lanes[F_LANES]
     cdef Py_ssize_t k
     cdef int i
@@ -40,13 +40,16 @@ cdef inline void round_strip(
             squares[i] = f_madd(strip[k + i], strip[k + i], squares[i])
             root = f_splat(roots[min(k + i, depth - 1) * F_LANES])
             totals[i] = f_madd(strip[k + i], root, totals[i])
-    unit = f_sqrt(squares[0] + squares[1]) / f_splat(NORM)
-    scale = f_if_less(f_splat(0), unit, f_splat(1) / unit, f_splat(0))
+    norm = f_sqrt(squares[0] + squares[1])
+    scale = f_if_less(f_splat(0), norm, f_splat(NORM) / norm, f_splat(0))
     for k from 0 <= k < depth by 2:
         low = f_madd(strip[k], scale, f_splat(ROUNDER))
         high = f_madd(strip[k + 1], scale, f_splat(ROUNDER))
         strip[k // 2] = <vf>((<vi>low & i_splat(0xFFFF)) | (<vi>high << i_splat(16)))
-    f_store(units, unit)
+        low, high = low - f_splat(ROUNDER), high - f_splat(ROUNDER)
+        rounded = rounded + f_madd(low, low, high * high)
+    # The integers keep the column's norm. Errors in a column of few values would not average out.
+    f_store(units, norm / f_sqrt(rounded))
     f_store(lanes, totals[0] + totals[1])
     for i in range(F_LANES):
         sums[i] += lanes[i]

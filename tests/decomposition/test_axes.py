@@ -82,9 +82,18 @@ def test_each_route_at_any_thread_count(rng, shape, dtype, solver, tol):
 
 
 def test_rounded_products_give_way_where_they_would_show(rng):
-    X = np.float32(rng.normal(size=(9000, 32)))
+    X = np.float32(rng.normal(size=(9000, 256)))
     X[:, 0] = X[:, 1] + X[:, 2] + 1e-3 * X[:, 0]
     assert_principal(PCA().fit(X), X, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("width", "solver", "tol"), [(256, "auto", 1e-5), (256, "arpack", 2e-7), (40, "auto", 2e-7)]
+)
+def test_rounding_does_not_bias_binary_columns(rng, width, solver, tol):
+    X = np.float32(rng.random((9000, width)) < np.linspace(0.01, 0.5, width))
+    variances = np.linalg.eigvalsh(np.cov(X.T))[::-1]
+    assert_allclose(PCA(5, svd_solver=solver).fit(X).explained_variance_, variances[:5], tol)
 
 
 @pytest.mark.parametrize("shape", [(400, 240), (240, 400)])
