@@ -153,15 +153,22 @@ class MixtureModel(DensityMixin, Estimator):
         with serial_blas():
             roots = _roots(covariances, k) if kind in MATRIX_TYPES else np.sqrt(covariances)
             for rows, mean, root in zip(np.split(X, counts.cumsum()), means, roots, strict=False):
-                np.add(rows @ root.T if root.ndim == 2 else rows * root, mean, out=rows)
+                if root.ndim == 2:
+                    np.add(rows @ root.T.astype(X.dtype, copy=False), mean, out=rows)
+                else:
+                    rows *= root
+                    rows += mean
         return X, np.arange(k).repeat(counts)
 
 
 def _roots(covariances: Array, k: int) -> Array:
     """k matrices R with ``R @ R.T`` the covariances, which rounding may have left singular."""
-    covariances = covariances.astype(np.float64)
-    scales = np.sqrt(covariances.diagonal(0, -2, -1))[..., None]
-    scales[scales == 0] = 1
-    values, axes = np.linalg.eigh(covariances / scales / scales.swapaxes(-1, -2))
-    roots = scales * axes * np.sqrt(np.maximum(values, 0))[..., None, :]
+    covariances = covariances.astype(np.float64, copy=False)
+    try:
+        roots = np.linalg.cholesky(covariances)
+    except np.linalg.LinAlgError:
+        scales = np.sqrt(covariances.diagonal(0, -2, -1))[..., None]
+        scales[scales == 0] = 1
+        values, axes = np.linalg.eigh(covariances / scales / scales.swapaxes(-1, -2))
+        roots = scales * axes * np.sqrt(np.maximum(values, 0))[..., None, :]
     return np.broadcast_to(roots, (k, *roots.shape[-2:]))

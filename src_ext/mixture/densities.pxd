@@ -106,24 +106,24 @@ cdef inline void diagonal_distances(
 
 cdef inline void _add_column(
     vd* sums, const double* tile, const double* mean, const double* band, Py_ssize_t width,
-    Py_ssize_t j, int first, int height,
+    Py_ssize_t j, int first, int height, int vectors,
 ) noexcept nogil:
     cdef vd gaps[TILE_VECTORS]
     cdef vd factor
     cdef int r, v
     if first >= height:
         return
-    for v in range(TILE_VECTORS):
+    for v in range(vectors):
         gaps[v] = d_load(tile + j * TILE + v * D_LANES) - d_splat(mean[j])
     for r in range(first, height):
         factor = d_splat(band[r * width + j])
-        for v in range(TILE_VECTORS):
+        for v in range(vectors):
             sums[r * TILE_VECTORS + v] = d_madd(factor, gaps[v], sums[r * TILE_VECTORS + v])
 
 
 cdef inline void _whiten_band(
     const double* tile, Py_ssize_t width, const double* mean, const double* whitener,
-    Py_ssize_t top, int height, bint keep, double* out,
+    Py_ssize_t top, int height, int vectors, bint keep, double* out,
 ) noexcept nogil:
     cdef vd sums[TILE_ROWS * TILE_VECTORS]
     cdef vd total
@@ -131,19 +131,19 @@ cdef inline void _whiten_band(
     cdef Py_ssize_t j
     cdef int r, v
     for r in range(height):
-        for v in range(TILE_VECTORS):
+        for v in range(vectors):
             sums[r * TILE_VECTORS + v] = d_splat(0)
     for j in range(top):
-        _add_column(sums, tile, mean, band, width, j, 0, height)
+        _add_column(sums, tile, mean, band, width, j, 0, height, vectors)
     # The triangle is written out, because as a loop it leaves the sums in memory.
     tile, mean, band = tile + top * TILE, mean + top, band + top
-    _add_column(sums, tile, mean, band, width, 0, 0, height)
-    _add_column(sums, tile, mean, band, width, 1, 1, height)
-    _add_column(sums, tile, mean, band, width, 2, 2, height)
-    _add_column(sums, tile, mean, band, width, 3, 3, height)
-    _add_column(sums, tile, mean, band, width, 4, 4, height)
-    _add_column(sums, tile, mean, band, width, 5, 5, height)
-    for v in range(TILE_VECTORS):
+    _add_column(sums, tile, mean, band, width, 0, 0, height, vectors)
+    _add_column(sums, tile, mean, band, width, 1, 1, height, vectors)
+    _add_column(sums, tile, mean, band, width, 2, 2, height, vectors)
+    _add_column(sums, tile, mean, band, width, 3, 3, height, vectors)
+    _add_column(sums, tile, mean, band, width, 4, 4, height, vectors)
+    _add_column(sums, tile, mean, band, width, 5, 5, height, vectors)
+    for v in range(vectors):
         if keep:
             for r in range(height):
                 d_store(out + (top + r) * TILE + v * D_LANES, sums[r * TILE_VECTORS + v])
@@ -164,14 +164,25 @@ cdef inline void whiten(
     """
     cdef Py_ssize_t top, odd = width % TILE_ROWS
     if odd == 1:
-        _whiten_band(tile, width, mean, whitener, 0, 1, keep, out)
+        _whiten_band(tile, width, mean, whitener, 0, 1, TILE_VECTORS, keep, out)
     elif odd == 2:
-        _whiten_band(tile, width, mean, whitener, 0, 2, keep, out)
+        _whiten_band(tile, width, mean, whitener, 0, 2, TILE_VECTORS, keep, out)
     elif odd == 3:
-        _whiten_band(tile, width, mean, whitener, 0, 3, keep, out)
+        _whiten_band(tile, width, mean, whitener, 0, 3, TILE_VECTORS, keep, out)
     elif odd == 4:
-        _whiten_band(tile, width, mean, whitener, 0, 4, keep, out)
+        _whiten_band(tile, width, mean, whitener, 0, 4, TILE_VECTORS, keep, out)
     elif odd == 5:
-        _whiten_band(tile, width, mean, whitener, 0, 5, keep, out)
+        _whiten_band(tile, width, mean, whitener, 0, 5, TILE_VECTORS, keep, out)
     for top from odd <= top < width by TILE_ROWS:
-        _whiten_band(tile, width, mean, whitener, top, TILE_ROWS, keep, out)
+        _whiten_band(tile, width, mean, whitener, top, TILE_ROWS, TILE_VECTORS, keep, out)
+
+
+cdef inline void whiten_few(
+    const double* tile, Py_ssize_t width, const double* mean, const double* whitener, double* out
+) noexcept nogil:
+    """The squared lengths that `whiten` gives, to the bit, for the first vector of rows alone."""
+    cdef Py_ssize_t top, odd = width % TILE_ROWS
+    for top in range(odd):
+        _whiten_band(tile, width, mean, whitener, top, 1, 1, False, out)
+    for top from odd <= top < width by TILE_ROWS:
+        _whiten_band(tile, width, mean, whitener, top, TILE_ROWS, 1, False, out)

@@ -7,7 +7,14 @@ from libc.string cimport memset
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row
-from mixture.densities cimport TILE, diagonal_distances, load_tile, prefetch_rows, whiten
+from mixture.densities cimport (
+    TILE,
+    diagonal_distances,
+    load_tile,
+    prefetch_rows,
+    whiten,
+    whiten_few,
+)
 from mixture.spreads cimport Members, add_members, add_outer_products
 from simd.elementary cimport d_exp, d_log
 from simd.vector cimport (
@@ -41,6 +48,8 @@ cpdef enum Answer:
 cdef double FARTHEST = 1e300
 # A component that is this much less likely than a row's best, in nats, gets no share of the row.
 cdef double NEGLIGIBLE = 50
+# Rows are whitened about one origin only if every mean is within this many deviations of it.
+cdef double SHARED_REACH = 1e5
 # Up to these widths, totals have a row in each lane. Beyond, those would outgrow the cache.
 cdef Py_ssize_t NARROW_PRODUCTS = 48, NARROW_SQUARES = 512
 
@@ -60,32 +69,35 @@ cdef class _Scorer(Loop):
             self.scales = gaussians.whiteners
             return
         self.whiteners = gaussians.whiteners
-        self.full = self.whiteners.shape[0] == self.k
-        self.shared = not self.full
-        if self.shared:
+        if self.whiteners.shape[0] < self.k:
             # The rows are whitened once, and so are the means.
             self.origin = origin = gaussians.means[0]
-            self.means = np.einsum("kj,ij->ki", gaussians.means - origin, gaussians.whiteners[0])
-            self.scales = np.ones(gaussians.means.shape)
+            means = np.einsum("kj,ij->ki", gaussians.means - origin, gaussians.whiteners[0])
+            self.shared = np.abs(means).max() <= SHARED_REACH
+            if self.shared:
+                self.means, self.scales = means, np.ones(means.shape)
+        self.full = not self.shared
 
     @cython.final
     cdef void score(
-        self, const double* tile, double* whitened, double* scores, double* best
+        self, const double* tile, Py_ssize_t count, double* whitened, double* scores, double* best
     ) noexcept nogil:
         """Write each component's log joint density, and each row's highest."""
         cdef Py_ssize_t c, width = self.X.width
         cdef vd highest[TILE_VECTORS]
         cdef vd score, constant, farthest = d_splat(FARTHEST)
+        cdef const double* whitener
         cdef int v
         if self.shared:
             whiten(tile, width, &self.origin[0], &self.whiteners[0, 0, 0], True, whitened)
             tile = whitened
         if self.full:
             for c in range(self.k):
-                whiten(
-                    tile, width, &self.means[c, 0], &self.whiteners[c, 0, 0], False,
-                    scores + c * TILE,
-                )
+                whitener = &self.whiteners[min(c, self.whiteners.shape[0] - 1), 0, 0]
+                if count <= D_LANES:
+                    whiten_few(tile, width, &self.means[c, 0], whitener, scores + c * TILE)
+                else:
+                    whiten(tile, width, &self.means[c, 0], whitener, False, scores + c * TILE)
         else:
             diagonal_distances(tile, width, &self.means[0, 0], &self.scales[0, 0], self.k, scores)
         for v in range(TILE_VECTORS):
@@ -147,7 +159,7 @@ cdef class _Answers(_Scorer):
         for top from start <= top < stop by TILE:
             count = min(stop - top, <Py_ssize_t>TILE)
             load_tile(self.X, top, count, tile)
-            self.score(tile, spare, scores, best)
+            self.score(tile, count, spare, scores, best)
             if self.answer != LOG_JOINT:
                 for row from 0 <= row < count by D_LANES:
                     prefetch_rows(self.X, top + TILE + row)
@@ -249,7 +261,7 @@ cdef class _Statistics(_Scorer):
         cdef Py_ssize_t row, c
         d_store(ones, d_splat(1))
         load_tile(self.X, top, count, tile)
-        self.score(tile, whitened, odds, best)
+        self.score(tile, count, whitened, odds, best)
         for row from 0 <= row < count by D_LANES:
             prefetch_rows(self.X, top + TILE + row)
             weight = d_load_first(

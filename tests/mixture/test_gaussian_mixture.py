@@ -294,3 +294,20 @@ def test_variances_of_very_many_columns_are_scikit_learns(rng, kind):
         for library in (GaussianMixture, sklearn.mixture.GaussianMixture)
     )
     assert_same(ours, theirs)
+
+
+def test_a_sentinel_costs_tied_components_no_digits(rng):
+    X = groups(rng)[0]
+    means = np.vstack([np.full(4, 1e30), X[:2]])
+    model = GaussianMixture(3, covariance_type="tied")
+    model.weights_, model.means_ = np.full(3, 1 / 3), means
+    model.precisions_cholesky_ = np.eye(4)
+    logs = -0.5 * ((X[:, None] - means) ** 2).sum(axis=2) - 2 * np.log(2 * np.pi) - np.log(3)
+    assert_allclose(model.score_samples(X), np.logaddexp.reduce(logs, axis=1), 1e-12)
+
+
+@pytest.mark.parametrize("width", [3, 6, 17])
+def test_a_row_scores_the_same_alone_as_in_a_batch(rng, width):
+    X = groups(rng, d=width)[0]
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert_array_equal(model.score_samples(X[:1]), model.score_samples(X)[:1])
