@@ -249,6 +249,14 @@ def test_distances_that_do_not_fit_are_refused(monkeypatch):
         linkage(np.arange(200_000.0)[:, None], "average", "manhattan")
 
 
+def test_rounds_go_on_until_the_distances_fit(monkeypatch, rng):
+    X = rng.normal(size=(2500, 8))
+    expected = linkage(X, "average")
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "available_memory", lambda: 1_500_000)
+    np.testing.assert_allclose(linkage(X, "average"), expected, 1e-12)
+
+
 def test_a_signal_stops_merges_that_go_one_at_a_time(monkeypatch, rng):
     def interrupt(*_):
         raise KeyboardInterrupt

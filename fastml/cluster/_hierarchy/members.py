@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastml._core import memory
 from fastml._core.arrays import Array
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
@@ -67,13 +68,17 @@ class _Clusters(CentredClusters):
 
 
 def merge_members(X: Array, method: Method, merges: Merges) -> None:
-    """Search a tree while a round costs less than storing the distances that it saves."""
+    """Search a tree while a round costs less than storing the distances that it saves.
+
+    While those would not fit, go on at any cost: a refusal then would waste the rounds so far.
+    """
     clusters = _Clusters(X, method, merges)
     while (count := len(clusters.rows)) >= _FEWEST_FOR_ROUND:
         measured = clusters.search_by_tree()
         clusters.merge_together(pairs := mutual_pairs(clusters.partners))
         cost = (measured + _ROW_COST * len(X)) * (X.shape[1] + _PAIR_COST)
-        if cost > _STORE_COST * len(pairs) * count or len(pairs) * _ROUND_YIELD < count:
+        dear = cost > _STORE_COST * len(pairs) * count
+        if len(pairs) * _ROUND_YIELD < count or (dear and 4 * count**2 < memory.available_memory()):
             break
     triangle = clusters.store()
     merge_stored(triangle, clusters.rows, method, merges)
