@@ -27,7 +27,7 @@ class Augmentation(Layer):
     def _range(self, least: float, most: float, signed: bool = False, **given: Any) -> Range:
         """From a pair, or from one number: up to it from 0, or if `signed` from its negative."""
         ((_, value),) = given.items()
-        pair = (-value if signed else 0, value) if isinstance(value, Real) else value
+        pair: Any = (-value if signed else 0, value) if isinstance(value, Real) else value
         valid = (
             isinstance(pair, (tuple, list))
             and len(pair) == 2

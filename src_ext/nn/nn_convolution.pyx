@@ -238,16 +238,18 @@ cdef class Convolution(Stage):
         self, const float* dy, const float* winners, const Py_ssize_t* origins, Py_ssize_t count,
         const float* image, float* sums, const Desk* desk,
     ) noexcept nogil:
-        cdef Py_ssize_t f, q, k = 0, filters = self.filters, window = self.window
+        cdef Py_ssize_t f, parity, q, k = 0, filters = self.filters, window = self.window
         cdef Spike** bounds = <Spike**>desk.chunk
         cdef Spike* spike = <Spike*>(bounds + filters + 1)
         cdef float slope
         bounds[0] = spike
         for f in range(filters):
-            for q in range(count):
-                slope = dy[q * filters + f]
-                spike[0] = Spike(origins[q * window + <int>winners[q * filters + f]], slope)
-                spike += slope != 0
+            # Neighbours' patches overlap, so one would wait for the other's stores.
+            for parity in range(2):
+                for q from parity <= q < count by 2:
+                    slope = dy[q * filters + f]
+                    spike[0] = Spike(origins[q * window + <int>winners[q * filters + f]], slope)
+                    spike += slope != 0
             bounds[f + 1] = spike
         while self.depth - k >= NINE * F_LANES:
             k += self._strip(k, NINE, image, sums, desk)
