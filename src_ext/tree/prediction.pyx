@@ -96,6 +96,27 @@ cdef class _Prediction(Loop):
                 self.scatter(&batch, dense, 0)
             batch.start += batch.count
 
+    cdef void run_lone_row(self) noexcept nogil:
+        """One dense row, down at most `TRIPS` trees."""
+        cdef Trips trips
+        cdef double values[WINDOW]
+        cdef Py_ssize_t tree, column = 0
+        trips.coming = trips.coming_end = NULL
+        for tree in range(self.n_trees):
+            trips.targets[tree] = root_target(self.nodes, tree)
+            trips.rows[tree] = row_address(self.X, 0)
+        if self.X.single:
+            walk(self.splits, &trips, self.n_trees, <float*>values)
+        else:
+            walk(self.splits, &trips, self.n_trees, <double*>values)
+        memcpy(self.sums, self.start, 8 * self.width)
+        for tree in range(self.n_trees):
+            _add_leaves(
+                self.nodes, trips.targets + tree, 1, self.sums + column, 0, self.nodes.n_values
+            )
+            column += self.nodes.n_values
+            column = column if column < self.width else 0
+
     cdef void start_sums(self, const Batch* batch) noexcept nogil:
         cdef double* sums = self.sums + batch.start * self.width
         cdef Py_ssize_t filled = self.width, size = batch.count * self.width
@@ -266,4 +287,8 @@ def predict(
     cdef Py_ssize_t n_tiles = round_up(batch_rows, loop.tile_rows) // loop.tile_rows
     if loop.dense_bytes or loop.tile_ints:
         loop.reserve(threads, loop.dense_bytes + 4 * n_tiles * loop.tile_ints)
+    if loop.X.count == 1 and n_trees <= TRIPS and loop.sums and not loop.X.sparse:
+        # Too brief to be worth reading the clock or letting go of the GIL.
+        loop.run_lone_row()
+        return
     loop.execute(loop.X.count, batch_rows * (1 + 16384 // (batch_rows * max(n_trees, 1))), threads)

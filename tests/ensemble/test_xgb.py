@@ -248,3 +248,13 @@ def test_a_lone_row_gets_its_own_copy_of_the_label():
     model = XGBClassifier(n_estimators=2).fit(X, y)
     model.predict(X[:1])[0] = "elm"
     assert [model.predict(row).tolist() for row in X[:2, None]] == [["ash"], ["oak"]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_lone_row_has_the_scores_it_has_in_a_batch(rng, dtype, n_classes):
+    X, y = rng.normal(size=(40, 3)).astype(dtype), np.arange(40) % n_classes
+    X[::7, 0] = np.nan
+    model = XGBClassifier(n_estimators=300, min_child_weight=0).fit(X, y)
+    alone = [model.predict(row, output_margin=True)[0] for row in X[:, None]]
+    assert_array_equal(alone, model.predict(X, output_margin=True))
