@@ -236,7 +236,7 @@ cdef class Rounds(Loop):
             _grow(self, <Grower>self.pointers[thread], k, thread)
 
     def leaves(self):
-        """Yield each leaf of the first grower's last tree: its node, rows and bounds."""
+        """Yield each leaf of the first grower's last tree: its node and its rows."""
         cdef Grower grower = self.growers[0]
         cdef int[::1] rows
         cdef Cursor cursor
@@ -246,7 +246,7 @@ cdef class Rounds(Loop):
             rows = found = np.empty(grower.buds[node].count, np.intc)
             cursor = cursor_at(grower.order, grower.spans + leaf * grower.n_spans, 0, len(rows))
             take_rows(&cursor, &rows[0], len(rows))
-            yield node, found, grower.buds[node].low, grower.buds[node].high
+            yield node, found
 
     def add_values(self):
         """Add that tree's values to the scores."""

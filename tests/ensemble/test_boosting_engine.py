@@ -330,6 +330,14 @@ def test_monotonic_constraints(rng, loss):
         assert change.min() >= -1e-12 < 0.01 < change.max()
 
 
+@pytest.mark.parametrize("scale", [2.0**-20, 2.0**20])
+def test_monotonic_quantiles_follow_the_scale_of_y(rng, scale):
+    X, y = table(rng, 1000)
+    objective, ways = Objective("quantile", parameter=0.7), [-1, 1, 0, 1, 0, 0, 0]
+    plain, scaled = (boost(X, y * each, objective, monotonic=ways).scores for each in (1, scale))
+    np.testing.assert_allclose(scaled, plain * scale)
+
+
 def test_interaction_constraints(rng):
     X, y = table(rng, 3000)
     groups = [{0, 1}, {1, 3}, {4}]

@@ -102,7 +102,7 @@ class Booster:
         while True:
             self._rounds.grow(self._gradients, number, counts, quantile is None and not exponential)
             if quantile is not None and counts[0]:
-                self._take_quantiles(quantile)
+                self._take_quantiles(self._nodes[0, : counts[0]], quantile)
             elif exponential and counts[0]:
                 self._limit_overshoot(self._nodes["value"][0, : counts[0]])
             for k, count in enumerate(counts.tolist()):
@@ -114,14 +114,16 @@ class Booster:
             self._make_room(8 * self._capacity)
         self._grown += [trees[k] for k in range(n_scores)]
 
-    def _take_quantiles(self, quantile: float) -> None:
+    def _take_quantiles(self, nodes: Array, quantile: float) -> None:
         """Give the new tree's leaves their values of least loss, and add them to the scores."""
-        values, scores = self._nodes["value"][0], self._scores[0]
-        for node, rows, low, high in self._rounds.leaves():
+        values, scores = nodes["value"], self._scores[0]
+        for node, rows in self._rounds.leaves():
             if len(rows):
                 weights = None if self._weights is None else self._weights.take(rows)
                 value = quantile_of(self._y.take(rows) - scores.take(rows), weights, quantile)
-                values[node] = self._settings.learning_rate * min(max(value, low), high)
+                values[node] = self._settings.learning_rate * value
+        if self._plan.monotonic.any():
+            _restore_order(nodes, np.asarray(self._settings.monotonic))
         self._rounds.add_values()
 
     def _limit_overshoot(self, values: Array) -> None:
@@ -174,3 +176,23 @@ class Booster:
             weight=nodes["hessian"].copy(),
             gain=nodes["gain"].copy(),
         )
+
+
+def _restore_order(nodes: Array, directions: Array) -> None:
+    """Clip a tree's new values to its monotonic constraints.
+
+    The bounds of its growth do not serve, since they are in the gradients' units and not in y's.
+    """
+    values, weights = nodes["value"].tolist(), nodes["hessian"].tolist()
+    links = nodes[["left", "right", "column"]].tolist()
+    splits = [(node, *link) for node, link in enumerate(links) if link[0] >= 0]
+    for node, left, right, _ in reversed(splits):
+        share = weights[right] / (weights[node] or 1)
+        values[node] = values[left] + share * (values[right] - values[left])
+    bounds = [(-np.inf, np.inf)] * len(nodes)
+    for node, left, right, column in splits:
+        low, high = bounds[left] = bounds[right] = bounds[node]
+        if direction := directions[column]:
+            middle = sum(min(max(values[child], low), high) for child in (left, right)) / 2
+            bounds[left], bounds[right] = [(low, middle), (middle, high)][:: int(direction)]
+    nodes["value"] = np.clip(values, *np.transpose(bounds))
