@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Data
+from fastml.nn._tape import Node
 
 
 def _clip(x: Data, min: Data = None, max: Data = None, **named: Data) -> Data:
@@ -19,6 +20,8 @@ def _clip(x: Data, min: Data = None, max: Data = None, **named: Data) -> Data:
 
 
 def _dot(a: Data, b: Data) -> Data:
+    # A frame would take the product over, and lose the tensor.
+    a, b = (x if isinstance(x, (Node, int, float)) else np.asarray(x) for x in (a, b))
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         return np.multiply(a, b)
     return np.matmul(a, b) if np.ndim(b) <= 2 else _tensordot(a, b, ([-1], [-2]))
