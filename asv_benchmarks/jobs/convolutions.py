@@ -102,7 +102,7 @@ def with_jax(data):
             values = jax.nn.relu(values + bias)
         return values.reshape(len(values), -1) @ weights[4] + weights[5]
 
-    # Convolutions are several times slower inside a scan.
+    # Convolutions are slower inside a scan.
     return jax_training(data, logits, _start(), BATCH_SIZE, 1, scanned=False)
 
 

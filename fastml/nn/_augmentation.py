@@ -1,10 +1,12 @@
 """Layers that make new examples in training: their base, and those that change values in place."""
 
 import math
+import operator
 from numbers import Real
 from typing import Any, TypeAlias
 
 from fastml._core.arrays import Array, Data
+from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule
 from fastml._kernels import nn_shading
 from fastml._kernels.nn_stage import Stage
@@ -128,6 +130,8 @@ class RandomGaussianBlur(Augmentation):
         super().__init__(seed, data_format, **kwargs)
 
     def _stage(self, shape: Shape) -> Stage:
+        padded = math.prod(map(operator.add, shape, (*self.kernel_size, 0)))
+        require_memory(4 * padded, f"Layer {self.name!r}", "Use a smaller kernel_size.")
         chance, seed = sum(self.factor) / 2, self._draw_seed()
         return nn_shading.Blur(shape, chance, self.kernel_size, self.sigma, self.value_range, seed)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.memory import require_memory
 from fastml._core.rules import Rule, integer, one_of
 from fastml._kernels.nn_convolution import Convolution
 from fastml._kernels.nn_pooling import Pooling
@@ -72,6 +73,12 @@ class _Conv(Affine):
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         (down, across), channels = as_plane(self._axes(shape)), shape[-1]
         line_pitch = across.padded * channels
+        # A thread's padded sample and its gradient, and the table of patches.
+        require_memory(
+            8 * down.padded * line_pitch + 24 * down.steps * across.steps,
+            f"Layer {self.name!r}",
+            "Use smaller inputs, or a lower dilation_rate.",
+        )
         origins = np.add.outer(down.starts() * line_pitch, across.starts() * channels)
         taps = np.add.outer(down.taps() * line_pitch, across.taps() * channels)
         offsets = np.add.outer(taps, np.arange(channels))

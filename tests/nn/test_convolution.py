@@ -163,6 +163,19 @@ def test_errors_name_their_cause(call, message):
         call()
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.Conv2D(1, 3, padding="same", dilation_rate=10**10),
+        nn.MaxPool2D(10**10, 1, "same"),
+        nn.RandomGaussianBlur(kernel_size=10**10 + 1),
+    ],
+)
+def test_windows_past_memory_are_refused(layer):
+    with pytest.raises(MemoryError, match=layer.name):
+        layer(np.ones((1, 4, 4, 1)), training=True)
+
+
 @pytest.mark.slow
 def test_fashion_mnist(data_file):
     net = small_network((32, 64))
