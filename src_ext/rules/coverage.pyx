@@ -20,6 +20,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_BITSETS = 64  # levels in a column that has a bitset for each
+    FEW_CATEGORIES = 32
     SEARCHES = 16  # that run side by side, so that their loads overlap
 
 # A precision must rise by more than the rounding of fractional weights.
@@ -264,8 +265,10 @@ cdef Test _choose(
         for level in range(1, last + 1):
             _consider(&best, p[level], n[level], prior, least, level, level, False)
         for level in range(1, last + 1):
-            p_below, n_below = P + p[0] - p[level], N + n[0] - n[level]
-            _consider(&best, p_below, n_below, prior, least, level, level, True)
+            # Ruling out small categories one by one would only memorise the rows.
+            if last <= FEW_CATEGORIES or p[level] + n[level] >= least:
+                p_below, n_below = P + p[0] - p[level], N + n[0] - n[level]
+                _consider(&best, p_below, n_below, prior, least, level, level, True)
         return best
     for level in range(1, last + 1):
         if p[level] + n[level] > 0:

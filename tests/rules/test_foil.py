@@ -93,6 +93,13 @@ def test_a_rare_class_between_two_even_thresholds_is_found(rng, low, high):
     assert len(model.rules_) <= 3
 
 
+def test_a_column_of_identifiers_is_not_memorised(rng):
+    x = rng.normal(size=4000)
+    X, y = np.c_[x, np.arange(4000)], x + rng.normal(size=4000) > 0
+    rules = FOIL(categorical_features=[1]).fit(X, y).rules_
+    assert {test.column for rule in rules for test in rule.conditions} == {"x0"}
+
+
 def test_rules_are_as_precise_as_asked():
     rules = FOIL(min_precision=0.9).fit(*mixed_table(0)).rules_
     assert min(rule.precision for rule in rules[:-1]) >= 0.9
