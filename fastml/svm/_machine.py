@@ -159,7 +159,9 @@ class Machine(Estimator):
                 np.append(0, solutions.sizes.cumsum()),
             )
             shape = len(solutions.sizes), len(self.support_)
-            self._planes = sparse.csr_array(parts, shape) @ vectors
+            planes = sparse.csr_array(parts, shape) @ vectors
+            # Listed by column, so that a sparse query reads only the columns that it has.
+            self._planes = planes.tocsc() if sparse.issparse(planes) else planes
             if (centre := getattr(kernel, "centre", None)) is not None:
                 self._intercepts -= self._scores(centre[None])[0]
         self._sign, self.intercept_ = sign, sign * self._intercepts
