@@ -20,7 +20,7 @@ _USUAL_NEWTON_STEPS = {"squared_hinge": 10, "hinge": 60}
 # Ascent is given up if its violation does not fall from about this at half the rate that it needs.
 _FIRST_VIOLATION = 8
 # Where Newton's method costs only a few rounds, ascent is given up after one of so many passes.
-_FEW_ROUNDS, _MANY_PASSES = 12, 40
+_FEW_ROUNDS, _MANY_PASSES = 12, 5
 # Margins are only good to about this, whatever is asked for.
 _LEAST_TOL = 1e-12
 
@@ -107,7 +107,7 @@ class Solver:
             self._hook.end(dual.values.sum())
             self.pending = np.flatnonzero(dual.violations > tol)
             due = first_violation * min(tol, 1) ** (round_ / limit / 2) if round_ else np.inf
-            on_course = (dual.violations <= due) & (dual.passes <= most_passes)
+            on_course = (dual.violations <= due) & (dual.passes < most_passes)
             if not (hopeful := self.pending[on_course[self.pending]]).size:
                 break
         self._hook.finish_run()
