@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator
 
 from fastml._core.arrays import Array
+from fastml._core.secants import Secants
 from fastml.linear_model._gd_problem import Point, Problem, Scaling, inner
-from fastml.linear_model._secants import Secants
 
 # Epochs of batches are noisy, so this many in a row must fail to beat the best cost by `tol`.
 PATIENCE = 5

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastml._core.arrays import Array
 from fastml._core.memory import require_memory
+from fastml._core.secants import Secants
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import dots
-from fastml.linear_model._secants import Secants
 from fastml.neural_network._problem import Problem, is_scattered
 from fastml.nn._optimizers import Gradients
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.secants import Secants
 from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, Uncentred, costs_of
 from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point
-from fastml.linear_model._secants import Secants
 
 _MOST_STEPS = 10
 # The first model may cost as much as this many steps.

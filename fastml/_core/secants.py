@@ -1,4 +1,4 @@
-"""The memory of L-BFGS, which logistic regression and gradient descent share."""
+"""The memory of L-BFGS, which linear models and perceptrons share."""
 
 from typing import Any
 
