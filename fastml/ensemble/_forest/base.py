@@ -199,7 +199,7 @@ class Forest(TreeModel):
             known = vars(self._members[0])
             for name in *_KNOWLEDGE, "feature_names_in_", "classes_", "n_classes_":
                 if name in known:
-                    vars(self).setdefault(name, known[name])
+                    self.__dict__.setdefault(name, known[name])
 
     def _current_trees(self) -> Trees:
         """The trees, after whatever a user has done to `estimators_`."""
