@@ -68,7 +68,7 @@ def builds(module):
         yield Extension(
             f"{PACKAGE}.{isa}.{name}",
             [str(copy)],
-            depends=[str(SOURCES / "simd" / "simd.h")],
+            depends=[str(header) for header in sorted(SOURCES.glob("simd/*.h"))],
             include_dirs=[str(SOURCES / "simd")],
             define_macros=[ALWAYS_INLINE],
             extra_compile_args=FLAGS + isa_flags,
