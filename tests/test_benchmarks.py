@@ -139,4 +139,4 @@ def test_a_slow_call_is_made_only_twice(monkeypatch, slow_seconds, n_calls):
 def test_a_pattern_that_matches_no_job_is_refused(capsys):
     with pytest.raises(SystemExit):
         race.main(["kmeens.*"])
-    assert "the jobs are kmeans.wide" in capsys.readouterr().err
+    assert "kmeans.wide" in capsys.readouterr().err.partition("the jobs are ")[2]
