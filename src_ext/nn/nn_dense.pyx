@@ -6,6 +6,7 @@ A sample of several axes is `groups` rows to them, which `Regroup` spaces a pitc
 cimport cython
 from libc.string cimport memcpy
 
+from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_products cimport (
     TRANSPOSED_SCRATCH,
     Factor,
@@ -15,7 +16,7 @@ from fastml._kernels.nn_products cimport (
 )
 from fastml._kernels.nn_stage cimport Stage, pitch
 from fastml._kernels.nn_updates cimport Parameter
-from nn.skipping cimport multiply_columns_skipping, multiply_skipping, worth_skipping
+from nn.skipping cimport WORD, multiply_columns_skipping, multiply_skipping, worth_skipping
 from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
 
@@ -26,6 +27,7 @@ cdef enum:
     PART_COLUMNS = 64
     DENSE_STRIP = 24  # rows of it, whose gradient is made at once
     SPREAD_PITCH = PART_ROWS + 16
+    SHALLOWEST_SPLIT = 512
 
 
 @cython.final
@@ -34,6 +36,7 @@ cdef class Dense(Stage):
 
     cdef Parameter kernel, bias
     cdef Py_ssize_t groups, depth, units, panels
+    cdef float* second_half  # of each sum, laid out as y is
 
     def __init__(self, Parameter kernel, Parameter bias, groups, depth, units):
         Stage.__init__(self, groups * units, groups * depth * pitch(units))
@@ -43,16 +46,39 @@ cdef class Dense(Stage):
         self.scratch_floats = max(TRANSPOSED_SCRATCH, (DENSE_STRIP + SPREAD_PITCH) * PART_COLUMNS)
         self.panels = (units + PART_COLUMNS - 1) // PART_COLUMNS
         if kernel.learns or (bias is not None and bias.learns):
-            self.parts = (depth + PART_ROWS - 1) // PART_ROWS * self.panels
+            self.parts = max((depth + PART_ROWS // 2) // PART_ROWS, 1) * self.panels
+
+    cdef int prepare(self, Loop memory, Py_ssize_t most_samples) except -1:
+        if self.leads and self.kernel.learns and not self.dx and self.depth >= SHALLOWEST_SPLIT:
+            self.split = (self.depth + WORD) // (2 * WORD) * WORD
+            self.second_half = <float*>memory.allocate(most_samples * self.y_pitch * sizeof(float))
+        return 0
+
+    cdef void _multiply(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t end, float* out
+    ) noexcept nogil:
+        """Sum over x's columns from `first` to `end`. The bias goes with column 0."""
+        multiply_skipping(
+            self.x + start * self.x_pitch + first, self.x_pitch // self.groups,
+            (stop - start) * self.groups, end - first,
+            self.kernel.values + first * self.kernel.pitch, self.kernel.pitch, self.units,
+            NULL if self.bias is None or first else self.bias.values, 0,
+            out + start * self.y_pitch, self.kernel.pitch,
+        )
+
+    cdef void forward_half(self, bint second, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        if second:
+            self._multiply(start, stop, self.split, self.depth, self.second_half)
+        else:
+            self._multiply(start, stop, 0, self.split, self.y)
 
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
-        multiply_skipping(
-            self.x + start * self.x_pitch, self.x_pitch // self.groups,
-            (stop - start) * self.groups, self.depth,
-            self.kernel.values, self.kernel.pitch, self.units,
-            NULL if self.bias is None else self.bias.values, 0,
-            self.y + start * self.y_pitch, self.kernel.pitch,
-        )
+        cdef Py_ssize_t j
+        if self.split:
+            for j from start * self.y_pitch <= j < stop * self.y_pitch by F_LANES:
+                f_store(self.y + j, f_load(self.y + j) + f_load(self.second_half + j))
+        else:
+            self._multiply(start, stop, 0, self.depth, self.y)
 
     cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         if self.dx:
@@ -64,8 +90,18 @@ cdef class Dense(Stage):
             )
 
     cdef double learn(self, Py_ssize_t part, float* scratch) noexcept nogil:
-        cdef Py_ssize_t first = part // self.panels * PART_ROWS, row, rows
+        cdef Py_ssize_t first = part // self.panels * PART_ROWS
         cdef Py_ssize_t column = part % self.panels * PART_COLUMNS
+        cdef double penalty = self._learn_block(first, column, scratch)
+        # A few rows left over go with the last parts, which keeps the parts about equal.
+        if part + self.panels >= self.parts and first + PART_ROWS < self.depth:
+            penalty += self._learn_block(first + PART_ROWS, column, scratch)
+        return penalty
+
+    cdef double _learn_block(
+        self, Py_ssize_t first, Py_ssize_t column, float* scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t row, rows
         cdef Py_ssize_t height = min(<Py_ssize_t>PART_ROWS, self.depth - first)
         cdef Py_ssize_t width = min(<Py_ssize_t>PART_COLUMNS, self.units - column)
         cdef Py_ssize_t count = self.batch.count * self.groups, step = self.kernel.pitch

@@ -9,12 +9,12 @@ from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_losses cimport End, sample_weight
 from fastml._kernels.nn_stage cimport LINEAR, RELU, SIGMOID, Batch, Stage, data_row
 from fastml._kernels.nn_updates cimport Updater
-from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.rows cimport Rows, row_address, value_at
 from fastml._kernels.team cimport Team
 from nn.denormals cimport flush_denormals, restore_denormals
 from nn.lanes cimport f_sigmoid, f_tanh
 from simd.prefetching cimport prefetch_row
-from simd.vector cimport F_LANES, f_if_less, f_load, f_max, f_splat, f_store, round_up, vf
+from simd.vector cimport F_LANES, f_if_less, f_load, f_max, f_splat, f_store, prefetch, round_up, vf
 
 import numpy as np
 
@@ -23,10 +23,12 @@ cdef enum:
     LONGEST_SLICE = 96
     ROWS_AHEAD = 8
     BYTES_AHEAD = 256  # of each; the hardware fetches the rest of a long row
+    LASTING_WORK = 1 << 27  # multiply-adds: some milliseconds
     OVERHANG = 64  # floats that a stage may read past its last sample
 
 # What a task is.
 cdef enum:
+    HALF
     SLICE
     SURVEY
     PART
@@ -68,25 +70,42 @@ cdef class _Source(Stage):
     cdef Rows data
 
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        self.copy(start, stop, 0, self.outputs)
+
+    cdef void copy(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t end
+    ) noexcept nogil:
+        """Copy these samples' columns from `first` to `end`."""
         cdef Py_ssize_t i, j, row, width = self.outputs
         cdef const double* doubles
         cdef float* y
         for i in range(start, min(start + ROWS_AHEAD, stop)):
-            prefetch_row(self.data, data_row(self.batch, i), BYTES_AHEAD)
+            self._prefetch(i, first)
         for i in range(start, stop):
             if i + ROWS_AHEAD < stop:
-                prefetch_row(self.data, data_row(self.batch, i + ROWS_AHEAD), BYTES_AHEAD)
+                self._prefetch(i + ROWS_AHEAD, first)
             row, y = data_row(self.batch, i), self.y + i * self.y_pitch
             if self.data.sparse:
-                memset(y, 0, width * sizeof(float))
+                memset(y + first, 0, (end - first) * sizeof(float))
                 for j in range(self.data.starts[row], self.data.starts[row + 1]):
-                    y[self.data.columns[j]] = value_at(self.data, j)
+                    if first <= self.data.columns[j] < end:
+                        y[self.data.columns[j]] = value_at(self.data, j)
             elif self.data.single:
-                memcpy(y, self.data.floats + row * width, width * sizeof(float))
+                j = row * width + first
+                memcpy(y + first, self.data.floats + j, (end - first) * sizeof(float))
             else:
                 doubles = self.data.doubles + row * width
-                for j in range(width):
+                for j in range(first, end):
                     y[j] = doubles[j]
+
+    cdef inline void _prefetch(self, Py_ssize_t sample, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t at, row = data_row(self.batch, sample)
+        if first == 0 or self.data.sparse:
+            prefetch_row(self.data, row, BYTES_AHEAD)
+            return
+        first *= sizeof(float) if self.data.single else sizeof(double)
+        for at from first <= at < first + BYTES_AHEAD by 64:
+            prefetch(row_address(self.data, row) + at)
 
 
 @cython.final
@@ -104,6 +123,7 @@ cdef class Network(Team):
     cdef Batch batch
     cdef Py_ssize_t grain, n_parts
     cdef double* penalties
+    cdef const Py_ssize_t[:, ::1] part_order  # each one's stage, and its number there
 
     # The current call. Pass p is stage p's forward, and then come the backward passes.
     cdef Py_ssize_t count, batch_size
@@ -121,6 +141,7 @@ cdef class Network(Team):
     ):
         cdef Stage stage, before = None
         cdef Py_ssize_t scratch = 0
+        parts = []
         self.source, self.end, self.updater = _Source(inputs, 4 * inputs), end, updater
         self._owned = [self.source, *stages, end]
         self.capacity, self.threads, self.n_stages = capacity, threads, len(self._owned)
@@ -128,16 +149,21 @@ cdef class Network(Team):
         for i, stage in enumerate(self._owned):
             self.stages[<int>i], stage.batch = <PyObject*>stage, &self.batch
             stage.y = self._buffer(stage.y_pitch)
+            stage.leads = before is self.source
             if before is not None:
                 stage.x, stage.dx, stage.x_pitch = before.y, before.dy, before.y_pitch
             if input_gradient or stage.dx or stage.parts:
                 stage.dy = self._buffer(stage.y_pitch)
                 self.n_learning += 1
             stage.prepare(self, capacity)
-            self.n_parts += stage.parts
+            for part in range(stage.parts):
+                parts.append(((part + 0.5) / stage.parts, i, part))
             self.outputs, self.sample_work = stage.outputs, self.sample_work + stage.work
             self.grain, scratch = max(self.grain, stage.grain), max(scratch, stage.scratch_floats)
             before = stage
+        # Each thread gets its share of every stage, and of a split one the half that it has read.
+        self.part_order = np.array([key[1:] for key in sorted(parts)], np.intp).reshape(-1, 2)
+        self.n_parts = len(parts)
         self.penalties = <double*>self.allocate(self.n_parts * sizeof(double))
         self.reserve(threads, scratch * sizeof(float))
         self.enrol(threads)
@@ -200,7 +226,10 @@ cdef class Network(Team):
         cdef Stage stage
         self.first_pass, self.end_pass, self.total, self.diverged = first_pass, end_pass, 0, False
         try:
-            self.convene(self.threads if self.count > 1 or end_pass > self.n_stages else 1)
+            self.convene(
+                self.threads if self.count > 1 or end_pass > self.n_stages else 1,
+                self.count * self.sample_work > LASTING_WORK,
+            )
         finally:
             self.source.data, self.end.given, self.end.record = None, NULL, NULL
         for stage in self._owned:
@@ -264,8 +293,11 @@ cdef class Network(Team):
         cdef Py_ssize_t count = self.batch.count
         cdef Py_ssize_t slices = round_up((count - 1) // LONGEST_SLICE + 1, self.members)
         cdef int i
-        self.slice_length = round_up((count - 1) // slices + 1, max(self.grain, 4))
         self.to_pass = self.first_pass
+        if self.first_pass == 0 and (<Stage>self.stages[1]).split:
+            self._halves()
+            self.to_pass = 1
+        self.slice_length = round_up((count - 1) // slices + 1, max(self.grain, 4))
         while self.to_pass < self.end_pass:
             self.from_pass, self.task_kind = self.to_pass, SURVEY
             self.share((<Stage>self.stages[self._stage_of(self.from_pass)]).surveys)
@@ -281,16 +313,33 @@ cdef class Network(Team):
                     return False
         return True
 
+    cdef void _halves(self) noexcept nogil:
+        """Copy the data, and start the first stage, in slices of each half of the columns."""
+        cdef Py_ssize_t count = self.batch.count, slices = (count - 1) // (2 * LONGEST_SLICE) + 1
+        slices = round_up(slices, self.members if self.members % 2 else self.members // 2)
+        self.task_kind, self.slice_length = HALF, round_up((count - 1) // slices + 1, 4)
+        self.share(2 * ((count - 1) // self.slice_length + 1))
+
+    cdef void _half(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t slices = (self.batch.count - 1) // self.slice_length + 1
+        cdef Py_ssize_t start = task % slices * self.slice_length
+        cdef Py_ssize_t stop = min(start + self.slice_length, self.batch.count)
+        cdef Py_ssize_t split = (<Stage>self.stages[1]).split
+        if task < slices:
+            self.source.copy(start, stop, 0, split)
+        else:
+            self.source.copy(start, stop, split, self.source.outputs)
+        (<Stage>self.stages[1]).forward_half(task >= slices, start, stop)
+
     cdef void work(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef float* scratch = <float*>self.scratch(thread)
-        cdef Py_ssize_t part = task, start = task * self.slice_length
-        cdef int i = 0
+        cdef Py_ssize_t i, part, start = task * self.slice_length
         if self.task_kind == SLICE:
             self._slice(start, min(start + self.slice_length, self.batch.count), scratch)
+        elif self.task_kind == HALF:
+            self._half(task)
         elif self.task_kind == PART:
-            while part >= (<Stage>self.stages[i]).parts:
-                part -= (<Stage>self.stages[i]).parts
-                i += 1
+            i, part = self.part_order[task, 0], self.part_order[task, 1]
             self.penalties[task] = (<Stage>self.stages[i]).learn(part, scratch)
         elif self.from_pass < self.n_stages:
             (<Stage>self.stages[self.from_pass]).survey(task, scratch)

@@ -25,6 +25,11 @@ from simd.vector cimport (
 
 
 cdef extern from * nogil:
+    """
+    static inline const float* opaque(const float* p) { __asm__("" : "+r"(p)); return p; }
+    """
+    # Hides how an address was made, which the compiler would repeat for each vector beyond it.
+    const float* opaque(const float* address)
     int lowest_of_64 "__builtin_ctzll"(uint64_t bits)
     int count_of_64 "__builtin_popcountll"(uint64_t bits)
 
@@ -73,7 +78,7 @@ cdef inline void _add_rows(
     while bits:
         k = lowest_of_64(bits)
         bits &= bits - 1
-        factor, row = f_splat(factors[k * factor_step]), right + k * right_pitch
+        factor, row = f_splat(factors[k * factor_step]), opaque(right + k * right_pitch)
         for v in range(8):
             sums[v] = f_madd(factor, f_load(row + v * F_LANES), sums[v])
     for v in range(8):

@@ -53,6 +53,12 @@ cdef void _note_loss(double lost) noexcept:
         backoff *= 0.9
 
 
+def forget_stalls():
+    """Let the next loop have its threads, whatever happened to the last."""
+    global alone_until
+    alone_until = 0
+
+
 def openmp_limit():
     """The thread count set by OMP_NUM_THREADS, threadpoolctl or the CPU affinity."""
     return omp_get_max_threads()

@@ -5,6 +5,9 @@
 # 2. Each of every stage's `parts` sums some weights' gradients over the batch, in `learn`, and
 #    hands them to `Parameter.deliver`, which moves the weights while they are in the cache.
 #
+# A first stage with many weights may `split` its inputs. A phase before the others then runs its
+# `forward_half`, so that a thread reads only the columns and the weights that it will `learn` from.
+#
 # A sample's values are contiguous, in C order, and samples lie a pitch apart: a multiple of 16
 # floats. A stage may read whole vectors past a sample's end, and write them within its own pitch.
 # The padding of values means nothing, and the padding of gradients must stay zero.
@@ -43,6 +46,7 @@ cdef class Stage:
 
     # Set by the network, before `prepare`.
     cdef Batch* batch
+    cdef bint leads                   # whether x is the data
     cdef Py_ssize_t x_pitch
     cdef const float* x
     cdef float* y
@@ -54,12 +58,14 @@ cdef class Stage:
     # If not 0, a power of two that every slice starts at a multiple of. Their length follows the
     # thread count, so a sum over samples must be kept for each grain.
     cdef Py_ssize_t grain
+    cdef Py_ssize_t split             # if not 0, the column where the second half starts
 
     # Set by a pass, to stop the network before any weight moves. It then raises `failure()`.
     cdef bint failed
 
     cdef int prepare(self, Loop memory, Py_ssize_t most_samples) except -1
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil
+    cdef void forward_half(self, bint second, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil
     cdef double learn(self, Py_ssize_t part, float* scratch) noexcept nogil
     cdef void survey(self, Py_ssize_t task, float* scratch) noexcept nogil

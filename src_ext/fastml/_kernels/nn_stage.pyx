@@ -20,6 +20,9 @@ cdef class Stage:
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         """Write y from x, for these samples."""
 
+    cdef void forward_half(self, bint second, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Do what needs only x's columns on one side of `split`, for `forward` to finish."""
+
     cdef void backward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         """Write dx from dy, unless dx is NULL. Partial sums for `learn` may be made here too."""
 

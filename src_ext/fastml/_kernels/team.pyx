@@ -9,6 +9,8 @@ from libc.stdint cimport uint64_t
 
 from fastml._kernels.loop cimport Loop
 
+from fastml._kernels.loop import forget_stalls
+
 
 cdef extern from * nogil:
     """
@@ -67,8 +69,13 @@ cdef class Team(Loop):
         self._board = <uint64_t*>self.allocate((QUEUES + most_members * LINE) * sizeof(uint64_t))
         return 0
 
-    cdef int convene(self, int members) except -1:
-        """Run `lead` on the calling thread, without the GIL."""
+    cdef int convene(self, int members, bint lasting) except -1:
+        """Run `lead` on the calling thread, without the GIL.
+
+        Members cannot join once it has begun, so a `lasting` call takes them even after a stall.
+        """
+        if lasting:
+            forget_stalls()
         self.members, self._led, self._board[PHASE] = members, False, 0
         return self.execute(members, 1, members)
 
