@@ -1,8 +1,10 @@
 """The dense layer, and the layers that only rearrange or activate values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from fastml._core.arrays import Data
 from fastml._core.rules import BOOLEAN, FUNCTION, integer
@@ -27,6 +29,12 @@ class Input(Layer):
     def __init__(self, shape: Any = None, *, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(name=name, **{"input_shape": shape, **kwargs})
         self.shape = (None, *as_shape(self._given_shape, "shape", "Input"))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(
+            "A layer cannot be called on an Input: there is no functional API. "
+            "List the layers in Sequential([Input(...), ...])."
+        )
 
 
 class Affine(Layer):
@@ -128,6 +136,34 @@ class Activation(Layer):
         )
 
 
+class ReLU(Activation):
+    """``Activation("relu")``.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.ReLU()([[-1, 2]])
+    array([[0., 2.]], dtype=float32)
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__("relu", **kwargs)
+
+
+class Softmax(Activation):
+    """``Activation("softmax")``, which turns a model of logits into one of probabilities.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Softmax()([[3, 3]])
+    array([[0.5, 0.5]], dtype=float32)
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__("softmax", **kwargs)
+
+
 class Lambda(Layer):
     """A function of NumPy's operations as a layer, such as an activation of your own.
 
@@ -163,3 +199,27 @@ class Flatten(Layer):
 
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         return []
+
+
+class Reshape(Flatten):
+    """Give each sample the shape `target_shape`, in which one size may be -1. It moves nothing.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.Reshape((2, -1))([[1, 2, 3, 4, 5, 6]]).shape
+    (1, 2, 3)
+    """
+
+    def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
+        self.target_shape = tuple(target_shape)
+        super().__init__(**kwargs)
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        try:
+            return input_shape[0], *np.empty(input_shape[1:], bool).reshape(self.target_shape).shape
+        except ValueError:
+            raise ValueError(
+                f"Layer {self.name!r} cannot give samples of shape {input_shape[1:]} the shape "
+                f"{self.target_shape}. The numbers of values must be equal."
+            ) from None

@@ -18,6 +18,7 @@ from fastml.nn._custom import held, in_training, probe_shape, run_call
 from fastml.nn._engine import Mode, Shape, as_samples, assemble
 from fastml.nn._names import snake_case
 from fastml.nn._random import draw_seed, generator
+from fastml.nn._results import as_result
 from fastml.nn._tape import recording
 from fastml.nn._taped import (
     CompiledCall,
@@ -229,16 +230,16 @@ class Layer:
         enclosing = in_training.get()
         training = bool(enclosing if training is None else training)
         if hasattr(self, "call"):
-            return run_call(self, inputs, training)
+            return as_result(run_call(self, inputs, training))
         if enclosing is not None and isinstance(values_of(inputs), np.ndarray):
             return self._forward(inputs, training)
         X, shape = self._read(values_of(inputs))
         if self._compiled:
             if recording.get():
                 return CompiledCall(self, inputs, X, shape, training).outputs()
-            return self._outputs(X, shape, training)
+            return as_result(self._outputs(X, shape, training))
         x = inputs if isinstance(inputs, Tensor) else as_batch(X, shape)
-        return self._forward(x.reshape(-1, *shape), training)
+        return as_result(self._forward(x.reshape(-1, *shape), training))
 
     def _forward(self, x: Data, training: bool) -> Any:
         """As a call, for an array or a tensor from within a model."""

@@ -1,6 +1,8 @@
 """Losses: the checks of their targets, and the compiled stage that each ends a network with."""
 
+import copy
 import math
+import warnings
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
@@ -17,6 +19,7 @@ from fastml.nn import activations
 from fastml.nn._dense import Activation
 from fastml.nn._engine import ELEMENTWISE, Shape, as_samples, assemble
 from fastml.nn._names import look_up, snake_case
+from fastml.nn._results import Number
 from fastml.nn._tape import is_followed
 from fastml.nn._taped import CompiledCall, unchecked_samples, values_of
 
@@ -57,6 +60,10 @@ class Loss:
     def _compiled(self) -> bool:
         return not hasattr(self, "call")
 
+    def _following(self, activation: Any) -> "Loss":
+        """The loss to use for a model that ends in this activation."""
+        return self
+
     def _end(self, stages: list[Stage], shape: Shape) -> End:
         """The stage to follow `stages`, whose last activation it may take over."""
         raise NotImplementedError(f"The loss {self.name!r} must define call(self, y_true, y_pred).")
@@ -78,9 +85,9 @@ class Loss:
         if is_followed(y_pred):
             return self._mean(targets, y_pred, weights)
         if not self._compiled:
-            return float(self._mean(targets, X.reshape(-1, *shape), weights))
+            return Number(self._mean(targets, X.reshape(-1, *shape), weights))
         network = assemble(self._identity, shape, len(X), loss=self, shrink=True)
-        return network.score(X, None, targets, weights, network.capacity) / len(X)
+        return Number(network.score(X, None, targets, weights, network.capacity) / len(X))
 
     def _mean(self, targets: Array, outputs: Data, weights: Array | None) -> Any:
         """A batch's loss, in a form that a tape can follow."""
@@ -135,10 +142,24 @@ class MeanAbsoluteError(Loss):
 
 
 class _Crossentropy(Loss):
+    _link: str
+
     def __init__(self, from_logits: bool = False, *, name: str | None = None) -> None:
         BOOLEAN.check(from_logits, "from_logits", type(self).__name__)
         super().__init__(name=name)
         self.from_logits = from_logits
+
+    def _following(self, activation: Any) -> Loss:
+        if not self.from_logits or activation is not getattr(activations, self._link):
+            return self
+        warnings.warn(
+            f"from_logits=True, but the model ends in a {self._link}, so its outputs are taken as "
+            "probabilities. Remove the activation, or from_logits.",
+            stacklevel=3,
+        )
+        loss = copy.copy(self)
+        loss.from_logits = False
+        return loss
 
     def _targets(self, y: Data, count: int, shape: Shape) -> Array:
         rows = super()._targets(y, count, shape)
@@ -164,6 +185,8 @@ class BinaryCrossentropy(_Crossentropy):
     1000.0
     """
 
+    _link = "sigmoid"
+
     def _end(self, stages: list[Stage], shape: Shape) -> End:
         last = ELEMENTWISE[stages[-1].activation] if stages else None
         if squash := not self.from_logits and last is activations.sigmoid:
@@ -188,7 +211,7 @@ class CategoricalCrossentropy(_Crossentropy):
     1000.0
     """
 
-    _labelled = False
+    _link, _labelled = "softmax", False
 
     def _end(self, stages: list[Stage], shape: Shape) -> End:
         self._require_classes(shape)

@@ -58,7 +58,11 @@ class Sequential(Stack):
         metrics : list, optional
             Of "accuracy", "mse", "mae", or functions of the true and predicted arrays.
         """
-        chosen, stepper = as_loss(loss), as_optimizer(optimizer)
+        last: Any = self
+        while isinstance(last, Stack) and last.layers:
+            last = last.layers[-1]
+        chosen = as_loss(loss)._following(getattr(last, "activation", None))
+        stepper = as_optimizer(optimizer)
         self._metrics, self.loss, self.optimizer = as_metrics(metrics, chosen), chosen, stepper
 
     @property

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from fastml._core.arrays import Data
+from fastml.nn._results import as_result
 
 __all__ = ["linear", "relu", "sigmoid", "softmax", "tanh"]
 
@@ -15,7 +16,7 @@ def linear(x: Data) -> Data:
 
 def relu(x: Data) -> Data:
     """``max(x, 0)``."""
-    return np.maximum(x, 0)
+    return as_result(np.maximum(x, 0))
 
 
 def sigmoid(x: Data) -> Data:
@@ -27,12 +28,12 @@ def sigmoid(x: Data) -> Data:
     >>> nn.sigmoid([-1000.0, 0.0])
     array([0. , 0.5])
     """
-    return special.expit(x)
+    return as_result(special.expit(x))
 
 
 def tanh(x: Data) -> Data:
     """The hyperbolic tangent."""
-    return np.tanh(x)
+    return as_result(np.tanh(x))
 
 
 def softmax(x: Data, axis: int = -1) -> Data:
@@ -45,4 +46,4 @@ def softmax(x: Data, axis: int = -1) -> Data:
     array([0.5, 0.5])
     """
     powers = np.exp(np.subtract(x, np.max(x, axis=axis, keepdims=True)))
-    return powers / np.sum(powers, axis=axis, keepdims=True)
+    return as_result(powers / np.sum(powers, axis=axis, keepdims=True))

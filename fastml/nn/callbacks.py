@@ -1,12 +1,14 @@
 """What runs between a fit's epochs."""
 
 import math
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 from fastml._core.arrays import Array
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, check_parameters, integer, one_of
 
-__all__ = ["Callback", "EarlyStopping", "History"]
+__all__ = ["Callback", "EarlyStopping", "History", "LearningRateScheduler"]
 
 Logs = dict[str, float]
 
@@ -54,6 +56,35 @@ class History(Callback):
         self.epoch.append(epoch)
         for name, value in (logs or {}).items():
             self.history.setdefault(name, []).append(value)
+
+
+class LearningRateScheduler(Callback):
+    """Before each epoch, set the learning rate to ``schedule(epoch, rate)`` or ``schedule(epoch)``.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> net = nn.Sequential([nn.Dense(1)])
+    >>> net.compile(nn.SGD(0.5), "mse")
+    >>> halve = nn.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2)
+    >>> net.fit([[1.0]], [1.0], epochs=2, callbacks=[halve], verbose=0).history["learning_rate"]
+    [0.25, 0.125]
+    """
+
+    def __init__(self, schedule: Callable[..., float], verbose: int = 0) -> None:
+        self.schedule, self.verbose = schedule, verbose
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        arguments = epoch, self.model.optimizer.learning_rate
+        rate = float(self.schedule(*arguments[: len(signature(self.schedule).parameters)]))
+        FINITE_NOT_NEGATIVE.check(rate, "learning_rate", "LearningRateScheduler")
+        self.model.optimizer.learning_rate = rate
+        if self.verbose:
+            print(f"Epoch {epoch + 1}: the learning rate is {rate:g}")
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if logs is not None:
+            logs["learning_rate"] = self.model.optimizer.learning_rate
 
 
 class EarlyStopping(Callback):

@@ -2,10 +2,11 @@
 
 from fastml.nn._augmentation import GaussianNoise, RandomContrast, RandomGaussianBlur
 from fastml.nn._convolution import Conv1D, Conv2D, MaxPooling1D, MaxPooling2D
-from fastml.nn._dense import Activation, Dense, Flatten, Input, Lambda
+from fastml.nn._dense import Activation, Dense, Flatten, Input, Lambda, ReLU, Reshape, Softmax
 from fastml.nn._embedding import Embedding
 from fastml.nn._layer import Layer
 from fastml.nn._regularizing import BatchNormalization, Dropout
+from fastml.nn._scaling import Normalization, Rescaling
 from fastml.nn._warping import (
     RandomFlip,
     RandomRotation,
@@ -38,6 +39,7 @@ __all__ = [
     "MaxPool2D",
     "MaxPooling1D",
     "MaxPooling2D",
+    "Normalization",
     "RandomContrast",
     "RandomFlip",
     "RandomGaussianBlur",
@@ -45,4 +47,8 @@ __all__ = [
     "RandomShear",
     "RandomTranslation",
     "RandomZoom",
+    "ReLU",
+    "Rescaling",
+    "Reshape",
+    "Softmax",
 ]

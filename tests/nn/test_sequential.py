@@ -259,3 +259,63 @@ def test_dense_layers_reach_87_percent_on_fashion_mnist(data_file):
     net.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), ["accuracy"])
     net.fit(x, y, batch_size=128, epochs=10, verbose=0)
     assert net.evaluate(queries, answers, verbose=0)[1] >= 0.87
+
+
+def test_called_models_activations_and_losses_have_numpy(data):
+    x, y = data
+    logits = classifier()(x[:2])
+    loss = nn.SparseCategoricalCrossentropy(from_logits=True)(y[:2], logits)
+    probabilities = nn.softmax(logits.numpy()).numpy()
+    assert loss.numpy() == pytest.approx(-np.log(probabilities[[0, 1], y[:2]]).mean(), abs=1e-5)
+    assert type(probabilities) is type(logits + 1) is np.ndarray
+    assert type(logits.sum()) is np.float32
+
+
+@pytest.mark.parametrize(
+    ("units", "activation", "loss"),
+    [(1, "sigmoid", nn.BinaryCrossentropy), (2, "softmax", nn.SparseCategoricalCrossentropy)],
+)
+def test_from_logits_after_an_activation_is_set_aside(rng, units, activation, loss):
+    x, net = rng.normal(size=(50, 3)), nn.Sequential([nn.Dense(units, activation)])
+    net.compile("adam", loss(), ["accuracy"])
+    expected = net.evaluate(x, x[:, 0] > 0, verbose=0)
+    with pytest.warns(UserWarning, match=f"ends in a {activation}"):
+        net.compile("adam", loss(from_logits=True), ["accuracy"])
+    assert net.evaluate(x, x[:, 0] > 0, verbose=0) == expected
+
+
+@pytest.mark.parametrize(("axis", "axes"), [(-1, (0, 1)), (None, None)])
+def test_scaling_layers_stay_fixed_and_follow_adapt(rng, axis, axes):
+    x = np.float32(rng.normal(size=(40, 2, 3)) * [1, 50, 0] + [1000, 0, 0.1]).astype(float)
+    layer = nn.Normalization(axis)
+    base = nn.Sequential([nn.Reshape((-1, 3)), layer, nn.Rescaling(2, -1), nn.Flatten()])
+    base(flat := x.reshape(40, 6))
+    layer.adapt(x)
+    net = nn.Sequential([base, nn.Dense(1)])
+    net.compile("adam", "mse")
+    net.fit(flat, np.ones(40), verbose=0)
+    expected = 2 * (x - x.mean(axes)) / np.maximum(x.std(axes), 1e-7) - 1
+    assert_allclose(base(flat), expected.reshape(40, 6), atol=2e-4)
+
+
+def test_the_functional_api_is_refused_by_name():
+    with pytest.raises(TypeError, match="no functional API"):
+        nn.Dense(2)(nn.Input((3,)))
+
+
+@pytest.mark.parametrize("depth", [150, 512, 700, 784])
+@pytest.mark.parametrize("convert", [np.float32, np.float64, sparse.csr_array])
+def test_a_wide_first_layer_takes_the_exact_step_on_any_threads(rng, depth, convert):
+    x, y = np.maximum(rng.normal(size=(203, depth)), 0), rng.normal(size=(203, 130))
+    start = [np.float32(rng.normal(size=shape) / 30) for shape in [(depth, 130), 130]]
+    slopes, results = 2 * (x @ start[0] + start[1] - y) / y.size, []
+    for threads in 1, 2, 5:
+        net = nn.Sequential([nn.Input((depth,)), nn.Dense(130)])
+        net.set_weights(start)
+        net.compile(nn.SGD(1), "mse")
+        with fastml.config_context(threads=threads):
+            net.train_on_batch(convert(x), y)
+        results.append(net)
+        assert_same_weights(net, results[0])
+    assert_allclose(net.get_weights()[0], start[0] - x.T @ slopes, atol=1e-6)
+    assert_allclose(net.get_weights()[1], start[1] - slopes.sum(axis=0), atol=1e-6)
