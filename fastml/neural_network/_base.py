@@ -124,7 +124,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         problem, seed = self._pose(X, y, sample_weight, resumed)
         with Iterations(self, problem.X, y, problem.weights, self.max_iter) as iterations:
             if self.solver == "lbfgs":
-                converged = self._run_lbfgs(problem, iterations)
+                converged = self._run_lbfgs(problem, iterations, resumed)
             else:
                 converged = self._run_epochs(problem, seed, iterations, None)
         if not converged:
@@ -218,11 +218,11 @@ class Perceptron(CallbackSupportMixin, Estimator):
             "The loss became NaN or infinite. Standardise X and y, or lower learning_rate_init."
         )
 
-    def _run_lbfgs(self, problem: Problem, iterations: Iterations) -> bool:
+    def _run_lbfgs(self, problem: Problem, iterations: Iterations, resumed: bool) -> bool:
         objective, converged, self.n_iter_ = Objective(problem), True, 0
         # A trial step may overflow, and is then cut back.
         with np.errstate(over="ignore", invalid="ignore"):
-            point = objective.start()
+            point = objective.start(resumed)
             if not math.isfinite(point.cost + point.gradient.sum()):
                 raise self._diverged()
             self.loss_ = problem.reported(point.cost * problem.total_weight)

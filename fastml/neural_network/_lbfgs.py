@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.arrays import Array, Matrix, take_rows
 from fastml._core.memory import require_memory
 from fastml._core.secants import Secants
 from fastml._core.threads import threads_for
@@ -21,6 +21,8 @@ _ENOUGH_FALL, _ENOUGH_BEND = 1e-4, 0.9
 _TRIALS = 20
 # A relative fall under this ends the search for lack of progress.
 _STALLED = 2.2e-9
+# With weights near 1, a column beyond this drowns the others in float32's rounding.
+_HUGE = 1e4
 
 
 class Point(NamedTuple):
@@ -37,12 +39,23 @@ class _Identity:
         return gradient
 
 
+def _column_units(X: Matrix, rows: Array) -> Array:
+    """For each column's weights: 1, or what brings a huge column down to about 1."""
+    sample = abs(take_rows(X, rows[:: len(rows) // 256 + 1]))
+    # A few outliers do not make a column huge.
+    share, size = (np.ravel(part.mean(axis=0)) for part in (sample > _HUGE, sample))
+    return 1 / np.where(share > 0.1, size, 1).astype(np.float64)[:, None]
+
+
 def _dot(a: Array, b: Array) -> float:
     return float(dots(a[None], b, threads_for(len(b)))[0])
 
 
 class Objective:
-    """A function of the weights laid end to end, in the engine's padded layout."""
+    """A function of the weights laid end to end, in the engine's padded layout.
+
+    The weights of huge columns are counted in smaller units, which leaves the minima as they are.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._weights, self.calls = problem, problem.stack.weights, 0
@@ -61,13 +74,20 @@ class Objective:
         self._parts = list(zip(self._totals, map(gradients.of, self._weights), strict=True))
         self._parts = self._parts[2:] if self._scattered else self._parts
         self._penalised = [(w.regularizer.l2, span) for w, span in pairs if w.regularizer]
+        self._units = np.ones(edges[-1])
+        self._weights[0].view_of(self._units)[:] = _column_units(problem.X, rows)
 
-    def start(self) -> Point:
-        return self.at(np.concatenate([w.storage for w in self._weights], dtype=np.float64))
+    def start(self, resumed: bool) -> Point:
+        """At the present weights. Newly drawn ones are taken to be in the smaller units."""
+        weights = np.concatenate([w.storage for w in self._weights], dtype=np.float64)
+        return self.at(weights / self._units if resumed else weights)
 
-    def assign(self, theta: Array) -> None:
+    def assign(self, theta: Array) -> Array:
+        """Put the weights in the layers, and return them."""
+        weights = theta * self._units
         for weight, span in zip(self._weights, self._spans, strict=True):
-            weight.storage[:] = theta[span]
+            weight.storage[:] = weights[span]
+        return weights
 
     def _sum_over_rows(self) -> float:
         """Return the summed loss, and leave the gradient of its mean in `_sum`."""
@@ -89,12 +109,13 @@ class Objective:
         return total
 
     def at(self, theta: Array) -> Point:
-        self.assign(theta)
+        weights = self.assign(theta)
         self.calls += 1
         total, gradient = self._sum_over_rows(), self._sum.copy()
         for l2, span in self._penalised:
-            total += l2 * _dot(theta[span], theta[span])
-            gradient[span] += 2 * l2 / self._problem.total_weight * theta[span]
+            total += l2 * _dot(weights[span], weights[span])
+            gradient[span] += 2 * l2 / self._problem.total_weight * weights[span]
+        gradient *= self._units
         return Point(theta, total / self._problem.total_weight, gradient)
 
 

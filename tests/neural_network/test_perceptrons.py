@@ -107,6 +107,15 @@ def test_lbfgs_reaches_scikit_learns_loss(task):
     assert not hasattr(ours, "partial_fit")
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("now", [1.7e9, -1.7e18])
+def test_lbfgs_is_not_drowned_by_a_timestamp(form, now):
+    x, y = form(np.c_[X, now * (1 + X[:, 4] / 1000)]), X[:, 0] * X[:, 1]
+    model = MLPRegressor(hidden_layer_sizes=20, solver="lbfgs", random_state=0, warm_start=True)
+    assert model.fit(x, y).score(x, y) > 0.95
+    assert model.loss_ >= model.set_params(max_iter=1).fit(x, y).loss_
+
+
 def test_lbfgs_with_no_hidden_layer_is_ridge(rng):
     rows, weights = rng.normal(size=(1300, 4)), rng.integers(3, size=1300)
     y = rows @ rng.normal(size=(4, 2)) + rng.normal(size=(1300, 2))
