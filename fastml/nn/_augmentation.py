@@ -10,6 +10,7 @@ from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule
 from fastml._kernels import nn_shading
 from fastml._kernels.nn_stage import Stage
+from fastml.nn._custom import in_training
 from fastml.nn._engine import Mode, Shape
 from fastml.nn._layer import Layer
 from fastml.nn._windows import CHANNELS_LAST, for_each_axis, require_rank
@@ -49,9 +50,10 @@ class Augmentation(Layer):
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         return [self._stage(shape)] if mode.training else []
 
-    def __call__(self, inputs: Data, training: bool | None = True) -> Array:
-        """A new float32 variant of each sample, unless `training` is False."""
-        return super().__call__(inputs, training)
+    def __call__(self, inputs: Data, training: bool | None = None) -> Array:
+        """A new float32 variant of each sample, unless `training` is False, or inherited so."""
+        alone = training is None and in_training.get() is None
+        return super().__call__(inputs, alone or training)
 
 
 class RandomContrast(Augmentation):

@@ -1,7 +1,7 @@
 """Running a layer whose `call` the user wrote."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -21,12 +21,17 @@ in_training: ContextVar[bool | None] = ContextVar("in_training", default=None)
 
 def held(layer: Any, kind: type[_T]) -> list[_T]:
     """The instances of `kind` among a layer's attributes, and in its lists, tuples and dicts."""
+    own = ("_weights", "_fixed", "_idle")
+    return _within([value for name, value in vars(layer).items() if name not in own], kind)
+
+
+def _within(values: Iterable[Any], kind: type[_T]) -> list[_T]:
     found = []
-    for name, value in vars(layer).items():
-        if name not in ("_weights", "_fixed", "_idle"):
-            group = value.values() if isinstance(value, dict) else value
-            items = group if isinstance(value, (list, tuple, dict)) else (value,)
-            found += [item for item in items if isinstance(item, kind)]
+    for value in values:
+        if isinstance(value, kind):
+            found.append(value)
+        elif isinstance(value, (list, tuple, dict)):
+            found += _within(value.values() if isinstance(value, dict) else value, kind)
     return found
 
 

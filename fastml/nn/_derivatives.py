@@ -35,6 +35,11 @@ def _matmul_right(g: Array, y: Array, a: Array, b: Array) -> Array:
     return a[:, None] * g[..., None, :] if a.ndim == 1 else a.swapaxes(-1, -2) @ g
 
 
+def _only(g: Array, chosen: Array) -> Array:
+    """g where it is chosen, and elsewhere 0, even if it is infinite."""
+    return g * chosen if np.isfinite(g).all() else np.where(chosen, g, 0)
+
+
 def _over(a: Array, b: Array) -> Array:
     """a / b, where a is 0 wherever b is, and so is the result."""
     return a / (b + (b == 0))
@@ -52,8 +57,8 @@ OF_UFUNCS: dict[Any, tuple[Callable[..., Array], ...]] = {
         lambda g, y, a, b: g * special.xlogy(y, a),
     ),
     np.matmul: (_matmul_left, _matmul_right),
-    np.maximum: (lambda g, y, a, b: g * (a > b), lambda g, y, a, b: g * (a <= b)),
-    np.minimum: (lambda g, y, a, b: g * (a < b), lambda g, y, a, b: g * (a >= b)),
+    np.maximum: (lambda g, y, a, b: _only(g, a > b), lambda g, y, a, b: _only(g, a <= b)),
+    np.minimum: (lambda g, y, a, b: _only(g, a < b), lambda g, y, a, b: _only(g, a >= b)),
     np.logaddexp: (lambda g, y, a, b: g * np.exp(a - y), lambda g, y, a, b: g * np.exp(b - y)),
     np.hypot: (lambda g, y, a, b: g * _over(a, y), lambda g, y, a, b: g * _over(b, y)),
     special.xlogy: (

@@ -173,10 +173,11 @@ class GradientTape:
                 "The target was not computed from a trainable or watched variable while this tape "
                 "was recording. Compute all of it in the 'with' block, with no float() or .numpy()."
             )
-        if any(id(target) in tape._followed for tape in self._others()):
+        staying = recording.get() if self._persistent else self._others()
+        if any(id(target) in tape._followed for tape in staying):
             raise RuntimeError(
-                "A tape gives first derivatives only, so another cannot record its gradient. Ask "
-                "after the outer 'with' block, or in its stop_recording()."
+                "A tape gives first derivatives only, so its gradient cannot be recorded. Ask "
+                "after the outermost 'with' block, or in its tape's stop_recording()."
             )
 
     def _play_back(self, gradients: dict[int, Array], wanted: set[int]) -> dict[int, Array]:

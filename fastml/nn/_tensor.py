@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Self
@@ -17,6 +18,7 @@ from fastml.nn._tape import Node, is_followed, record
 
 _AS_CONSTANT = "call .numpy() on the tensor to take it as a constant."
 _signature = cache(inspect.signature)
+_IN_PLACE = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -32,6 +34,8 @@ class Tensor(Node, NDArrayOperatorsMixin):
 
     def __init__(self, value: Data) -> None:
         self.value = np.asarray(value)
+        if self.value.dtype.kind != "f":
+            raise TypeError(f"The tape follows only real numbers. Got {self.value.dtype}.")
 
     shape: Any = property(lambda self: self.value.shape)
     dtype: Any = property(lambda self: self.value.dtype)
@@ -57,7 +61,16 @@ class Tensor(Node, NDArrayOperatorsMixin):
     def item(self) -> float:
         return self.value.item()
 
-    __float__ = item
+    def __float__(self) -> float:
+        # NumPy comes here for `array[i] = tensor`, and so does Python's `math`.
+        if is_followed(self):
+            warnings.warn(
+                "Turning a tensor into a float, or storing it in an array, loses its gradient. "
+                "Collect tensors in a list for np.stack, or call .item() if a constant is meant.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return self.item()
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -95,7 +108,7 @@ class Tensor(Node, NDArrayOperatorsMixin):
         if not any(followed):
             result = getattr(ufunc, method)(*_plain(inputs), **_plain(kwargs))
             return out if isinstance(out, Variable) else result
-        if "out" in kwargs:
+        if "out" in kwargs or method == "at":
             raise TypeError(
                 "The tape cannot follow a change in place. Write a = a + b, not a += b."
             )
@@ -113,6 +126,10 @@ class Tensor(Node, NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if not _holds_followed([*args, *kwargs.values()]):
             return function(*_plain(args), **_plain(kwargs))
+        if function in _IN_PLACE:
+            raise TypeError(
+                f"The tape cannot follow {function.__name__}, which works in place. Use np.where."
+            )
         if rule := COMPOSED.get(function) or _OF_SEVERAL.get(function):
             return rule(*args, **kwargs)
         if function in OF_FUNCTIONS and args and not _holds_followed([*args[1:], *kwargs.values()]):
@@ -199,11 +216,24 @@ def _holds_followed(nested: Any) -> bool:
 
 
 def _snapshot(operand: Any) -> Any:
-    """Values for a derivative to read later, when a variable may have moved."""
+    """Values for a derivative to read later, when a variable or an array may have changed."""
     if isinstance(operand, Tensor):
         return operand.numpy() if isinstance(operand, Variable) else operand.value
     # Python's numbers stay as they are, so that they do not widen float32.
-    return operand if isinstance(operand, (int, float)) else np.asarray(operand)
+    if isinstance(operand, (int, float)):
+        return operand
+    values = np.asarray(operand)
+    # Frames of mixed dtypes come as objects.
+    if values.dtype.kind == "O":
+        return values.astype(np.float64)
+    return values if values is operand and not values.flags.writeable else values.copy("K")
+
+
+def _kept(nested: Any) -> Any:
+    """As `_plain`, for indices and options, with copies of those that could be changed."""
+    if type(nested) in (list, tuple):
+        return type(nested)(map(_kept, nested))
+    return _snapshot(nested) if isinstance(nested, (Tensor, np.ndarray)) else nested
 
 
 def _constant(function: Callable[..., Any], args: Any, kwargs: Any, named: Any) -> Any:
@@ -224,9 +254,10 @@ def _of_one(function: Any, derivative: Any, x: Tensor, /, *args: Any, **kwargs: 
             _signature(derivative).bind(None, None, x, *args, **kwargs)
         except TypeError:
             return _constant(function, (x, *args), kwargs, function)
-    values, args, kwargs = _snapshot(x), _plain(args), _plain(kwargs)
+    values, args = _snapshot(x), _kept(args)
+    kwargs = {name: _kept(option) for name, option in kwargs.items()}
     y = np.asarray(function(values, *args, **kwargs))
-    if y.dtype.kind != "f":
+    if y.dtype.kind in "iub":
         return y
     return record(Tensor(y), [x], lambda g: [derivative(g, y, values, *args, **kwargs)])
 
@@ -238,14 +269,15 @@ def _of_several(y: Array, operands: Any, derivative: Callable[[Array, int], Arra
 
 
 def _where(condition: Data, *operands: Data) -> Any:
-    mask = np.asarray(_plain(condition), bool)
+    mask = np.array(_plain(condition), bool)
     if not operands:
         return mask.nonzero()
+    values = list(map(_snapshot, operands))
 
     def derivative(g: Array, at: int) -> Array:
-        return unbroadcast(np.where(~mask if at else mask, g, 0), operands[at].shape)
+        return unbroadcast(np.where(~mask if at else mask, g, 0), values[at].shape)
 
-    return _of_several(np.where(mask, *_plain(operands)), operands, derivative)
+    return _of_several(np.where(mask, *values), operands, derivative)
 
 
 def _concatenate(arrays: Any, axis: int | None = 0) -> Tensor:

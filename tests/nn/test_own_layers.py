@@ -148,6 +148,22 @@ def test_inner_layers_inherit_training_and_freezing():
     assert len(model.trainable_weights) == 6
 
 
+def test_deeply_held_layers_train_and_augment_only_in_training():
+    class Blocks(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.blocks = {"first": [(nn.RandomTranslation(0.5), nn.Dense(1))]}
+
+        def call(self, inputs):
+            shift, dense = self.blocks["first"][0]
+            return dense(shift(inputs))
+
+    model = nn.Sequential([nn.Input(6), Blocks()])
+    kernel, _ = model.trainable_weights
+    assert_allclose(model.predict(X), X @ kernel, atol=1e-5)
+    assert not np.allclose(model(X, training=True), X @ kernel, atol=0.1)
+
+
 def test_the_same_bits_on_any_threads(rng):
     x, found = rng.normal(size=(600, 300)), []
     for threads in 1, 2, 5:

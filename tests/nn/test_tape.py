@@ -94,7 +94,7 @@ def test_each_function(expression):
 
 
 def test_frames_and_series_are_constants():
-    frame, w = pd.DataFrame([[1, 2], [3, 4]]), nn.Variable([1, 1])
+    frame, w = pd.DataFrame([[1, 2], [3, 4]]).astype({1: "Int64"}), nn.Variable([1, 1])
     with nn.GradientTape() as tape:
         cost = frame[0] - (frame * w).sum(axis=1) - np.dot(frame, w)
     assert_array_equal(tape.gradient(cost, w), [-8, -12])
@@ -106,6 +106,14 @@ def test_slopes_at_corners_are_finite():
         cost = np.sum(np.maximum(x, 0) + abs(x) + x**0 + special.xlogy(0, x)) + np.linalg.norm(x)
         cost += x.std() + x.max() + 10 * np.prod(x + np.array([0, 2]))
     assert_array_equal(tape.gradient(cost, x), [20.5, 0.5])
+
+
+def test_a_bound_stops_an_infinite_slope():
+    x = nn.Variable([-1, 4])
+    with nn.GradientTape() as tape:
+        roots = np.sqrt(np.maximum(x, 0))
+    with np.errstate(divide="ignore"):
+        assert_array_equal(tape.gradient(roots, x), [0, 0.25])
 
 
 def test_what_is_followed():
@@ -156,6 +164,12 @@ def test_variables_change_in_place():
         (np.cbrt, "differentiate cbrt"),
         (lambda x: np.sum(x, where=[True, False]), "differentiate sum"),
         (lambda x: np.add(x, 1, out=np.zeros(2)), "in place"),
+        (lambda x: np.add.at(np.zeros(2), [0, 0], x), "in place"),
+        (lambda x: np.copyto(np.zeros(2), x), "in place"),
+        (lambda x: np.fill_diagonal(np.outer(x, x), 0), "in place"),
+        (lambda x: np.where([True, False], [x[1], x[0]], x), "np.stack"),
+        (lambda x: x * 1j, "real numbers"),
+        (lambda x: x.astype(object), "real numbers"),
     ],
 )
 def test_a_gradient_is_never_lost_in_silence(use, cause):
@@ -163,8 +177,23 @@ def test_a_gradient_is_never_lost_in_silence(use, cause):
         use(nn.Variable([1, 2]))
 
 
+def test_storing_a_tensor_in_an_array_warns():
+    with nn.GradientTape(), pytest.warns(RuntimeWarning, match="loses its gradient"):
+        np.zeros(2)[0] = nn.Variable(1) * 2
+
+
+def test_arrays_may_be_changed_after_use():
+    w, x, rows, mask = nn.Variable([1, 1]), np.array([2.0, 3.0]), np.array([0]), np.arange(2) > 0
+    with nn.GradientTape() as tape:
+        cost = x @ w + 10 * w[rows].sum() + 100 * np.where(mask, w, 0).sum()
+        x[:], rows[:], mask[:] = 0, 1, False
+    assert_array_equal(tape.gradient(cost, w), [12, 103])
+
+
 def test_misuse_is_named():
     w = nn.Variable(1)
+    with nn.GradientTape(persistent=True) as tape, pytest.raises(RuntimeError, match="first deri"):
+        tape.gradient(w * w, w)
     with nn.GradientTape(), nn.GradientTape() as tape:
         cost = w * w
         with pytest.raises(RuntimeError, match="first derivatives"):
