@@ -71,6 +71,8 @@ class Loss:
     def _targets(self, y: Data, count: int, shape: Shape) -> Array:
         """A checked float32 matrix, for outputs of this shape."""
         rows = as_rows(y, count)
+        if not self._compiled:
+            self._target_shape = np.shape(y)[1:]
         if self._compiled and rows.shape[1] != math.prod(shape):
             raise ValueError(
                 f"y has shape {np.shape(y)}, but {self.name} needs that of the network's output, "
@@ -94,8 +96,8 @@ class Loss:
         if not hasattr(self, "call"):
             call = CompiledCall(self._identity, outputs, *unchecked_samples(outputs), False, self)
             return call.loss(targets, weights)
-        if targets.size == outputs.size:
-            targets = targets.reshape(outputs.shape)
+        alike = targets.size == outputs.size
+        targets = targets.reshape(outputs.shape if alike else (-1, *self._target_shape))
         losses, count = self.call(targets, outputs), len(targets)
         if losses is None or np.shape(losses)[:1] not in [(count,), *[()] * (weights is None)]:
             raise ValueError(

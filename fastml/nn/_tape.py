@@ -9,6 +9,7 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.rules import one_of
+from fastml.nn._results import as_result
 
 # From the gradient of an operation's result to those of its inputs, in their order.
 Pull: TypeAlias = Callable[[Array], Sequence[Array]]
@@ -154,8 +155,9 @@ class GradientTape:
 
         def finish(source: Node) -> Array | None:
             if id(source) in gradients and self._follows(source):
-                return np.array(gradients[id(source)], source.value.dtype, order="C")
-            return np.zeros_like(source.value) if unconnected_gradients == "zero" else None
+                return as_result(np.array(gradients[id(source)], source.value.dtype, order="C"))
+            zero = unconnected_gradients == "zero"
+            return as_result(np.zeros_like(source.value)) if zero else None
 
         found = _map_nested(finish, sources)
         if not self._persistent:

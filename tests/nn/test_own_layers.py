@@ -42,7 +42,7 @@ class Residual(nn.Layer):
 
 
 def log_loss(y_true, y_pred):
-    return -np.log(y_pred[np.arange(len(y_pred)), y_true[:, 0].astype(int)])
+    return -np.log(y_pred[np.arange(len(y_pred)), y_true.astype(int)])
 
 
 class Squared(nn.Loss):

@@ -127,7 +127,7 @@ def test_what_is_followed():
     w.assign(100)
     found = tape.gradient(cost, {"w": w, "others": [fixed, unused, middle]})
     assert found == {"w": 216, "others": [None, None, 108]}
-    assert tape.gradient(middle, w) == 2
+    assert tape.gradient(middle, w).numpy() == 2
     assert other.gradient(cost, (w, fixed)) == (None, 324)
     assert type(unused * 2) is np.ndarray
     assert f"{cost:.1f}" == "324.0"
