@@ -16,7 +16,7 @@ from fastml._kernels.nn_products cimport (
 )
 from fastml._kernels.nn_stage cimport Stage, pitch
 from fastml._kernels.nn_updates cimport Parameter
-from nn.skipping cimport WORD, multiply_columns_skipping, multiply_skipping, worth_skipping
+from nn.skipping cimport WORD, density, multiply_columns_skipping, multiply_skipping, worth_skipping
 from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
 
@@ -25,6 +25,7 @@ from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
 cdef enum:
     PART_ROWS = 128
     PART_COLUMNS = 64
+    PAIR_COLUMNS = 2 * PART_COLUMNS
     DENSE_STRIP = 24  # rows of it, whose gradient is made at once
     SPREAD_PITCH = PART_ROWS + 16
     SHALLOWEST_SPLIT = 512
@@ -98,6 +99,15 @@ cdef class Dense(Stage):
             penalty += self._learn_block(first + PART_ROWS, column, scratch)
         return penalty
 
+    cdef bint _skips_x(self, Py_ssize_t first, Py_ssize_t height, Py_ssize_t pair) noexcept nogil:
+        """Whether a pair of parts had best skip the zeros of x, which needs no transposing."""
+        if pair + PAIR_COLUMNS > self.units:
+            return False
+        cdef Py_ssize_t count = self.batch.count * self.groups
+        cdef double of_x = density(self.x + first, self.x_pitch // self.groups, count, height)
+        cdef double of_dy = density(self.dy + pair, self.kernel.pitch, count, PAIR_COLUMNS)
+        return worth_skipping(of_x) and of_x <= 1.5 * of_dy
+
     cdef double _learn_block(
         self, Py_ssize_t first, Py_ssize_t column, float* scratch
     ) noexcept nogil:
@@ -113,8 +123,22 @@ cdef class Dense(Stage):
         if first == 0 and self.bias is not None:
             multiply(Factor(&one, 0, 0), 1, count, dy, step, width, NULL, 0, scratch, 0)
             penalty = self.bias.deliver(column, 1, width, scratch, 0)
+        cdef Py_ssize_t pair = column - column % PAIR_COLUMNS
+        if self._skips_x(first, height, pair):
+            # Two parts side by side then share their weights out by rows instead.
+            row = first + column - pair
+            rows = min(<Py_ssize_t>PART_COLUMNS, first + height - row)
+            if rows > 0:
+                multiply_columns_skipping(
+                    self.x + row, x_step, rows, count, self.dy + pair, step, PAIR_COLUMNS,
+                    scratch, SPREAD_PITCH,
+                )
+                penalty += self.kernel.deliver(
+                    row * step + pair, rows, PAIR_COLUMNS, scratch, SPREAD_PITCH
+                )
+            return penalty
         # After a ReLU much of dy is zero, which dy.T @ x can skip.
-        cdef bint skipping = height == PART_ROWS and worth_skipping(dy, step, count, width)
+        cdef bint skipping = height == PART_ROWS and worth_skipping(density(dy, step, count, width))
         if skipping:
             multiply_columns_skipping(
                 dy, step, width, count, self.x + first, x_step, height, transposed, SPREAD_PITCH

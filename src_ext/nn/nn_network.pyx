@@ -22,7 +22,8 @@ import numpy as np
 cdef enum:
     LONGEST_SLICE = 96
     ROWS_AHEAD = 8
-    BYTES_AHEAD = 256  # of each; the hardware fetches the rest of a long row
+    BYTES_AHEAD = 256  # of each
+    WHOLE_ROWS_AHEAD = 3
     LASTING_WORK = 1 << 27  # multiply-adds: some milliseconds
     OVERHANG = 64  # floats that a stage may read past its last sample
 
@@ -63,6 +64,17 @@ cdef void _apply_slope(Stage stage, Py_ssize_t start, Py_ssize_t stop) noexcept 
             f_store(dy + j, f_load(dy + j) * value)
 
 
+cdef inline void _copy_fetching(
+    const float* values, Py_ssize_t count, float* out, const float* later
+) noexcept nogil:
+    """Copy values, while starting to fetch as many from `later`."""
+    cdef Py_ssize_t j, whole = count - count % F_LANES
+    for j from 0 <= j < whole by F_LANES:
+        prefetch(later + j)
+        f_store(out + j, f_load(values + j))
+    memcpy(out + whole, values + whole, (count - whole) * sizeof(float))
+
+
 @cython.final
 cdef class _Source(Stage):
     """The first stage, which copies the batch's rows out of the data."""
@@ -76,7 +88,7 @@ cdef class _Source(Stage):
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t end
     ) noexcept nogil:
         """Copy these samples' columns from `first` to `end`."""
-        cdef Py_ssize_t i, j, row, width = self.outputs
+        cdef Py_ssize_t i, j, row, later, width = self.outputs
         cdef const double* doubles
         cdef float* y
         for i in range(start, min(start + ROWS_AHEAD, stop)):
@@ -91,8 +103,11 @@ cdef class _Source(Stage):
                     if first <= self.data.columns[j] < end:
                         y[self.data.columns[j]] = value_at(self.data, j)
             elif self.data.single:
-                j = row * width + first
-                memcpy(y + first, self.data.floats + j, (end - first) * sizeof(float))
+                later = data_row(self.batch, min(i + WHOLE_ROWS_AHEAD, stop - 1))
+                _copy_fetching(
+                    self.data.floats + row * width + first, end - first, y + first,
+                    self.data.floats + later * width + first,
+                )
             else:
                 doubles = self.data.doubles + row * width
                 for j in range(first, end):

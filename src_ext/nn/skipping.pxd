@@ -51,17 +51,22 @@ cdef inline uint64_t _nonzero_bits(const float* values, Py_ssize_t count) noexce
     return ~zeros & (<uint64_t>-1 >> (WORD - count))
 
 
-cdef inline bint worth_skipping(
+cdef inline double density(
     const float* values, Py_ssize_t pitch, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
-    """Whether a few rows have enough zeros to repay skipping them: one in four."""
+    """The share of a few rows' values that are not zero."""
     cdef Py_ssize_t i, j, found = 0, rows = min(height, <Py_ssize_t>SAMPLED_ROWS)
     for i in range(rows):
         for j from 0 <= j < width by WORD:
             found += count_of_64(
                 _nonzero_bits(values + i * pitch + j, min(<Py_ssize_t>WORD, width - j))
             )
-    return 4 * found <= 3 * rows * width
+    return <double>found / (rows * width)
+
+
+cdef inline bint worth_skipping(double share) noexcept nogil:
+    """Whether values of this density have enough zeros to repay skipping them."""
+    return share <= 0.75
 
 
 cdef inline void _add_rows(
@@ -95,7 +100,7 @@ cdef inline void multiply_skipping(
     cdef const float* block
     cdef const float* before
     cdef uint64_t bits, following
-    if width >= SPAN and depth >= WORD and worth_skipping(left, left_pitch, height, depth):
+    if width >= SPAN and depth >= WORD and worth_skipping(density(left, left_pitch, height, depth)):
         done = width // SPAN * SPAN
     for column from 0 <= column < done by SPAN:
         for k from 0 <= k < depth by WORD:
@@ -127,10 +132,10 @@ cdef inline void _column_bits(
     cdef Py_ssize_t i, j
     cdef vi bits, bit
     for j from 0 <= j < width by F_LANES:
-        bits = i_splat(0)
+        bits, bit = i_splat(0), i_splat(1)
         for i in range(height):
-            bit = i_splat(<int>(1u << i))
             bits = f_flag_above(bits, bit, f_abs(f_load(values + i * pitch + j)), f_splat(0), True)
+            bit = bit + bit
         i_store(<int*>out + j, bits)
 
 

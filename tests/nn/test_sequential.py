@@ -303,7 +303,7 @@ def test_the_functional_api_is_refused_by_name():
         nn.Dense(2)(nn.Input((3,)))
 
 
-@pytest.mark.parametrize("depth", [150, 512, 700, 784])
+@pytest.mark.parametrize("depth", [150, 512, 740, 784])
 @pytest.mark.parametrize("convert", [np.float32, np.float64, sparse.csr_array])
 def test_a_wide_first_layer_takes_the_exact_step_on_any_threads(rng, depth, convert):
     x, y = np.maximum(rng.normal(size=(203, depth)), 0), rng.normal(size=(203, 130))
