@@ -99,7 +99,7 @@ class Normalization(Layer):
         X = X.reshape(-1, math.prod(self.mean.shape))
         mean = X.mean(axis=0, dtype=np.float64)
         blocks = np.array_split(X, 1 + X.size // _VALUES_PER_BLOCK)
-        variance = sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(X)
+        variance = np.sum([np.square(block - mean).sum(axis=0) for block in blocks], 0) / len(X)
         if variance.max() > np.finfo(np.float32).max:
             raise ValueError("data has a variance beyond float32. Rescale it.")
         self.mean.assign(mean.reshape(self.mean.shape))
