@@ -5,12 +5,10 @@ import operator
 from numbers import Real
 from typing import Any, TypeAlias
 
-from fastml._core.arrays import Array, Data
 from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule
 from fastml._kernels import nn_shading
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._custom import in_training
 from fastml.nn._engine import Mode, Shape
 from fastml.nn._layer import Layer
 from fastml.nn._windows import CHANNELS_LAST, for_each_axis, require_rank
@@ -20,6 +18,8 @@ Range: TypeAlias = tuple[float, float]
 
 class Augmentation(Layer):
     """A random change to each image, in training or when the layer is called directly."""
+
+    _acts_alone = True
 
     def __init__(
         self, seed: int | None = None, data_format: str | None = None, **kwargs: Any
@@ -49,11 +49,6 @@ class Augmentation(Layer):
 
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         return [self._stage(shape)] if mode.training else []
-
-    def __call__(self, inputs: Data, training: bool | None = None) -> Array:
-        """A new float32 variant of each sample, unless `training` is False, or inherited so."""
-        alone = training is None and in_training.get() is None
-        return super().__call__(inputs, alone or training)
 
 
 class RandomContrast(Augmentation):

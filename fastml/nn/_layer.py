@@ -156,6 +156,12 @@ class Layer:
         return self._weights + held(self, Variable) if hasattr(self, "call") else self._weights
 
     @property
+    def _acts_alone(self) -> bool:
+        """Whether a direct call counts as training, because all of it is augmentation."""
+        inner = [] if hasattr(self, "call") else self._sublayers()
+        return bool(inner) and all(layer._acts_alone for layer in inner)
+
+    @property
     def _compiled(self) -> bool:
         """Whether the engine can run all of it, because no part is the user's."""
         return not hasattr(self, "call") and all(layer._compiled for layer in self._sublayers())
@@ -228,7 +234,8 @@ class Layer:
         `training` turns on dropout and the like. Within another layer's `call` it is inherited.
         """
         enclosing = in_training.get()
-        training = bool(enclosing if training is None else training)
+        default = self._acts_alone if enclosing is None else enclosing
+        training = bool(default if training is None else training)
         if hasattr(self, "call"):
             return as_result(run_call(self, inputs, training))
         if enclosing is not None and isinstance(values_of(inputs), np.ndarray):

@@ -118,6 +118,7 @@ def test_changes_are_fresh_and_made_in_training_only(make, rng):
     x, net = np.float32(rng.random((40, 6, 7, 2))), nn.Sequential([make()])
     assert_array_equal(net.predict(x), x)
     assert not np.array_equal(net(x, training=True), net(x, training=True))
+    assert np.array_equal(net(x), x) == isinstance(net.layers[0], nn.GaussianNoise)
 
 
 @pytest.mark.parametrize(
