@@ -72,6 +72,12 @@ class Tensor(Node, NDArrayOperatorsMixin):
             )
         return self.item()
 
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        # A result never changes, and a tape would not know its copy.
+        return self
+
+    __copy__ = __deepcopy__
+
     def __bool__(self) -> bool:
         return bool(self.value)
 
@@ -165,6 +171,9 @@ class Variable(Tensor):
     """
 
     regularizer: Any = None
+    # A variable does change, so its copy is an ordinary one: a new variable.
+    __copy__: Any = None
+    __deepcopy__: Any = None
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The tape's gradients, against finite differences."""
 
+import copy
 import threading
 
 import numpy as np
@@ -175,6 +176,15 @@ def test_variables_change_in_place():
 def test_a_gradient_is_never_lost_in_silence(use, cause):
     with nn.GradientTape(), pytest.raises(TypeError, match=cause):
         use(nn.Variable([1, 2]))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_results_copy_keeps_its_gradient_and_a_variables_copy_is_new(duplicate):
+    w = nn.Variable(3.0)
+    with nn.GradientTape() as tape:
+        cost = duplicate(w * w) + w
+    assert tape.gradient(cost, w) == 7
+    assert duplicate(w) is not w
 
 
 def test_storing_a_tensor_in_an_array_warns():

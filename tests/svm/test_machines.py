@@ -33,10 +33,6 @@ def expected_failures(estimator):
         "The test of whole weights below fixes gamma and lowers tol."
     )
     failures = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
-    if hasattr(estimator, "predict_proba"):
-        failures["check_classifiers_train"] = (
-            "The sigmoid's midpoint is not the machine's boundary."
-        )
     if estimator.kernel == "precomputed":
         failures["check_estimators_nan_inf"] = "Its query of NaN also has the wrong width."
     return failures
