@@ -10,7 +10,11 @@ import joblib
 
 import fastml
 
-PACKAGES = ["numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pykdtree"]
+PACKAGES = [
+    *("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pykdtree"),
+    *("lightgbm", "xgboost-cpu", "catboost", "fastcluster", "quitefastmst", "jax", "torch"),
+    *("statsmodels", "wittgenstein"),
+]
 # These change a thread count or the choice of kernels.
 SETTINGS = ("FASTML_", "MKL_", "OMP_", "OPENBLAS_")
 
