@@ -1,6 +1,7 @@
 """Fixtures that several folders share."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -165,6 +166,15 @@ def run_python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def ctrl_c_after():
+    """``ctrl_c_after(seconds)``: by an alarm, since a background job ignores SIGINT."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    yield lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """`linkage` on every route, against SciPy and against the methods' definitions."""
 
 import importlib
-import signal
 
 import numpy as np
 import pandas as pd
@@ -257,22 +256,16 @@ def test_rounds_go_on_until_the_distances_fit(monkeypatch, rng):
     np.testing.assert_allclose(linkage(X, "average"), expected, 1e-12)
 
 
-def test_a_signal_stops_merges_that_go_one_at_a_time(monkeypatch, rng):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_a_signal_stops_merges_that_go_one_at_a_time(monkeypatch, rng, ctrl_c_after):
     def merge_with_alarm(tree, costs, partners, n_merges):
-        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        ctrl_c_after(0.01)
         merge(tree, costs, partners, n_merges)
         pytest.fail("the merges went on to the end")
 
-    merge, before = searched.merge_by_heap, signal.signal(signal.SIGALRM, interrupt)
+    merge = searched.merge_by_heap
     monkeypatch.setattr(searched, "merge_by_heap", merge_with_alarm)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            linkage(rng.normal(size=(30_000, 12)), "centroid")
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    with pytest.raises(KeyboardInterrupt):
+        linkage(rng.normal(size=(30_000, 12)), "centroid")
 
 
 @pytest.mark.slow

@@ -1,7 +1,5 @@
 """The booster's trees, against a search of every split in float64, and against scikit-learn."""
 
-import _thread
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -404,12 +402,12 @@ def test_bad_category_codes(code):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_ends_a_tree(rng, threads):
+def test_ctrl_c_ends_a_tree(rng, threads, ctrl_c_after):
     X = rng.random((100_000, 120), np.float32)
     options = Settings(max_leaves=None, min_samples_leaf=1)
     with fastml.config_context(threads=threads):
         booster = Booster(Binned(X), X[:, 0] * X[:, 1], None, SQUARED, options, np.zeros(1))
-        threading.Timer(0.05, _thread.interrupt_main).start()
+        ctrl_c_after(0.05)
         with pytest.raises(KeyboardInterrupt):
             booster.add_round()
     assert not booster.scores.any()

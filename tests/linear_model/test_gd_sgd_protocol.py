@@ -1,7 +1,6 @@
 """The protocol, hard inputs and threads, for all four gradient-descent estimators."""
 
 import pickle
-import signal
 
 import numpy as np
 import pandas as pd
@@ -125,15 +124,8 @@ def test_a_monitor_scores_each_iteration(model, blobs):
     assert len(scores) == model.n_iter_ + 1
 
 
-def test_a_signal_ends_a_fit_and_leaves_no_model(model, blobs):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.02)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(max_iter=10**9, tol=None).fit(*blobs)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+def test_a_signal_ends_a_fit_and_leaves_no_model(model, blobs, ctrl_c_after):
+    ctrl_c_after(0.02)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(max_iter=10**9, tol=None).fit(*blobs)
     assert not hasattr(model, "coef_")

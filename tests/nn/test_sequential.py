@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -182,19 +181,12 @@ def test_divergence_names_its_cause_and_keeps_good_weights(data, scale, cause, b
     assert np.isfinite(net.evaluate(x, y, verbose=0))
 
 
-def test_a_signal_stops_a_compiled_call(rng):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_a_signal_stops_a_compiled_call(rng, ctrl_c_after):
     x, net = rng.random((256, 256), np.float32), classifier(nn.Dense(256))
     network = nn._engine.assemble(net, (256,), 64, optimizer=net.optimizer, loss=net.loss)
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            network.score(x, np.zeros(64 << 17, np.intp), np.zeros((256, 1), np.float32), None, 64)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    ctrl_c_after(0.1)
+    with pytest.raises(KeyboardInterrupt):
+        network.score(x, np.zeros(64 << 17, np.intp), np.zeros((256, 1), np.float32), None, 64)
     assert net.optimizer.iterations < 1 << 17
 
 

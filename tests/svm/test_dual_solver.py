@@ -1,7 +1,5 @@
 """The solver behind SVC and SVR, against the optimality conditions and against LIBSVM."""
 
-import signal
-
 import numpy as np
 import pytest
 import sklearn.svm
@@ -216,14 +214,9 @@ def test_a_query_at_the_end_of_float32s_range_gets_the_intercept(rng):
 
 
 @pytest.mark.parametrize("n_classes", [2, 6])
-def test_ctrl_c_ends_a_fit(rng, n_classes):
+def test_ctrl_c_ends_a_fit(rng, n_classes, ctrl_c_after):
     X, model = rng.normal(size=(60_000, 20)), SVC(C=1e4)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(X, np.arange(len(X)) % n_classes)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    ctrl_c_after(0.2)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, np.arange(len(X)) % n_classes)
     assert not hasattr(model, "support_")
