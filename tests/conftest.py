@@ -123,6 +123,12 @@ def measure(request):
     return _computation(request.param)
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """A model with ``random_state=None`` draws from NumPy's global state."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
