@@ -108,6 +108,12 @@ def c_ordered(X: Array, dtype: type[np.floating] | None = None) -> Array:
     return out
 
 
+def empty_result(shape: tuple[int, ...], dtype: Any, cure: str, order: Any = "C") -> Array:
+    """An empty array, unless it cannot fit."""
+    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, "The result", cure)
+    return np.empty(shape, dtype, order)
+
+
 def as_float_layout(X: Matrix, name: str = "X") -> Matrix:
     """As `as_floats`, without looking at the values."""
     dtype = np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64

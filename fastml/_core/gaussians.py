@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.memory import require_memory
+from fastml._core.arrays import Array, Matrix, empty_result
 from fastml._core.threads import threads_for
 from fastml._kernels.gaussians import Answer, fill_answers
 from fastml._kernels.whitening import fill_whiteners
@@ -56,9 +55,7 @@ class Gaussians:
 
     def _answer(self, X: Matrix, answer: Answer, shape: tuple[int, ...], dtype: Any) -> Array:
         n = X.shape[0]
-        n_bytes = n * math.prod(shape) * np.dtype(dtype).itemsize
-        require_memory(n_bytes, f"The result for {n:,} rows", "Pass X in slices.")
-        out = np.empty((n, *shape), dtype)
+        out = empty_result((n, *shape), dtype, "Pass X in slices.")
         fill_answers(X, self, answer, out, threads_for(n * self.row_cost))
         return out
 

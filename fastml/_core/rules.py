@@ -67,6 +67,14 @@ NOT_NEGATIVE = Rule(
 FINITE_NOT_NEGATIVE = Rule(
     "a finite number of at least 0", lambda value: NOT_NEGATIVE.accepts(value) and value < math.inf
 )
+FINITE = Rule("a finite number", lambda value: isinstance(value, Real) and math.isfinite(value))
+FINITE_POSITIVE = Rule(
+    "a finite number above 0", lambda value: POSITIVE.accepts(value) and value < math.inf
+)
+FRACTION = Rule("a fraction between 0 and 1", lambda value: POSITIVE.accepts(value) and value < 1)
+BELOW_ONE = Rule(
+    "a number of at least 0 and below 1", lambda value: NOT_NEGATIVE.accepts(value) and value < 1
+)
 N_JOBS = NONE | Rule("a non-zero integer", lambda value: isinstance(value, Integral) and value != 0)
 RANDOM_STATE = NONE | integer(0) | instance("a numpy.random.RandomState", np.random.RandomState)
 

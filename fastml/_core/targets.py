@@ -99,6 +99,14 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
     return classes, codes
 
 
+def require_two_classes(classes: Array, model: object) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"{type(model).__name__} needs rows of at least 2 classes, but y has only one "
+            f"class: {classes.tolist()[0]!r}."
+        )
+
+
 def stated_classes(classes: Data, known: Array | None) -> Array:
     """The classes of a ``partial_fit``, from its argument and from those of earlier calls."""
     if classes is None:

@@ -1,6 +1,6 @@
 """Principal component analysis."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastml._core.gram import Gram, gram
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
+    FRACTION,
     NONE,
     RANDOM_STATE,
     Rule,
@@ -21,10 +22,6 @@ from fastml._core.threads import serial_blas
 from fastml.decomposition._axes import Request, Spectrum, axes_of_statistics, principal_axes
 from fastml.decomposition._evidence import likeliest_rank
 from fastml.decomposition._model import AxesModel
-
-_SHARE = Rule(
-    "a share between 0 and 1", lambda value: isinstance(value, Real) and 0 < float(value) < 1
-)
 
 
 def _merged(a: Gram, b: Gram) -> Gram:
@@ -101,7 +98,7 @@ class PCA(AxesModel):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "n_components": NONE | integer(0) | _SHARE | one_of("mle"),
+        "n_components": NONE | integer(0) | FRACTION | one_of("mle"),
         "copy": BOOLEAN,
         "whiten": BOOLEAN,
         "svd_solver": one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),

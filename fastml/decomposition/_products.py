@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, as_floats, row_range
-from fastml._core.memory import require_memory
+from fastml._core.arrays import Array, Matrix, as_floats, empty_result, row_range
 from fastml._core.threads import threads_for
 from fastml._kernels.projections import dense_product, sparse_product
 
@@ -27,9 +26,7 @@ def _contiguous(values: Array, dtype: Any) -> Array:
 
 
 def _result(height: int, width: int, dtype: Any) -> Array:
-    n_bytes = height * width * np.dtype(dtype).itemsize
-    require_memory(n_bytes, "The result", "Use fewer rows at a time, or fewer components.")
-    return np.empty((height, width), dtype)
+    return empty_result((height, width), dtype, "Use fewer rows at a time, or fewer components.")
 
 
 def product(

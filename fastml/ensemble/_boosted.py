@@ -8,18 +8,14 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
 from fastml._core.arrays import Array, Data, Matrix, take_rows
-from fastml._core.rules import FINITE_NOT_NEGATIVE, POSITIVE, Rule
+from fastml._core.rules import POSITIVE, Rule
 from fastml._core.tables import TableEstimator
-from fastml._core.targets import encode_classes, positions_among
+from fastml._core.targets import encode_classes, positions_among, require_two_classes
 from fastml.tree._format import LEAF, Trees
 from fastml.tree._limits import as_directions
 
 MOST_CATEGORIES = 255
 SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
-FRACTION = Rule("a fraction between 0 and 1", lambda value: SHARE.accepts(value) and value < 1)
-RATE = Rule(
-    "a finite number above 0", lambda value: FINITE_NOT_NEGATIVE.accepts(value) and value > 0
-)
 
 _DOMAINS = {
     "poisson": ("non-negative, with a sum above 0", lambda y: y.min() >= 0 and y.any()),
@@ -71,11 +67,7 @@ class BoostedTrees(CallbackSupportMixin, TableEstimator):
     def _learn_classes(self, y: Array) -> Array:
         """Set ``classes_``, and return each row's position in it."""
         self.classes_, codes = encode_classes(y)
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs rows of at least 2 classes, but y has only one "
-                f"class: {self.classes_.tolist()[0]!r}."
-            )
+        require_two_classes(self.classes_, self)
         return codes.astype(np.min_scalar_type(len(self.classes_)))
 
     def _match_classes(self, y: Array) -> Array:

@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, preci
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_vector, encode_classes
+from fastml._core.targets import as_vector, encode_classes, require_two_classes
 from fastml._core.threads import threads_for
 from fastml._kernels.scores import fill_scores
 
@@ -124,11 +124,7 @@ class LinearClassifier(Classifier, LinearModel):
     def _read_classes(self, y: Data, n_rows: int) -> Array:
         """Set ``classes_``, and return each row's position in it."""
         self.classes_, codes = encode_classes(as_vector(y, n_rows))
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs rows of at least 2 classes, but y has only one "
-                f"class: {self.classes_.tolist()[0]!r}."
-            )
+        require_two_classes(self.classes_, self)
         return codes
 
     def decision_function(self, X: Data) -> Array:

@@ -8,12 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.rules import POSITIVE, Rule
 from fastml._core.targets import as_values, as_vector, as_weights
-
-FINITE_POSITIVE = Rule(
-    "a finite number above 0", lambda value: POSITIVE.accepts(value) and value < np.inf
-)
 
 
 class Rows(NamedTuple):

@@ -15,6 +15,7 @@ from fastml._core.progress import Iterations
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
+    FINITE_POSITIVE,
     NONE,
     RANDOM_STATE,
     Rule,
@@ -22,7 +23,7 @@ from fastml._core.rules import (
     one_of,
 )
 from fastml.linear_model._base import LinearModel
-from fastml.linear_model._descent_inputs import FINITE_POSITIVE, Rows, given_start, seed_of
+from fastml.linear_model._descent_inputs import Rows, given_start, seed_of
 from fastml.linear_model._gd_problem import Point, Problem
 from fastml.linear_model._gd_steps import PATIENCE, at_fixed_rate, with_halving, with_momentum
 

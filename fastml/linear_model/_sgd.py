@@ -15,6 +15,7 @@ from fastml._core.progress import Iterations
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
+    FINITE_POSITIVE,
     NONE,
     RANDOM_STATE,
     ParameterError,
@@ -25,13 +26,7 @@ from fastml._core.rules import (
 from fastml._kernels.shuffling import shuffle
 from fastml._kernels.stochastic import Field
 from fastml.linear_model._base import SparseCoefficients
-from fastml.linear_model._descent_inputs import (
-    FINITE_POSITIVE,
-    Rows,
-    drawn_rows,
-    given_start,
-    seed_of,
-)
+from fastml.linear_model._descent_inputs import Rows, drawn_rows, given_start, seed_of
 from fastml.linear_model._sgd_models import Models, Settings, Weights
 from fastml.linear_model._sgd_stopping import Patience, Validation
 

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.memory import require_memory
+from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.rules import ARRAY, BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule
 from fastml._core.threads import threads_for
 from fastml._kernels.evidence import fill_evidence
@@ -58,9 +57,8 @@ class Table:
         return self._scores(X, _POSTERIOR, dtype)
 
     def _scores(self, X: Matrix, answer: int, dtype: Any) -> Array:
-        n, k = X.shape[0], len(self.constants)
-        require_memory(8 * n * k, "The result", "Pass X in slices.")
-        return self._fill(X, answer, np.empty((n, k))).astype(dtype, copy=False)
+        out = empty_result((X.shape[0], len(self.constants)), np.float64, "Pass X in slices.")
+        return self._fill(X, answer, out).astype(dtype, copy=False)
 
     def _fill(self, X: Matrix, answer: int, out: Array) -> Array:
         logs, constants = (np.ascontiguousarray(a, np.float64) for a in (self.logs, self.constants))

@@ -1,7 +1,6 @@
 """The Bayes optimal classifier: the vote of hypotheses, weighted by their posteriors."""
 
 from functools import reduce
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from fastml._core.arrays import Array, Data
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.progress import Progress
-from fastml._core.rules import ARRAY, BOOLEAN, NONE, Rule, one_of
+from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, one_of
 from fastml._core.scoring import Classifier
 from fastml._core.targets import as_vector, as_weights, encode_classes, positions_among
 from fastml.naive_bayes._base import as_shares
@@ -27,10 +26,6 @@ _HYPOTHESES = Rule(
         and len(value) > 0
         and all(hasattr(each, "predict") for each in value)
     ),
-)
-_NOISE = Rule(
-    "a number of at least 0 and below 1",
-    lambda value: isinstance(value, Real) and 0 <= float(value) < 1,
 )
 
 
@@ -100,7 +95,7 @@ class BayesOptimalClassifier(Classifier, Estimator):
         "priors": NONE | ARRAY,
         "prefit": BOOLEAN,
         "voting": one_of("soft", "hard"),
-        "noise": _NOISE,
+        "noise": BELOW_ONE,
     }
 
     def __init__(

@@ -24,7 +24,7 @@ from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
 from fastml.neural_network._problem import ACTIVATIONS, Layers, Problem, draw_weights
 from fastml.nn._engine import as_samples
-from fastml.nn._optimizers import FRACTION, Optimizer
+from fastml.nn._optimizers import Optimizer
 
 _COUNT = rules.integer(1)
 _SIZES = _COUNT | rules.Rule(
@@ -50,12 +50,13 @@ class Perceptron(CallbackSupportMixin, Estimator):
         "learning_rate": rules.one_of("constant", "invscaling", "adaptive"),
         "random_state": rules.RANDOM_STATE,
         "verbose": rules.BOOLEAN | rules.integer(0),
-        "momentum": FRACTION | rules.Rule("1", lambda value: np.isscalar(value) and value == 1),
+        "momentum": rules.BELOW_ONE
+        | rules.Rule("1", lambda value: np.isscalar(value) and value == 1),
         "n_iter_no_change": _COUNT | rules.Rule("infinity", lambda value: value in (math.inf,)),
         **dict.fromkeys(["alpha", "power_t", "tol"], rules.FINITE_NOT_NEGATIVE),
         **dict.fromkeys(["learning_rate_init", "epsilon"], rules.POSITIVE),
         **dict.fromkeys(["max_iter", "max_fun"], _COUNT),
-        **dict.fromkeys(["validation_fraction", "beta_1", "beta_2"], FRACTION),
+        **dict.fromkeys(["validation_fraction", "beta_1", "beta_2"], rules.BELOW_ONE),
         **dict.fromkeys(
             ["shuffle", "warm_start", "nesterovs_momentum", "early_stopping"], rules.BOOLEAN
         ),

@@ -2,21 +2,16 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from fastml._core.arrays import Array, Data
-from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, POSITIVE, Rule
+from fastml._core.rules import BELOW_ONE, BOOLEAN, FINITE_NOT_NEGATIVE, POSITIVE, Rule
 from fastml._kernels.nn_updates import Parameter, Updater
 from fastml.nn._names import look_up
 from fastml.nn._weights import Weight, aligned_copy, aligned_zeros
 
-FRACTION = Rule(
-    "a number of at least 0 and below 1",
-    lambda value: isinstance(value, Real) and 0 <= float(value) < 1,
-)
 _COMPILED = ("_kind", "learning_rate", "_first_decay", "_second_decay", "_epsilon", "iterations")
 
 
@@ -140,7 +135,7 @@ class SGD(Optimizer):
         *,
         name: str = "SGD",
     ) -> None:
-        self._check(FRACTION | Rule("1", lambda value: value == 1), momentum=momentum)
+        self._check(BELOW_ONE | Rule("1", lambda value: value == 1), momentum=momentum)
         self._check(BOOLEAN, nesterov=nesterov)
         kind = Kind.PLAIN if not momentum else Kind.NESTEROV if nesterov else Kind.MOMENTUM
         super().__init__(kind, learning_rate, name)
@@ -172,7 +167,7 @@ class RMSprop(Optimizer):
         epsilon: float = 1e-7,
         name: str = "rmsprop",
     ) -> None:
-        self._check(FRACTION, rho=rho)
+        self._check(BELOW_ONE, rho=rho)
         self._check(POSITIVE, epsilon=epsilon)
         super().__init__(Kind.RMSPROP, learning_rate, name)
         self._second_decay, self._epsilon = rho, epsilon
@@ -204,7 +199,7 @@ class Adam(Optimizer):
         *,
         name: str = "adam",
     ) -> None:
-        self._check(FRACTION, beta_1=beta_1, beta_2=beta_2)
+        self._check(BELOW_ONE, beta_1=beta_1, beta_2=beta_2)
         self._check(POSITIVE, epsilon=epsilon)
         super().__init__(Kind.ADAM, learning_rate, name)
         self._first_decay, self._second_decay, self._epsilon = beta_1, beta_2, epsilon

@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-from fastml._core.rules import BOOLEAN, POSITIVE, integer
+from fastml._core.rules import BELOW_ONE, BOOLEAN, POSITIVE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine import Mode, Shape
 from fastml.nn._layer import Layer
-from fastml.nn._optimizers import FRACTION
 from fastml.nn._weights import Weight
 
 
@@ -28,7 +27,7 @@ class Dropout(Layer):
     """
 
     def __init__(self, rate: float, *, seed: int | None = None, **kwargs: Any) -> None:
-        self._check(FRACTION, rate=rate)
+        self._check(BELOW_ONE, rate=rate)
         self.rate = rate
         super().__init__(seed=seed, **kwargs)
 
@@ -71,7 +70,7 @@ class BatchNormalization(Layer):
         **kwargs: Any,
     ) -> None:
         self._check(integer(-1), axis=axis)
-        self._check(FRACTION, momentum=momentum)
+        self._check(BELOW_ONE, momentum=momentum)
         self._check(POSITIVE, epsilon=epsilon)
         self._check(BOOLEAN, center=center, scale=scale)
         self.axis, self.momentum, self.epsilon = axis, momentum, epsilon

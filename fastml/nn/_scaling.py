@@ -1,20 +1,18 @@
 """Layers that shift and scale their input by amounts that training does not change."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from fastml._core.arrays import Data
-from fastml._core.rules import NONE, Rule, integer
+from fastml._core.rules import FINITE, NONE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine import Mode, Shape, as_samples
 from fastml.nn._layer import Layer
 from fastml.nn._weights import Weight
 
-_FINITE = Rule("a finite number", lambda value: isinstance(value, Real) and math.isfinite(value))
 # The square of Keras's least standard deviation.
 _LEAST_VARIANCE = 1e-14
 _VALUES_PER_BLOCK = 1 << 18
@@ -44,7 +42,7 @@ class Rescaling(Layer):
     """
 
     def __init__(self, scale: float, offset: float = 0.0, **kwargs: Any) -> None:
-        self._check(_FINITE, scale=scale, offset=offset)
+        self._check(FINITE, scale=scale, offset=offset)
         self.scale, self.offset = scale, offset
         super().__init__(**kwargs)
 

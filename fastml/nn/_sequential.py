@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from fastml._core.arrays import Array, Data
-from fastml._core.rules import BOOLEAN, NONE, integer, one_of
+from fastml._core.rules import BELOW_ONE, BOOLEAN, NONE, integer, one_of
 from fastml.nn._fit import Evaluation, Schedule, report, run_epochs, split_off
 from fastml.nn._losses import Loss, as_loss
 from fastml.nn._metrics import Metric, as_metrics
-from fastml.nn._optimizers import FRACTION, Optimizer, as_optimizer
+from fastml.nn._optimizers import Optimizer, as_optimizer
 from fastml.nn._stack import Stack
 from fastml.nn._training import Examples, read_examples, weigh_classes
 from fastml.nn.callbacks import Callback, History, Logs
@@ -128,7 +128,7 @@ class Sequential(Stack):
         self._check(_BATCH_SIZE, batch_size=batch_size)
         self._check(integer(0), epochs=epochs, initial_epoch=initial_epoch)
         self._check(integer(1), validation_freq=validation_freq)
-        self._check(FRACTION | NONE, validation_split=validation_split)
+        self._check(BELOW_ONE | NONE, validation_split=validation_split)
         self._check(BOOLEAN, shuffle=shuffle)
         self._check(_VERBOSE, verbose=verbose)
         examples, validation = self._examples(x, y, sample_weight), None

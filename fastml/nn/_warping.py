@@ -2,10 +2,9 @@
 
 import math
 from enum import IntEnum
-from numbers import Real
 from typing import Any
 
-from fastml._core.rules import Rule, one_of
+from fastml._core.rules import FINITE, one_of
 from fastml._kernels.nn_stage import Stage
 from fastml._kernels.nn_warping import Warp
 from fastml.nn._augmentation import Augmentation, Range
@@ -13,7 +12,6 @@ from fastml.nn._engine import Shape
 
 Motion = IntEnum("Motion", "ROTATION TRANSLATION ZOOM SHEAR FLIP", start=0)
 FILL_MODES = "reflect", "wrap", "nearest", "constant"
-_FINITE = Rule("a finite number", lambda value: isinstance(value, Real) and math.isfinite(value))
 
 
 class _Warp(Augmentation):
@@ -32,7 +30,7 @@ class _Warp(Augmentation):
     ) -> None:
         self._check(one_of(*FILL_MODES), fill_mode=fill_mode)
         self._check(one_of("nearest", "bilinear"), interpolation=interpolation)
-        self._check(_FINITE, fill_value=fill_value)
+        self._check(FINITE, fill_value=fill_value)
         self.fill_mode, self.interpolation, self.fill_value = fill_mode, interpolation, fill_value
         super().__init__(seed, data_format, **kwargs)
 

@@ -6,21 +6,24 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix, csr_class, precision_of
+from fastml._core.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_matrix,
+    csr_class,
+    empty_result,
+    precision_of,
+)
 from fastml._core.columns import ColumnMoments, column_moments
 from fastml._core.estimator import Estimator
-from fastml._core.memory import require_memory
 
 INFINITY = "Input X contains infinity. Drop or clip those values."
 
 
 def allocate(shape: tuple[int, ...], dtype: Any, order: Any = "C") -> Array:
-    """An empty result, unless it cannot fit."""
-    n_bytes = np.dtype(dtype).itemsize
-    for length in shape:
-        n_bytes *= length
-    require_memory(n_bytes, "The result", "Transform fewer rows at a time, or make fewer features.")
-    return np.empty(shape, dtype, order)
+    cure = "Transform fewer rows at a time, or make fewer features."
+    return empty_result(shape, dtype, cure, order)
 
 
 def as_columns(X: Matrix) -> Matrix:

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,14 +12,13 @@ from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class
 from fastml._core.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
-from fastml._core.rules import ARRAY, BOOLEAN, FUNCTION, NONE, Rule, integer, one_of
+from fastml._core.rules import ARRAY, BOOLEAN, FRACTION, FUNCTION, NONE, Rule, integer, one_of
 from fastml._core.threads import threads_for
 from fastml._kernels.one_hot import mark_dense, mark_sparse, strongest
 from fastml.preprocessing._base import Transformer
 from fastml.preprocessing._categories import Table, given_categories, read_table
 
 _INFREQUENT = "infrequent_sklearn"
-_FRACTION = Rule("a fraction between 0 and 1", lambda x: isinstance(x, Real) and 0 < float(x) < 1)
 
 
 class OneHotEncoder(Transformer):
@@ -73,7 +72,7 @@ class OneHotEncoder(Transformer):
         "drop": NONE | one_of("first", "if_binary") | ARRAY,
         "sparse_output": BOOLEAN,
         "handle_unknown": one_of("error", "ignore", "infrequent_if_exist", "warn"),
-        "min_frequency": NONE | integer(1) | _FRACTION,
+        "min_frequency": NONE | integer(1) | FRACTION,
         "max_categories": NONE | integer(1),
         "feature_name_combiner": one_of("concat") | FUNCTION,
     }

@@ -1,7 +1,5 @@
 """Powers, roots and logarithms of each column by itself."""
 
-import math
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +7,7 @@ from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
-from fastml._core.rules import NONE, Rule
+from fastml._core.rules import FINITE, NONE, Rule
 from fastml.preprocessing._base import (
     Transformer,
     allocate,
@@ -18,12 +16,11 @@ from fastml.preprocessing._base import (
     in_format_of,
 )
 
-_FINITE = Rule("a finite number", lambda value: isinstance(value, Real) and math.isfinite(value))
 _POWERS = Rule(
     "a sequence of distinct, finite, non-zero numbers",
     lambda value: (
         isinstance(value, (tuple, list, range, np.ndarray))
-        and all(_FINITE.accepts(power) and power != 0 for power in value)
+        and all(FINITE.accepts(power) and power != 0 for power in value)
         and len(set(value)) == len(value)
     ),
 )
@@ -80,7 +77,7 @@ class PowerFeatures(Transformer):
     ['area^0.5', 'area', 'area^3', 'log(area + 1)']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"powers": _POWERS, "log_offset": NONE | _FINITE}
+    _rules: ClassVar[dict[str, Rule]] = {"powers": _POWERS, "log_offset": NONE | FINITE}
 
     def __init__(self, powers: Any = (1, 2), *, log_offset: float | None = None) -> None:
         self.powers = powers

@@ -1,6 +1,5 @@
 """The linear support vector classifier."""
 
-import math
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -12,15 +11,11 @@ from fastml._core.arrays import Array, Data, Matrix, as_floats
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes, weight_of_rows
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
-from fastml._core.rules import BOOLEAN, POSITIVE, RANDOM_STATE, Rule, integer, one_of
+from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, RANDOM_STATE, Rule, integer, one_of
 from fastml._core.targets import as_weights
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.objective import Intercept
 from fastml.svm._linear_solvers import Problem, Solver
-
-_FINITE_POSITIVE = Rule(
-    "a finite number above 0", lambda value: POSITIVE.accepts(value) and value < math.inf
-)
 
 
 class LinearSVC(SparseCoefficients, LinearClassifier):
@@ -82,11 +77,11 @@ class LinearSVC(SparseCoefficients, LinearClassifier):
         "penalty": one_of("l1", "l2"),
         "loss": one_of("hinge", "squared_hinge"),
         "dual": BOOLEAN | one_of("auto"),
-        "tol": _FINITE_POSITIVE,
-        "C": _FINITE_POSITIVE,
+        "tol": FINITE_POSITIVE,
+        "C": FINITE_POSITIVE,
         "multi_class": one_of("ovr", "crammer_singer"),
         "fit_intercept": BOOLEAN,
-        "intercept_scaling": _FINITE_POSITIVE,
+        "intercept_scaling": FINITE_POSITIVE,
         "class_weight": CLASS_WEIGHT,
         "verbose": integer(0) | BOOLEAN,
         "random_state": RANDOM_STATE,

@@ -1,10 +1,8 @@
 """What SVC and SVR share: the kernel's parameters, the fitted support vectors, decision values."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,7 +33,6 @@ from fastml.svm import _kernel
 from fastml.svm._dual import DualSolver, Outcome, Settings, Solutions
 from fastml.svm._kernel import NAMES, Formula, FormulaKernel, GramKernel, Kernel
 
-_FINITE = rules.Rule("a finite number", lambda v: isinstance(v, Real) and math.isfinite(v))
 _BATCH_VALUES = 1 << 21
 # LIBSVM's steps each scan every row, so it needs fewer. A limit that suits it should suit us.
 _STEPS_IN_ITERATION = 4
@@ -49,7 +46,7 @@ class Machine(Estimator):
         "kernel": rules.one_of(*NAMES, "precomputed") | rules.FUNCTION,
         "degree": rules.integer(0),
         "gamma": rules.one_of("scale", "auto") | rules.FINITE_NOT_NEGATIVE,
-        "coef0": _FINITE,
+        "coef0": rules.FINITE,
         "shrinking": rules.BOOLEAN,
         "tol": rules.POSITIVE,
         "cache_size": rules.POSITIVE,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, csr_class
+from fastml._core.arrays import Array, Matrix, csr_class, empty_result
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.splits import fill_paths
@@ -165,5 +165,4 @@ class Trees:
 
 
 def _result(shape: tuple[int, int], dtype: Any) -> Array:
-    require_memory(8 * shape[0] * shape[1], "The result", "Pass fewer rows at a time.")
-    return np.empty(shape, dtype)
+    return empty_result(shape, dtype, "Pass fewer rows at a time.")

@@ -16,7 +16,7 @@ from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer, one_of
 from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
-from fastml.ensemble._boosted import FRACTION, MOST_CATEGORIES, RATE, SHARE, BoostedTrees, Rows
+from fastml.ensemble._boosted import MOST_CATEGORIES, SHARE, BoostedTrees, Rows
 from fastml.ensemble._boosting.binning import Binned
 from fastml.ensemble._boosting.booster import Booster
 from fastml.ensemble._boosting.objective import Objective
@@ -36,7 +36,7 @@ _MOST_COPIED = 1 << 28
 
 class HistModel(BoostedTrees):
     _rules: ClassVar[dict[str, Rule]] = {
-        "learning_rate": RATE,
+        "learning_rate": rules.FINITE_POSITIVE,
         "max_iter": integer(1),
         "max_leaf_nodes": NONE | integer(2),
         "max_depth": NONE | integer(1),
@@ -50,7 +50,7 @@ class HistModel(BoostedTrees):
         "warm_start": BOOLEAN,
         "early_stopping": one_of("auto") | BOOLEAN,
         "scoring": NONE | rules.instance("a scorer's name", str) | rules.FUNCTION,
-        "validation_fraction": NONE | integer(1) | FRACTION,
+        "validation_fraction": NONE | integer(1) | rules.FRACTION,
         "n_iter_no_change": integer(1),
         "tol": FINITE_NOT_NEGATIVE,
         "verbose": integer(0) | BOOLEAN,

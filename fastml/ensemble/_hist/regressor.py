@@ -7,10 +7,10 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.losses import Loss, LossFunction
-from fastml._core.rules import NONE, Rule, one_of
+from fastml._core.rules import FRACTION, NONE, Rule, one_of
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_values
-from fastml.ensemble._boosted import FRACTION, check_domain
+from fastml.ensemble._boosted import check_domain
 from fastml.ensemble._boosting.objective import Objective
 from fastml.ensemble._hist.base import USER_LOSS, HistModel
 

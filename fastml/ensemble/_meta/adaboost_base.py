@@ -10,9 +10,8 @@ from sklearn.callback import CallbackSupportMixin
 from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
-from fastml._core.rules import BOOLEAN, Rule
+from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, Rule
 from fastml._core.targets import as_vector, as_weights
-from fastml.ensemble._boosted import RATE
 from fastml.ensemble._meta.base import MetaEstimator
 from fastml.ensemble._meta.draws import Sampling
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree, takes_weights
@@ -24,7 +23,7 @@ _LEAST_WEIGHT = np.finfo(np.float64).eps
 
 class AdaBoost(CallbackSupportMixin, MetaEstimator):
     _rules: ClassVar[dict[str, Rule]] = MetaEstimator._rules | {
-        "learning_rate": RATE,
+        "learning_rate": FINITE_POSITIVE,
         "resample": BOOLEAN,
     }
     learning_rate: float

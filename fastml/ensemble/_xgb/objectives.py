@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import logit
 
 from fastml._core.arrays import Array
-from fastml.ensemble._boosted import FRACTION, Rows, check_domain
+from fastml._core.rules import FRACTION
+from fastml.ensemble._boosted import Rows, check_domain
 from fastml.ensemble._boosting.objective import Objective
 from fastml.ensemble._scores import chances
 

@@ -12,6 +12,8 @@ from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
+    FINITE_POSITIVE,
+    FRACTION,
     FUNCTION,
     NONE,
     Rule,
@@ -19,7 +21,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml.ensemble._boosted import FRACTION, RATE, SHARE
+from fastml.ensemble._boosted import SHARE
 from fastml.ensemble._boosting.settings import Settings
 
 _TEXT, _WHOLE = instance("a string", str), instance("an integer", Integral)
@@ -58,7 +60,7 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
     "colsample_bynode": (SHARE, 1),
     "reg_alpha": (FINITE_NOT_NEGATIVE, 0),
     "reg_lambda": (FINITE_NOT_NEGATIVE, 1),
-    "scale_pos_weight": (RATE, 1),
+    "scale_pos_weight": (FINITE_POSITIVE, 1),
     "base_score": (_NUMBER | ARRAY, None),
     "random_state": (
         _WHOLE | instance("a generator", np.random.RandomState, np.random.Generator),
@@ -84,10 +86,10 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
 # Those that XGBoost takes as further keywords.
 _FURTHER: dict[str, tuple[Rule, Any]] = {
     "num_class": (integer(0), None),
-    "huber_slope": (RATE, 1.0),
+    "huber_slope": (FINITE_POSITIVE, 1.0),
     "quantile_alpha": (FRACTION | ARRAY, None),
     "tweedie_variance_power": (
-        Rule("a number from 1 to below 2", lambda v: RATE.accepts(v) and 1 <= v < 2),
+        Rule("a number from 1 to below 2", lambda v: FINITE_POSITIVE.accepts(v) and 1 <= v < 2),
         1.5,
     ),
     "disable_default_eval_metric": (_SWITCH, False),
