@@ -13,7 +13,8 @@ import fastml
 PACKAGES = [
     *("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pykdtree"),
     *("lightgbm", "xgboost-cpu", "catboost", "fastcluster", "quitefastmst", "jax", "torch"),
-    *("statsmodels", "wittgenstein"),
+    *("statsmodels", "wittgenstein", "cmfrec", "implicit", "quantecon", "stable-baselines3"),
+    *("dask", "dask-ml"),
 ]
 # These change a thread count or the choice of kernels.
 SETTINGS = ("FASTML_", "MKL_", "OMP_", "OPENBLAS_")
