@@ -5,15 +5,17 @@ VENV ?= .venv
 JOBS ?= *
 
 BIN := $(VENV)/bin
+IN_PARALLEL := --numprocesses auto --maxprocesses 4
 SOURCES := $(shell find src_ext -type f)
 INSTALLED := $(VENV)/installed.stamp
 BUILT := $(VENV)/built.stamp
 
 # pip would compile in a temporary folder, and the first edit would then rebuild every module.
 BUILD_CONFIG := $(VENV)/build.cfg
+COMPILED := $(VENV)/compiled
 KEEP_OBJECTS := DIST_EXTRA_CONFIG=$(BUILD_CONFIG)
 
-.PHONY: build demo test test-slow lint wheel race dashboard clean
+.PHONY: build demo test test-slow sanitize lint docs wheel test-wheel race dashboard clean
 
 build: $(BUILT)
 
@@ -21,10 +23,13 @@ demo: $(BUILT)
 	$(BIN)/python examples/demo.py
 
 test: $(BUILT)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest $(IN_PARALLEL)
 
 test-slow: $(BUILT)
 	$(BIN)/python -m pytest -m slow
+
+sanitize: $(INSTALLED)
+	bash .ci/sanitize.sh $(abspath $(BIN))/python $(IN_PARALLEL) $(TESTS)
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(INSTALLED)
@@ -33,8 +38,15 @@ lint: $(INSTALLED)
 	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
 	$(BIN)/mypy
 
-wheel: $(BUILT)
-	bash .ci/check_wheel.sh $(BIN)/python build/in_place
+docs: $(BUILT) $(VENV)/docs.group
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs build/docs
+	@echo "The manual is at build/docs/index.html."
+
+wheel: $(BUILT) $(VENV)/wheel.group
+	bash .ci/check_wheel.sh $(abspath $(BIN)) $(COMPILED)/lib
+
+test-wheel: $(BUILT) $(VENV)/wheel.group
+	bash .ci/check_wheel.sh $(abspath $(BIN)) $(COMPILED)/lib $(IN_PARALLEL) $(TESTS)
 
 race: $(BUILT) $(VENV)/peers.group
 	$(BIN)/python -m asv_benchmarks.race '$(JOBS)' $(RACE_FLAGS)
@@ -59,7 +71,7 @@ $(BUILD_CONFIG):
 		"fastml needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
-	printf '[build_ext]\nbuild_lib = build/in_place\nbuild_temp = build/objects\n' > $@
+	printf '[build_ext]\nbuild_lib = $(COMPILED)/lib\nbuild_temp = $(COMPILED)/objects\n' > $@
 
 $(VENV)/%.group: pyproject.toml $(BUILD_CONFIG)
 	$(BIN)/python -m pip install --quiet --group $*
@@ -67,7 +79,7 @@ $(VENV)/%.group: pyproject.toml $(BUILD_CONFIG)
 
 # setuptools does not notice changed compiler flags, so a changed setup.py starts afresh.
 $(INSTALLED): setup.py $(VENV)/dev.group
-	$(if $(filter setup.py,$?),rm -rf build)
+	$(if $(filter setup.py,$?),rm -rf build $(COMPILED))
 	@echo "Compiling the kernels, which takes a few minutes the first time."
 	$(KEEP_OBJECTS) $(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	@touch $@

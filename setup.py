@@ -1,5 +1,6 @@
 """Compile the kernels: those under ``src_ext/fastml`` once, the rest once per instruction set."""
 
+import contextlib
 import os
 import platform
 import shutil
@@ -26,13 +27,21 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 
 # Products are fused only where the source says so, so that every route rounds alike.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+# Apple's Clang refuses -fopenmp, but takes it through its preprocessor if libomp is installed.
+OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+WINDOWS = platform.system() == "Windows"
+if WINDOWS:
+    OPENMP_FLAGS = [(["-fopenmp"], ["libomp.lib"])]
+# `make sanitize` sets this.
+SANITIZE = bool(os.environ.get("FASTML_SANITIZE"))
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"]
 # Tile sizes and metrics reach inline functions as constants, which inlining folds away.
 ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": SANITIZE,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": SANITIZE,
     "cdivision": True,
     "auto_pickle": False,
     "binding": False,  # introspectable functions add a fifth to a small module's compile time
@@ -75,6 +84,10 @@ def builds(module):
         )
 
 
+def for_compiler(flags):
+    return [f"/clang:{flag}" for flag in flags] if WINDOWS else flags
+
+
 class BuildKernels(build_ext):
     command_name = "build_ext"  # under which setuptools looks up this command's settings
 
@@ -83,10 +96,17 @@ class BuildKernels(build_ext):
         self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self):
-        if self.has_openmp():
-            (loop,) = (each for each in self.extensions if each.name == f"{PACKAGE}.loop")
-            loop.extra_compile_args.append("-fopenmp")
-            loop.extra_link_args.append("-fopenmp")
+        if WINDOWS:
+            # The kernels use vector types and builtins that Microsoft's compiler lacks.
+            self.compiler.initialize(self.plat_name)
+            self.compiler.cc = "clang-cl"
+        openmp = self.find_openmp()
+        for extension in self.extensions:
+            compiling, linking = openmp if extension.name == f"{PACKAGE}.loop" else ([], [])
+            sanitizers = SANITIZERS if SANITIZE else []
+            flags = extension.extra_compile_args + compiling + sanitizers
+            extension.extra_compile_args = for_compiler(flags)
+            extension.extra_link_args = linking + sanitizers
         super().build_extensions()
 
     def copy_extensions_to_source(self):
@@ -94,17 +114,19 @@ class BuildKernels(build_ext):
             Path(*PACKAGE.split("."), isa).mkdir(exist_ok=True)
         super().copy_extensions_to_source()
 
-    def has_openmp(self):
+    def find_openmp(self):
+        """The flags that compile and link OpenMP, which are none if nothing does."""
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
             probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
-            try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
-            except (CompileError, LinkError):
-                self.warn("this compiler has no OpenMP, so fastml will use one thread")
-                return False
-        return True
+            for compiling, linking in OPENMP_FLAGS:
+                with contextlib.suppress(CompileError, LinkError):
+                    flags = for_compiler(compiling)
+                    objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
+                    self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
+                    return compiling, linking
+        self.warn("this compiler has no OpenMP, so fastml will use one thread")
+        return [], []
 
 
 GENERATED.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
-"""Check an installed fastml on the build that FASTML_ISA names. The argument is its source."""
+"""Check an installed fastml on the build that it picks. The argument is its source."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -41,7 +40,6 @@ def check_estimators(n_features, dtype):
 
 
 if __name__ == "__main__":
-    assert os.environ["FASTML_ISA"] == ISA
     check_files(Path(fastml.__file__).resolve().parent, Path(sys.argv[1]))
     # Few and many columns take different kernels.
     for n_features in (3, 70):

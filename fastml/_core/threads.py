@@ -1,6 +1,7 @@
 """How many threads a call may use, and keeping them safe beside BLAS and across a fork."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -70,4 +71,5 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
-os.register_at_fork(before=loop.pause_threads)
+if sys.platform != "win32":
+    os.register_at_fork(before=loop.pause_threads)

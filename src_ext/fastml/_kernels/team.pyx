@@ -14,7 +14,12 @@ from fastml._kernels.loop import forget_stalls
 
 cdef extern from * nogil:
     """
+    #if defined(_WIN32)
+    __declspec(dllimport) int __stdcall SwitchToThread(void);
+    #define sched_yield SwitchToThread
+    #else
     #include <sched.h>
+    #endif
     #define peek(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
     #define post(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
     #define deduct(word, amount) __atomic_fetch_sub(word, amount, __ATOMIC_ACQ_REL)
