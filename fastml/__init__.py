@@ -25,6 +25,7 @@ _FAMILIES = (
     "neural_network",
     "nn",
     "preprocessing",
+    "recommend",
     "rules",
     "svm",
     "tree",
