@@ -32,8 +32,8 @@ def test_any_import_order_works_before_and_after_a_fork(run_python, order):
         fastml.set_config(threads=2)
         X = np.random.default_rng(0).random((30_000, 20))
         def ours():
-            net = fastml.neural_network.MLPRegressor(200, max_iter=2, random_state=0).fit(X, X[:, 0])
-            return {THREADED_WORK["fastml"]}.inertia_, net.loss_
+            net = fastml.neural_network.MLPRegressor(200, max_iter=2, random_state=0)
+            return {THREADED_WORK["fastml"]}.inertia_, net.fit(X, X[:, 0]).loss_
         first = ours()
         {"; ".join(THREADED_WORK[name] for name in order)}
         if (child := os.fork()) == 0:
