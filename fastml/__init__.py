@@ -26,6 +26,7 @@ _FAMILIES = (
     "nn",
     "preprocessing",
     "recommend",
+    "rl",
     "rules",
     "svm",
     "tree",

@@ -1,0 +1,5 @@
+"""Reinforcement learning: Markov models, their exact solution, and agents that learn by acting."""
+
+from fastml.rl._returns import discounted_return
+
+__all__ = ["discounted_return"]
