@@ -24,6 +24,7 @@ _FAMILIES = (
     "neighbors",
     "neural_network",
     "nn",
+    "plot",
     "preprocessing",
     "recommend",
     "rl",

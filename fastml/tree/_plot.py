@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.drawing import AS_TEXT, pyplot
 from fastml._core.rules import NONE, POSITIVE, check_parameters
 from fastml.tree._captions import BOX_RULES, TRUNCATED_COLOUR, Boxes, NamedTree
 
@@ -82,12 +83,11 @@ def plot_tree(
     check_parameters("plot_tree", locals(), _RULES)
     named = NamedTree(decision_tree, feature_names, class_names, "x[{}]")
     boxes = Boxes(named, label, impurity, node_ids, proportion, precision, show_missing)
-    ax = _current_axes() if ax is None else ax
+    ax = pyplot().gca() if ax is None else ax
     ax.clear()
     ax.set_axis_off()
     visits = list(named.descend(max_depth))
-    # Neither Matplotlib's mathematics nor TeX may read the user's names.
-    write = partial(ax.annotate, xycoords="axes fraction", parse_math=False, usetex=False)
+    write = partial(ax.annotate, xycoords="axes fraction", **AS_TEXT)
     drawn = {}
     for node, _, depth in visits:
         shown = max_depth is None or depth <= max_depth
@@ -124,14 +124,6 @@ def plot_tree(
             middle = (places[0] + places[node]) / 2
             annotations.append(write(text, middle, ha=side, va="bottom", size=size))
     return annotations
-
-
-def _current_axes() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("plot_tree needs Matplotlib: pip install matplotlib") from error
-    return pyplot.gca()
 
 
 def _lay_out(

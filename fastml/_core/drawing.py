@@ -1,0 +1,18 @@
+"""What everything that draws with Matplotlib shares."""
+
+from typing import Any
+
+# Neither Matplotlib's mathematics nor TeX may read the user's names.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def pyplot() -> Any:
+    """``matplotlib.pyplot``, which is optional and so is imported only when something is drawn."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need Matplotlib, which is in fastml's 'plot' extra. Install that extra, or "
+            "run: pip install matplotlib"
+        ) from error
+    return pyplot

@@ -1,0 +1,106 @@
+"""Finding, inside a pipeline or a search, the model that a plot is about."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._core.arrays import Array, Data
+
+
+class Step(NamedTuple):
+    """A model, and the transformers that come before it."""
+
+    model: Any
+    before: list[Any]
+
+    def inputs(self, X: Data) -> Data:
+        for transformer in self.before:
+            X = transformer.transform(X)
+        return X
+
+    def input_names(self) -> Array | None:
+        """The names of the columns that the model sees, if they can be traced."""
+        if (names := getattr(self.model, "feature_names_in_", None)) is not None:
+            return names
+        try:
+            for transformer in self.before:
+                names = transformer.get_feature_names_out(names)
+        except (AttributeError, ValueError):
+            return None
+        return names
+
+
+def _flatten(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps if not isinstance(step, str | None)]
+        return [inner for step in steps for inner in _flatten(step)]
+    if isinstance(model, FrozenEstimator):
+        return _flatten(model.estimator)
+    for wrapped in "best_estimator_", "regressor_":
+        if hasattr(model, wrapped):
+            return _flatten(getattr(model, wrapped))
+    return [model]
+
+
+def last_step(model: Any) -> Step:
+    *before, last = _flatten(model)
+    if isinstance(last, BaseEstimator):
+        check_is_fitted(last)
+    return Step(last, before)
+
+
+def step_with(model: Any, attributes: str, need: str, *, anywhere: bool = False) -> Step:
+    """The last step, or the last that will do, which must have one of the `attributes`."""
+    step = last = last_step(model)
+    while not any(hasattr(step.model, name) for name in attributes.split()):
+        if not (anywhere and step.before):
+            raise TypeError(f"This plot needs {need}. Got {type(last.model).__name__}.")
+        step = Step(step.before[-1], step.before[:-1])
+    return step
+
+
+def _is_network(model: Any) -> bool:
+    return hasattr(model, "layers") and hasattr(model, "compile")
+
+
+def predicted_classes(model: Any, X: Data) -> Array:
+    """``predict``, or for a network the number of the class that its outputs favour."""
+    if _is_network(model):
+        outputs = model.predict(X, verbose=0)
+        if outputs.shape[1] > 1:
+            return outputs.argmax(axis=1)
+        activation = getattr(model.layers[-1], "activation", None)
+        is_chance = getattr(activation, "__name__", activation) == "sigmoid"
+        return (outputs[:, 0] > (0.5 if is_chance else 0)).astype(int)
+    if not hasattr(model, "predict"):
+        raise TypeError(f"This plot needs a model with predict. Got {type(model).__name__}.")
+    if (labels := np.asarray(model.predict(X))).ndim != 1:
+        raise ValueError(f"This plot needs one output. The model predicts {labels.shape[1]}.")
+    return labels
+
+
+def class_scores(model: Any, X: Data) -> tuple[list[Any], Array]:
+    """The classes, and a column of probabilities, or failing those of scores, for each."""
+    if _is_network(model):
+        scores = model.predict(X, verbose=0)
+    elif hasattr(model, "predict_proba"):
+        scores = np.asarray(model.predict_proba(X))
+    elif hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X))
+    else:
+        raise TypeError(
+            "This plot needs a model with predict_proba or decision_function. "
+            f"Got {type(model).__name__}."
+        )
+    if scores.ndim == 1 or scores.shape[1] == 1:
+        scores = np.column_stack([-scores, scores])
+    # An outlier detector has no classes_, and scores normal rows, which it calls 1, the higher.
+    default = range(scores.shape[1]) if _is_network(model) else (-1, 1)
+    classes = np.asarray(getattr(model, "classes_", default)).tolist()
+    if scores.shape[1:] != (len(classes),):
+        raise ValueError("This plot needs one output, and one score for each of its classes.")
+    return classes, scores
