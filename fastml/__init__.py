@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from fastml._core.config import config_context, set_config
-from fastml._core.namespaces import MissingFamilies, refuse_missing
+from fastml._core.namespaces import PLUMBING, MissingFamilies, refuse_missing
 from fastml._core.report import show_config
 
 __version__ = "0.1.0"
@@ -37,7 +37,7 @@ sys.meta_path.append(MissingFamilies())
 
 
 def __getattr__(name: str) -> Any:
-    if name in _FAMILIES:
+    if name in _FAMILIES or name in PLUMBING:
         return importlib.import_module(f"fastml.{name}")
     return refuse_missing(__name__, name)
 

@@ -1,11 +1,24 @@
 """What a module does with the scikit-learn names that it does not define."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
+
+# The modules that fastml has only as scikit-learn's.
+PLUMBING = (
+    "base",
+    "compose",
+    "datasets",
+    "exceptions",
+    "feature_extraction",
+    "impute",
+    "inspection",
+    "pipeline",
+    "utils",
+)
 
 
 def _counterpart(module: str) -> ModuleType:
@@ -36,17 +49,27 @@ def refuse_missing(module: str, name: str) -> NoReturn:
 
 
 class MissingFamilies(MetaPathFinder, Loader):
-    """The last import finder asked. It turns ``import fastml.manifold`` into a helpful error."""
+    """The last import finder asked, for scikit-learn's modules that fastml lacks.
+
+    Plumbing such as ``fastml.pipeline`` is passed through. A family of learners, such as
+    ``fastml.manifold``, gives an error that names scikit-learn's.
+    """
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         package, _, family = name.partition(".")
-        if package == "fastml" and family in _counterpart(package).__all__:
-            return ModuleSpec(name, self)
-        return None
+        if package != "fastml":
+            return None
+        if family.partition(".")[0] in PLUMBING:
+            found = importlib.util.find_spec(f"sklearn.{family}") is not None
+        else:
+            found = family in _counterpart(package).__all__
+        return ModuleSpec(name, self, is_package=True) if found else None
 
-    def exec_module(self, module: ModuleType) -> NoReturn:
+    def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        theirs = name.replace("fastml", "sklearn", 1)
-        raise ModuleNotFoundError(
-            f"There is no {name}. Use scikit-learn's: from {theirs} import ...", name=name
-        )
+        if name.split(".")[1] not in PLUMBING:
+            theirs = name.replace("fastml", "sklearn", 1)
+            raise ModuleNotFoundError(
+                f"There is no {name}. Use scikit-learn's: from {theirs} import ...", name=name
+            )
+        vars(module)["__getattr__"], vars(module)["__all__"] = pass_through(name, [])

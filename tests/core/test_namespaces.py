@@ -28,11 +28,20 @@ def test_families_and_numba_load_only_when_needed(run_python):
         ("preprocessing", "LabelEncoder"),
         ("metrics", "adjusted_rand_score"),
         ("metrics.pairwise", "rbf_kernel"),
+        ("pipeline", "Pipeline"),
+        ("datasets", "load_iris"),
+        ("feature_extraction.text", "TfidfVectorizer"),
+        ("utils.validation", "check_is_fitted"),
     ],
 )
 def test_plumbing_is_passed_through(module, name):
     ours, theirs = (importlib.import_module(f"{each}.{module}") for each in ("fastml", "sklearn"))
     assert getattr(ours, name) is getattr(theirs, name)
+
+
+def test_a_module_that_neither_library_has_is_not_found():
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("fastml.utils.nonsense")
 
 
 def test_a_star_import_gives_our_names_and_scikit_learns():

@@ -1,0 +1,34 @@
+"""Draw the benchmarks' table as a chart, so that the figures are written only once."""
+
+import re
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+ROW = re.compile(r"^\| (\w+\.\w+) \|.*\| ([\d.]+) \| ([\d.]+) \|$", re.MULTILINE)
+
+
+def draw(rows, path):
+    rows = sorted((float(widest), float(avx2), job) for job, widest, avx2 in rows)
+    widest, avx2, jobs = zip(*rows, strict=True)
+    figure = Figure(figsize=(7, 1.2 + 0.19 * len(jobs)), layout="constrained")
+    ax = figure.subplots()
+    ax.barh(jobs, [ratio - 1 for ratio in widest], left=1, color="#56B4E9", label="avx512 build")
+    ax.plot(avx2, jobs, "k.", label="avx2 build")
+    ax.axvline(2, color="#D55E00", linestyle="--", label="twice as fast")
+    ax.set(xscale="log", xlabel="Times as fast as the fastest peer", ylim=(-1, len(jobs)))
+    ax.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    ax.tick_params(top=True, labeltop=True, labelsize=9)
+    ax.legend(loc="lower right")
+    figure.savefig(path)
+
+
+def add_chart(app, page, source):
+    if page == "benchmarks":
+        draw(ROW.findall(source[0]), Path(app.srcdir, "generated", "ratios.svg"))
+        image = "![Each job's ratio, as in the table](generated/ratios.svg)"
+        source[0] = source[0].replace("| Job |", f"{image}\n\n| Job |", 1)
+
+
+def setup(app):
+    app.connect("source-read", add_chart)
