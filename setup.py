@@ -73,7 +73,10 @@ def builds(module):
         # Objects are named after their source, so each build needs its own copy.
         copy = GENERATED / isa / source.name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, copy)
+        # After a failed bounds check Cython returns 0, which C will not convert to a vector.
+        zeroed = b"memset(&__pyx_r, 0, sizeof __pyx_r);" if SANITIZE else b"__pyx_r = 0;"
+        copy.write_bytes(source.read_bytes().replace(b"__pyx_r = 0;", zeroed))
+        shutil.copystat(source, copy)
         yield Extension(
             f"{PACKAGE}.{isa}.{name}",
             [str(copy)],

@@ -7,7 +7,7 @@ from fastml.naive_bayes import BayesOptimalClassifier, BernoulliNB, GaussianNB, 
 
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
 hypotheses = [GaussianNB(var_smoothing=0.05), MultinomialNB(), BernoulliNB(binarize=8)]
-vote = BayesOptimalClassifier(hypotheses).fit(X, y)
+vote = BayesOptimalClassifier(hypotheses, voting="hard").fit(X, y)
 
 for model, posterior in zip(hypotheses, vote.posteriors_, strict=True):
     accuracy = model.fit(X, y).score(X_test, y_test)
