@@ -71,6 +71,27 @@ def text(folder):
     return _load(folder, "newsgroups20_counts.npz", _read_posts, _generate_posts, 15_000, 3_800)
 
 
+def ratings(folder):
+    """Pairs of user and item, and 1 to 5 stars from rank-8 tastes, item biases and noise.
+
+    Popularity follows a power law, and users lean towards items that suit their tastes.
+    """
+    rng, n_users, n_items, n_draws = np.random.default_rng(0), 50_000, 10_000, 7_400_000
+    tastes, traits = (rng.standard_normal((n, 8), dtype=np.float32) for n in (n_users, n_items))
+    activity = rng.lognormal(0, 0.8, n_users)
+    users = np.repeat(np.arange(n_users), rng.multinomial(n_draws, activity / activity.sum()))
+    # Inverting the distribution function gives rank r a chance in proportion to r^-0.8.
+    ranks = (1 + rng.random(n_draws) * ((n_items + 1) ** 0.2 - 1)) ** 5
+    keys = np.sort(users * n_items + rng.permutation(n_items)[ranks.astype(int) - 1])
+    users, items = np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_items)
+    liking = sum(tastes[:, j].take(users) * traits[:, j].take(items) for j in range(8)) / 8**0.5
+    kept = rng.permutation(np.flatnonzero(2 * liking + rng.logistic(size=len(users)) > 0))
+    stars = 3 + 0.8 * liking[kept] + rng.normal(0, 0.4, n_items)[items[kept]]
+    stars = np.clip(np.round(stars + rng.normal(0, 0.5, len(kept))), 1, 5)
+    pairs = np.stack([users[kept], items[kept]], axis=1)
+    return _split(pairs, stars, "generated ratings", 3_000_000, 300_000)
+
+
 def _load(folder, name, read, generate, n_rows, n_queries):
     """`read` and `generate` give the rows and their classes, or None for those."""
     rng = np.random.default_rng(0)

@@ -1,3 +1,6 @@
 """Recommenders: from a table of users, items and ratings to each user's top ten."""
 
-__all__: list[str] = []
+from fastml.recommend._collaborative import CollaborativeFilter
+from fastml.recommend._implicit import ImplicitALS
+
+__all__ = ["CollaborativeFilter", "ImplicitALS"]

@@ -50,16 +50,14 @@ class Recommender(Estimator):
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _remember(
-        self, X: Data, pairs: Interactions, *, offset: float = 0, average: bool = True
-    ) -> Groups:
+    def _remember(self, X: Data, pairs: Interactions, **grouping: Any) -> Groups:
         """Forget any earlier fit, keep the ids and who saw what, and return `pairs.by_user`."""
         self._forget_fit()
         if not sparse.issparse(X) and hasattr(X, "columns"):
             self._record_columns(X, np.empty((0, 2)))
         self.n_features_in_ = 2
         self.user_ids_, self.item_ids_ = pairs.user_ids, pairs.item_ids
-        by_user = pairs.by_user(offset=offset, average=average)
+        by_user = pairs.by_user(**grouping)
         self._seen_starts, self._seen_items = by_user.starts, by_user.members
         return by_user
 
@@ -83,6 +81,14 @@ class Recommender(Estimator):
     def _catalogue(self) -> Catalogue:
         return self._cached("scores", lambda: Catalogue(self.item_factors_, self.item_biases_))
 
+    def _with_history(self, users: Array) -> Array:
+        """The codes, with -1 for the users about whom the model has learned nothing."""
+        return users
+
+    def _check_pair_names(self, X: Data) -> None:
+        if hasattr(X, "columns") and "feature_names_in_" in self.__dict__:
+            self._check_names(X)
+
     def _pair_codes(self, X: Data) -> tuple[Array, Array]:
         """The users' and the items' codes of some pairs, or of a matrix's stored values."""
         self._require_fitted()
@@ -91,14 +97,14 @@ class Recommender(Estimator):
             users = self._user_index().codes(pairs.user_ids)[pairs.users]
             return users, self._item_index().codes(pairs.item_ids)[pairs.items]
         columns = pair_columns(X)
-        if hasattr(X, "columns") and "feature_names_in_" in self.__dict__:
-            self._check_names(X)
+        self._check_pair_names(X)
         if len(columns[0].values) > 1 << 16:
             group_together(columns)
         return self._user_index().codes(columns[0]), self._item_index().codes(columns[1])
 
     def _predict_codes(self, users: Array, items: Array) -> Array:
         """Predictions for two C-ordered vectors of int32 codes, in which -1 is unknown."""
+        users = self._with_history(users)
         scores = pair_products(self.user_factors_, users, self.item_factors_, items)
         scores += self.item_biases_.take(items)
         scores += self.user_biases_.take(users)
@@ -178,7 +184,7 @@ class Recommender(Estimator):
     ) -> tuple[Array, Array]:
         """`recommend` in codes. Short lists end in -1 and -inf."""
         n, seen = min(n, len(self.item_ids_)), (self._seen_starts, self._seen_items)
-        vectors, cold = self.user_factors_.take(users, axis=0), users < 0
+        vectors, cold = self.user_factors_.take(users, axis=0), self._with_history(users) < 0
         if any_cold := cold.any():
             vectors[cold] = 0
         rows = users if exclude_seen else None

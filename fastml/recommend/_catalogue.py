@@ -1,5 +1,7 @@
 """Item vectors laid out for the search of each user's best items."""
 
+import math
+
 import numpy as np
 
 from fastml._core.arrays import Array, empty_result
@@ -36,7 +38,7 @@ class Catalogue:
         order = np.full(self.size + -self.size % PANEL_WIDTH, -1, np.intc)
         order[: self.size] = np.argsort(-(norms * norms.mean() + biases))
         tiles = np.where(order < 0, order[self.size - 1], order).reshape(-1, PANEL_WIDTH)
-        panels = _aligned((len(tiles), depth + 1, PANEL_WIDTH))
+        panels = aligned_zeros((len(tiles), depth + 1, PANEL_WIDTH))
         for start in range(0, len(tiles), 64):
             some = slice(start, start + 64)
             panels[some, :depth] = vectors.take(tiles[some], axis=0).transpose(0, 2, 1)
@@ -69,7 +71,8 @@ class Catalogue:
         return items, scores
 
 
-def _aligned(shape: tuple[int, int, int]) -> Array:
-    size = shape[0] * shape[1] * shape[2]
-    memory = np.empty(size + 16, np.float32)
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """A float32 array that starts on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.float32)
     return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data
-from fastml._core.categories import index_of, is_missing, look_up, number_array
+from fastml._core.categories import as_objects, index_of, is_missing, look_up, number_array
 from fastml._core.frames import Column, split_columns
 from fastml._core.labels import Coding
 
@@ -102,6 +102,14 @@ def _in_order(examples: Array) -> tuple[Array, Array]:
     except TypeError:
         order = sorted(range(len(items)), key=lambda at: repr(items[at]))
     return examples[order], np.argsort(order)
+
+
+def joined_ids(ids: Array, others: Array) -> tuple[Array, Array]:
+    """Two sets of ids that share none, in order, and the place of each in their concatenation."""
+    if ids.dtype.kind != others.dtype.kind:
+        ids, others = as_objects(ids), as_objects(others)
+    joined, ranks = _in_order(_narrowed(np.concatenate([ids, others])))
+    return joined, np.argsort(ranks, kind="stable")
 
 
 def renumber(keys: Array, codes: Array) -> Array:

@@ -10,8 +10,10 @@ from fastml._core.frames import group_together
 from fastml._core.memory import require_memory
 from fastml._core.targets import as_values, as_vector
 from fastml._core.threads import threads_for
-from fastml._kernels.grouping import group_pairs, merge_repeats, regroup
+from fastml._kernels.grouping import group_pairs, merge_repeats, regroup, row_sums
 from fastml.recommend._ids import number_ids, pair_columns
+
+_SLAB = 1 << 15
 
 
 class Groups(NamedTuple):
@@ -20,6 +22,12 @@ class Groups(NamedTuple):
     starts: Array  # intp
     members: Array  # int32
     values: Array  # float32
+
+    def sizes(self) -> Array:
+        return np.diff(self.starts)
+
+    def sums(self) -> Array:
+        return row_sums(self.starts, self.values, threads_for(len(self.values)))
 
     def transposed(self, n_members: int) -> "Groups":
         return Groups(*regroup(*self, n_members, threads_for(4 * len(self.members))))
@@ -34,9 +42,18 @@ class Interactions(NamedTuple):
     items: Array
     values: Array  # float64
 
-    def by_user(self, *, offset: float = 0, average: bool = True) -> Groups:
-        """Each user's items and ``values - offset``, with repeats averaged, or else added."""
-        values = np.subtract(self.values, offset, out=np.empty(len(self.values), np.float32))
+    def where(self, kept: Array) -> "Interactions":
+        """Some of the rows, with all of the ids."""
+        return self._replace(
+            users=self.users[kept], items=self.items[kept], values=self.values[kept]
+        )
+
+    def by_user(self, *, offset: float = 0, unit: float = 1, average: bool = True) -> Groups:
+        """Each user's items and ``(values - offset) / unit``, with repeats averaged or added."""
+        values = np.empty(len(self.values), np.float32)
+        for start in range(0, len(values), _SLAB):
+            some = slice(start, start + _SLAB)
+            values[some] = (self.values[some] - offset) * (1 / unit)
         threads = threads_for(4 * len(values))
         by_item = Groups(*group_pairs(self.items, self.users, values, len(self.item_ids), threads))
         del values

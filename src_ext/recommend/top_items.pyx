@@ -198,7 +198,8 @@ def fill_top(catalogue, users, rows, starts, members, banned, items, scores, int
     cdef const unsigned char[::1] flags = banned
     loop.vectors, loop.biases, loop.panels, loop.order, loop.bounds = catalogue
     loop.users, loop.rows, loop.starts, loop.members = users, rows, starts, members
-    loop.banned = NULL if banned is None else &flags[0]
+    if banned is not None:
+        loop.banned = &flags[0]
     loop.items, loop.scores = items, scores
     loop.n, loop.depth = loop.items.shape[1], loop.users.shape[1]
     loop.block = max(1, min(BLOCK, (len(users) + threads - 1) // threads, (1 << 18) // loop.n))

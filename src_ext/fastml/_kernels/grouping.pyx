@@ -105,3 +105,26 @@ def merge_repeats(starts, members, values, bint average, int threads):
         return starts, members, values
     kept = members >= 0
     return starts - repeats.cumsum(), members[kept], values[kept]
+
+
+cdef class _Sums(Loop):
+    cdef const Py_ssize_t[::1] starts
+    cdef const float[::1] values
+    cdef double[::1] sums
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row, at
+        cdef double total
+        for row in range(start, stop):
+            total = 0
+            for at in range(self.starts[row], self.starts[row + 1]):
+                total += self.values[at]
+            self.sums[row] = total
+
+
+def row_sums(starts, values, int threads):
+    cdef _Sums loop = _Sums()
+    sums = np.empty(len(starts) - 1)
+    loop.starts, loop.values, loop.sums = starts, values, sums
+    loop.execute(len(sums), 256, threads)
+    return sums
