@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_losses cimport End, sample_weight
-from fastml._kernels.nn_stage cimport LINEAR, RELU, SIGMOID, Batch, Stage, data_row
+from fastml._kernels.nn_stage cimport LINEAR, RELU, SIGMOID, Stage, data_row
 from fastml._kernels.nn_updates cimport Updater
 from fastml._kernels.rows cimport Rows, row_address, value_at
 from fastml._kernels.team cimport Team
@@ -79,8 +79,6 @@ cdef inline void _copy_fetching(
 cdef class _Source(Stage):
     """The first stage, which copies the batch's rows out of the data."""
 
-    cdef Rows data
-
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         self.copy(start, stop, 0, self.outputs)
 
@@ -113,7 +111,7 @@ cdef class _Source(Stage):
                 for j in range(first, end):
                     y[j] = doubles[j]
 
-    cdef inline void _prefetch(self, Py_ssize_t sample, Py_ssize_t first) noexcept nogil:
+    cdef void _prefetch(self, Py_ssize_t sample, Py_ssize_t first) noexcept nogil:
         cdef Py_ssize_t at, row = data_row(self.batch, sample)
         if first == 0 or self.data.sparse:
             prefetch_row(self.data, row, BYTES_AHEAD)
@@ -126,30 +124,6 @@ cdef class _Source(Stage):
 @cython.final
 cdef class Network(Team):
     """Stages with their buffers, for batches of up to `capacity` samples. Not for two callers."""
-
-    cdef readonly Py_ssize_t capacity, outputs, sample_work
-    cdef readonly bint diverged
-    cdef list _owned
-    cdef PyObject** stages
-    cdef int n_stages, n_learning, threads  # the last `n_learning` stages have a backward pass
-    cdef _Source source
-    cdef End end
-    cdef Updater updater
-    cdef Batch batch
-    cdef Py_ssize_t grain, n_parts
-    cdef double* penalties
-    cdef const Py_ssize_t[:, ::1] part_order  # each one's stage, and its number there
-
-    # The current call. Pass p is stage p's forward, and then come the backward passes.
-    cdef Py_ssize_t count, batch_size
-    cdef const Py_ssize_t* order
-    cdef int first_pass, end_pass
-    cdef bint by_weight
-    cdef double total
-
-    # The current phase.
-    cdef int task_kind, from_pass, to_pass
-    cdef Py_ssize_t slice_length
 
     def __init__(
         self, inputs, list stages, End end, capacity, Updater updater, bint input_gradient, threads
@@ -191,9 +165,15 @@ cdef class Network(Team):
         self._take(X, rows, self.capacity)
         out = np.empty((self.count, self.end.outputs), np.float32)
         cdef float[:, ::1] record = out
-        self.end.record = &record[0, 0]
-        self._call(0, self.n_stages)
+        self.forward_into(self.source.data, self.order, self.count, &record[0, 0])
         return out
+
+    cdef int forward_into(
+        self, Rows data, const Py_ssize_t* rows, Py_ssize_t count, float* out
+    ) except -1:
+        self.source.data, self.order, self.count = data, rows, count
+        self.batch_size, self.end.record = self.capacity, out
+        return self._call(0, self.n_stages)
 
     def backward(self, const float[:, ::1] gradient not None):
         """Take an optimiser's step, from the gradient of the last batch's outputs."""
@@ -202,8 +182,11 @@ cdef class Network(Team):
                 f"The gradient must have the shape of the last batch's outputs, "
                 f"{self.batch.count, self.end.outputs}. Got {gradient.shape[0], gradient.shape[1]}."
             )
-        self.end.given, self.count, self.order = &gradient[0, 0], self.batch.count, NULL
-        self._call(self.n_stages, self.n_stages + self.n_learning)
+        self.backward_from(&gradient[0, 0])
+
+    cdef int backward_from(self, const float* gradient) except -1:
+        self.end.given, self.count, self.order = gradient, self.batch.count, NULL
+        return self._call(self.n_stages, self.n_stages + self.n_learning)
 
     def input_gradient(self):
         """That of the last batch, if the network was made with `input_gradient`."""
@@ -300,7 +283,7 @@ cdef class Network(Team):
         self.total += penalty if self.by_weight else penalty * divisor
         return True
 
-    cdef inline int _stage_of(self, int p) noexcept nogil:
+    cdef int _stage_of(self, int p) noexcept nogil:
         return p if p < self.n_stages else 2 * self.n_stages - 1 - p
 
     cdef bint _passes(self) noexcept nogil:
