@@ -1,0 +1,126 @@
+"""From an environment's observations to a network's inputs, by way of the replay buffer."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._core.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.memory import require_memory
+from fastml._kernels.replay import Replay
+from fastml.rl._spaces import discrete_values
+
+_DTYPES = {"observations": np.float32, "actions": np.intc, "rewards": np.float32, "fates": np.uint8}
+# float32, in which the buffer keeps a state's number, counts exactly this far.
+_MOST_STATES = 1 << 24
+
+
+class Observations(NamedTuple):
+    """An observation space: arrays of a `shape`, or else `states` integers from `first` on."""
+
+    shape: tuple[int, ...]
+    first: int = 0
+    states: int = 0
+
+    @classmethod
+    def of(cls, space: Any) -> "Observations":
+        if states := discrete_values(space):
+            if len(states) > _MOST_STATES:
+                raise ValueError(
+                    f"DQN has an input for each of these {len(states):,} states, and takes at "
+                    f"most {_MOST_STATES:,}. Describe each state by an array of features."
+                )
+            return cls((), states.start, len(states))
+        if (shape := getattr(space, "shape", None)) is None or 0 in shape:
+            raise ValueError(
+                f"DQN needs observations that are arrays of one shape, or numbered states. Got "
+                f"{space}. Wrap the environment in gymnasium.wrappers.FlattenObservation."
+            )
+        return cls(tuple(map(int, shape)))
+
+    def __str__(self) -> str:
+        if self.states:
+            return f"integers from {self.first} to {self.first + self.states - 1}"
+        return f"arrays of shape {self.shape}"
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def one(self, observation: Any) -> Array:
+        """What an environment gave, as a flat float64 array. A state is counted from 0."""
+        values = np.asarray(observation, np.float64)
+        if values.shape != self.shape:
+            raise ValueError(
+                f"The environment's observation space has {self}, but it gave an observation of "
+                f"shape {values.shape}."
+            )
+        return self._numbered(values.ravel()) if self.states else values.ravel()
+
+    def many(self, observations: Data) -> tuple[Array, bool]:
+        """A checked matrix with a row for each observation, and whether only one was given."""
+        values = observations.toarray() if hasattr(observations, "toarray") else observations
+        values = as_matrix(values) if hasattr(values, "columns") else np.asarray(values)
+        single = values.shape == self.shape
+        if not single and values.shape[1:] not in (self.shape, (self.width,)):
+            raise ValueError(
+                f"DQN was fitted on {self}. Pass one of them, or several along the first axis. "
+                f"Got shape {values.shape}."
+            )
+        name = "observations"
+        matrix = as_floats(as_matrix(values.reshape(-1, self.width), name), name)
+        return (self._numbered(matrix) if self.states else matrix), single
+
+    def _numbered(self, values: Array) -> Array:
+        numbers = values - np.float64(self.first)
+        known = (numbers >= 0) & (numbers < self.states) & (numbers == np.floor(numbers))
+        if not known.all():
+            raise ValueError(f"The observations must be {self}. Got {values[~known][0]:g}.")
+        return numbers
+
+
+class Memory:
+    """A replay buffer for the length of one fit. See ``src_ext/rl/replay.pyx``."""
+
+    def __init__(
+        self, space: Observations, slots: int, standardize: bool, kept: dict[str, Any] | None
+    ) -> None:
+        # Twice, because `state` copies it.
+        require_memory(
+            2 * slots * (4 * space.width + 9),
+            f"A replay buffer of {slots:,} observations",
+            "Use a smaller buffer_size.",
+        )
+        self._space, self._arrays = space, {}
+        for name, dtype in _DTYPES.items():
+            shape = (slots, space.width) if name == "observations" else (slots,)
+            self._arrays[name] = np.zeros(shape, dtype)
+        filled = seen = 0
+        self._moments = np.zeros((3, space.width)) if standardize and not space.states else None
+        if kept is not None:
+            filled, seen = min(len(kept["fates"]), slots), kept["seen"]
+            for name, array in self._arrays.items():
+                array[:filled] = kept[name][-filled:]
+            if self._moments is not None:
+                self._moments[:] = kept["moments"]
+        self.ring = Replay(*self._arrays.values(), filled, self._moments, seen, space.states)
+
+    def observe(self, observation: Any, terminal: bool) -> None:
+        if not self.ring.observe(self._space.one(observation), terminal):
+            raise ValueError(
+                f"The environment gave an observation with NaN, infinity or a value beyond "
+                f"float32: {observation}. Clip or rescale its observations."
+            )
+
+    @property
+    def mean(self) -> Array:
+        return np.zeros(self._space.width) if self._moments is None else self._moments[:2].sum(0)
+
+    def state(self) -> dict[str, Any]:
+        """What a later fit resumes from: the filled slots, oldest first, and the moments."""
+        end, filled = self.ring.newest + 1, self.ring.filled
+        slots = {
+            name: np.concatenate([array[end:filled], array[:end]])
+            for name, array in self._arrays.items()
+        }
+        return slots | {"moments": self._moments, "seen": self.ring.seen}
