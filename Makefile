@@ -23,10 +23,10 @@ demo: $(BUILT)
 	$(BIN)/python examples/demo.py
 
 test: $(BUILT)
-	$(BIN)/python -m pytest $(IN_PARALLEL)
+	$(BIN)/python -m pytest $(IN_PARALLEL) $(TESTS)
 
 test-slow: $(BUILT)
-	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pytest -m slow $(TESTS)
 
 sanitize: $(INSTALLED)
 	bash .ci/sanitize.sh $(abspath $(BIN))/python $(IN_PARALLEL) $(TESTS)

@@ -13,7 +13,9 @@ X_train, X_val, X_test, y_train, y_val, y_test = train_val_test_split(
 
 detector = GaussianAnomalyDetector().fit(X_train[~y_train]).select_epsilon(X_val, y_val)
 flagged = detector.is_anomaly(X_test)
-print(f"Precision {precision_score(y_test, flagged):.0%}, recall {recall_score(y_test, flagged):.0%}")
+print(
+    f"Precision {precision_score(y_test, flagged):.0%}, recall {recall_score(y_test, flagged):.0%}"
+)
 
 blamed = X.columns[detector.explain(X_test[flagged], relative=True).argmin(axis=1)]
 print("\nThe most unusual column of each flagged row:")

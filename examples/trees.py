@@ -17,4 +17,8 @@ for model in tree, forest, HistGradientBoostingClassifier(), XGBClassifier():
     print(f"{type(model).__name__:32}accuracy {model.fit(X, y).score(X_test, y_test):.1%}")
 
 print("\n" + export_text(tree, feature_names=X.columns))
-print("The forest relies most on:", *X.columns[forest.feature_importances_.argsort()[:-4:-1]], sep="\n  ")
+print(
+    "The forest relies most on:",
+    *X.columns[forest.feature_importances_.argsort()[:-4:-1]],
+    sep="\n  ",
+)

@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 # These have tests of their own, or need arguments.
 TESTED_ELSEWHERE = {"glyphs", "lunar_lander", "movies", "transfer"}
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in TESTED_ELSEWHERE]
+EXAMPLES = [
+    path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in TESTED_ELSEWHERE
+]
 
 
 @pytest.fixture(autouse=True)

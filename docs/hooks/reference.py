@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import fastml
@@ -43,9 +44,19 @@ def write_pages(app):
 
 def skip_member(app, what, name, member, skip, options):
     """Leave out what scikit-learn's base classes add, and attributes, which docstrings list."""
-    return skip or not is_ours(member) or name.endswith("_") or name.endswith("_request")
+    is_attribute = name.endswith("_") or not (callable(member) or member.__doc__)
+    return skip or is_attribute or not is_ours(member) or name.endswith("_request")
+
+
+def escape_markup(app, what, name, thing, options, lines):
+    """Keep ``n_iter_`` from being read as a link, and ``|w|`` as a substitution."""
+    for at, line in enumerate(lines):
+        if line.lstrip().startswith(">>>"):
+            break
+        lines[at] = re.sub(r"(`+[^`]*`+)|(?<=[^\W_])_\b|\|", lambda m: m[1] or "\\" + m[0], line)
 
 
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_markup, priority=600)  # after Napoleon
     app.connect("builder-inited", write_pages)
     app.connect("autodoc-skip-member", skip_member)
