@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_WIDTH, _LONGEST_CELL = 88, 60
+_WIDTH, _LONGEST_CELL = 88, 72
 
 
 class Heading(NamedTuple):
@@ -29,8 +29,10 @@ Part = Heading | Bullets | Table | str
 
 def show(value: Any) -> str:
     """A value as one short line, with no character that a terminal would act on."""
-    if isinstance(value, (np.ndarray, list)) and np.ndim(value):
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
         text = f"[{', '.join(map(show, value[:_LONGEST_CELL]))}]"
+    elif isinstance(value, dict):
+        return ", ".join(f"{show(name)}={show(each)}" for name, each in value.items())
     elif isinstance(value, (float, np.floating)):
         text = f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     else:

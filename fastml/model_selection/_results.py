@@ -199,6 +199,8 @@ class ErrorAnalysis(Report):
     slices : tuple of (name, rows, n_mistakes, error, error_elsewhere, share, p_value)
         Those with more error than chance explains, the clearest first.
     n_slices_tried : int
+    tags : tuple, as `slices`
+        The tags that hold the most error, whether or not chance explains it.
     """
 
     metric: str
@@ -207,6 +209,7 @@ class ErrorAnalysis(Report):
     confusions: tuple[Confusion, ...]
     slices: tuple[Slice, ...]
     n_slices_tried: int
+    tags: tuple[Slice, ...] = ()
 
     @property
     def error(self) -> float:
@@ -231,23 +234,24 @@ class ErrorAnalysis(Report):
             ]
             yield Heading("Most confused classes")
             yield Table(("actual", "predicted", "rows", "of the class"), pairs, "<<>>")
+        if self.tags:
+            yield Heading("Errors by tag")
+            yield _slice_table("tag", self.tags, classifies)
         if self.n_slices_tried and self.error:
             yield Heading("Where the errors gather")
-            yield (
-                self._slice_table(classifies)
-                if self.slices
-                else (
-                    f"None of the {self.n_slices_tried:,} slices tried has more than chance explains."
-                )
-            )
+            if self.slices:
+                yield _slice_table("slice", self.slices, classifies)
+            else:
+                yield f"Nowhere beyond chance, in the {self.n_slices_tried:,} slices tried."
 
-    def _slice_table(self, classifies: bool) -> Table:
-        rows = []
-        for part in self.slices:
-            errors: tuple[Any, ...] = (part.error, part.error_elsewhere)
-            if classifies:
-                errors = (f"{part.n_mistakes:,}", *(f"{error:.1%}" for error in errors))
-            rows.append((part.name, f"{len(part.rows):,}", *errors, f"{part.share:.0%}"))
-        middle = ("mistakes", "rate") if classifies else ("mean error",)
-        columns = ("slice", "rows", *middle, "elsewhere", "of all error")
-        return Table(columns, rows, "<".ljust(len(columns), ">"))
+
+def _slice_table(title: str, slices: tuple[Slice, ...], classifies: bool) -> Table:
+    rows = []
+    for part in slices:
+        errors: tuple[Any, ...] = (part.error, part.error_elsewhere)
+        if classifies:
+            errors = (f"{part.n_mistakes:,}", *(f"{error:.1%}" for error in errors))
+        rows.append((part.name, f"{len(part.rows):,}", *errors, f"{part.share:.0%}"))
+    middle = ("mistakes", "rate") if classifies else ("mean error",)
+    columns = (title, "rows", *middle, "elsewhere", "of all error")
+    return Table(columns, rows, "<".ljust(len(columns), ">"))

@@ -1,0 +1,81 @@
+"""Counting, taking and ordering the rows of any container, which keeps its type."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing  # in scikit-learn's public reference, despite its name
+
+from fastml._core.arrays import Array, Data
+from fastml._core.labels import code_labels
+
+
+def count_rows(data: Data, name: str = "X") -> int:
+    try:
+        return int(data.shape[0] if hasattr(data, "shape") else len(data))
+    except (TypeError, IndexError):
+        raise TypeError(
+            f"{name} must be an array, a list, a sparse matrix or a frame. "
+            f"Got {type(data).__name__}."
+        ) from None
+
+
+def take(data: Data, rows: Array) -> Data:
+    if type(data) is np.ndarray and data.flags.c_contiguous:
+        return data.take(rows, axis=0)
+    return data.tocsr()[rows] if sparse.issparse(data) else _safe_indexing(data, rows)
+
+
+def group_codes(labels: Data, name: str) -> Array:
+    """Each row's place among the sorted distinct labels, or rows of labels."""
+    if len(labels.shape if hasattr(labels, "shape") else np.shape(labels)) == 1:
+        return code_labels(labels, name).codes()
+    columns = [code_labels(column, name).codes() for column in np.asarray(labels).T]
+    return np.unique(columns, axis=1, return_inverse=True)[1].ravel()
+
+
+def balanced_order(n_rows: int, classes: Array | None, random: np.random.RandomState) -> Array:
+    """A random order that opens with one row of each class, and keeps the classes in proportion."""
+    order = random.permutation(n_rows)
+    if classes is None:
+        return order
+    codes = group_codes(classes, "y")[order]
+    by_class, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    progress = np.empty(n_rows)
+    ranks = np.arange(n_rows) - np.repeat(sizes.cumsum() - sizes, sizes)
+    progress[by_class] = ranks / np.repeat(sizes, sizes)
+    return order[np.argsort(progress, kind="stable")]
+
+
+class Labelled(NamedTuple):
+    """Samples and their targets, as the user gave them."""
+
+    X: Data
+    y: Data
+
+    @property
+    def n_rows(self) -> int:
+        return count_rows(self.X)
+
+    def take(self, rows: Array) -> "Labelled":
+        return Labelled(take(self.X, rows), take(self.y, rows))
+
+
+def read_pairs(**pairs: Any) -> list[Labelled]:
+    """Check that each argument is ``(X, y)``, and that no X is passed twice."""
+    seen: dict[int, str] = {}
+    for name, pair in pairs.items():
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise TypeError(f"{name} must be a pair, (X, y). Got {type(pair).__name__}.")
+        n_rows, n_targets = count_rows(pair[0], f"X of {name}"), count_rows(pair[1], f"y of {name}")
+        if n_rows != n_targets or not n_rows:
+            raise ValueError(
+                f"{name} has {n_rows} rows in X and {n_targets} in y. They must be as many, and "
+                "at least one."
+            )
+        if (other := seen.setdefault(id(pair[0]), name)) != name:
+            raise ValueError(
+                f"{other} and {name} are the same rows, so the error would look better than it "
+                "is. Part them with train_val_test_split."
+            )
+    return [Labelled(*pair) for pair in pairs.values()]

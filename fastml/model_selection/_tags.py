@@ -1,0 +1,74 @@
+"""Reading the user's tags, in any of their forms, as conditions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.arrays import Array, Data
+from fastml._core.categories import is_missing
+from fastml._core.frames import Column, split_columns
+from fastml.model_selection._conditions import Categories, Conditions, Marks, Ranges, is_time
+from fastml.model_selection._rows import count_rows
+
+
+def tag_conditions(tags: Data, n_rows: int) -> tuple[list[Conditions], list[Conditions]]:
+    """Those on the user's labels, and those on ranges of any measurements among the tags."""
+    if isinstance(tags, Mapping):
+        named = dict(tags)
+    elif hasattr(tags, "columns"):
+        named = {name: tags[name] for name in tags.columns}
+    else:
+        named = {getattr(tags, "name", None) or None: tags}
+    labels: list[Conditions] = []
+    measured = []
+    for name, values in named.items():
+        if (length := count_rows(values, "tags")) != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but the tags have {length}. Tag every row.")
+        column = _tag_column(values, name)
+        if isinstance(column, Marks):
+            labels.append(column)
+        elif str(column.values.dtype).lower().startswith("float") or is_time(column):
+            column.name = "tag" if name is None else name
+            measured.append(column)
+        else:
+            labels.append(Categories(column))
+    return labels, [Ranges(measured, n_rows)] if measured else []
+
+
+def _tag_column(values: Data, name: Any) -> Column | Marks:
+    if hasattr(values, "to_frame"):
+        (column,) = split_columns(values.to_frame(), even_plain=True) or ()
+        kind = str(values.dtype).lower()
+        if not kind.startswith(("object", "list", "bool")):
+            column.name = name
+            return column
+        values = values.to_list()
+    if not isinstance(values, np.ndarray):
+        values = np.fromiter(values, object, len(values))
+    if values.ndim != 1:
+        raise ValueError("Pass a matrix of tags as a frame or a dict, so that each has a name.")
+    if values.dtype == object:
+        kinds = set(map(type, values.tolist()))
+        if kinds & {set, frozenset, list, tuple, np.ndarray}:
+            return _sets_of_tags(values)
+        if kinds <= {bool, np.bool_} or kinds <= {int, float, np.float64}:
+            values = np.array(values.tolist())
+    if values.dtype == bool:
+        return Marks(sparse.csr_array(values[:, None]), ["tagged" if name is None else name])
+    return Column(values, 0, name)
+
+
+def _sets_of_tags(rows: Array) -> Marks:
+    places: dict[Any, int] = {}
+    columns, ends = [], [0]
+    for tags in rows.tolist():
+        if isinstance(tags, str) or not hasattr(tags, "__iter__"):
+            tags = () if tags is None or is_missing(tags) else (tags,)
+        columns += [places.setdefault(tag, len(places)) for tag in tags]
+        ends.append(len(columns))
+    matrix = sparse.csr_array((np.ones(len(columns)), columns, ends), (len(rows), len(places)))
+    # A set's order changes from one process to the next.
+    names = sorted(places, key=str)
+    return Marks(matrix[:, [places[name] for name in names]], names)
