@@ -10,7 +10,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.drawing import pyplot
 from fastml._core.labels import code_labels, label_array
 from fastml._core.rules import FINITE, NONE, check_parameters, integer, one_of
-from fastml.plot._models import class_scores, last_step, predicted_classes
+from fastml.plot._models import class_scores, last_step, predicted_classes, true_classes
 from fastml.plot._points import one_per_row
 from fastml.plot._style import (
     GREY,
@@ -99,7 +99,7 @@ def _one_against_the_rest(model: Any, X: Data, y: Data, wanted: Any) -> tuple[An
     """The positive class, which rows are of it, and their scores for it."""
     detects = hasattr(last_step(model).model, "offset_") and not hasattr(model, "classes_")
     classes, scores = class_scores(model, X)
-    truth = code_labels(one_per_row(y, len(scores)))
+    truth = code_labels(one_per_row(true_classes(model, y), len(scores)))
     present = truth.classes.tolist()
     if detects:
         classes = [-1, 1] if -1 in present else [1, 0]
@@ -198,6 +198,6 @@ def _confusions(model: Any, X: Data, y: Data) -> tuple[Array, list[Any]]:
     if X is None or y is None:
         raise TypeError("confusion_matrix needs a classifier with X and y, or a square matrix.")
     predicted = predicted_classes(model, X)
-    truth = label_array(one_per_row(y, len(predicted)))
+    truth = label_array(one_per_row(true_classes(model, y), len(predicted)))
     counts = metrics.confusion_matrix(truth, predicted)
     return counts, np.union1d(code_labels(truth).classes, code_labels(predicted).classes).tolist()

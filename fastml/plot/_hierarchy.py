@@ -22,6 +22,7 @@ def _merges(model: Any) -> tuple[Array, Array, int]:
         Z = np.asarray(model, np.float64)
         if Z.ndim != 2 or Z.shape[1] != 4 or not len(Z):
             raise ValueError(f"A linkage matrix has 4 columns, and a row or more. Got {Z.shape}.")
+        hierarchy.is_valid_linkage(Z, throw=True, name="Z")
         return Z[:, :2].astype(np.intp), Z[:, 2], 0
     model = step_with(model, "linkage_ children_", "a hierarchy or a linkage matrix").model
     if hasattr(model, "linkage_"):

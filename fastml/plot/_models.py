@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._core.arrays import Array, Data
+from fastml.model_selection._models import is_network, predict, probabilities, read_targets
 
 
 class Step(NamedTuple):
@@ -63,44 +64,34 @@ def step_with(model: Any, attributes: str, need: str, *, anywhere: bool = False)
     return step
 
 
-def _is_network(model: Any) -> bool:
-    return hasattr(model, "layers") and hasattr(model, "compile")
-
-
 def predicted_classes(model: Any, X: Data) -> Array:
     """``predict``, or for a network the number of the class that its outputs favour."""
-    if _is_network(model):
-        outputs = model.predict(X, verbose=0)
-        if outputs.shape[1] > 1:
-            return outputs.argmax(axis=1)
-        activation = getattr(model.layers[-1], "activation", None)
-        is_chance = getattr(activation, "__name__", activation) == "sigmoid"
-        return (outputs[:, 0] > (0.5 if is_chance else 0)).astype(int)
     if not hasattr(model, "predict"):
         raise TypeError(f"This plot needs a model with predict. Got {type(model).__name__}.")
-    if (labels := np.asarray(model.predict(X))).ndim != 1:
+    if (labels := predict(model, X)).ndim != 1:
         raise ValueError(f"This plot needs one output. The model predicts {labels.shape[1]}.")
     return labels
 
 
+def true_classes(model: Any, y: Data) -> Data:
+    """y as `predicted_classes` would give it: a network's may be one-hot."""
+    return read_targets(model, y) if y is not None and is_network(model) else y
+
+
 def class_scores(model: Any, X: Data) -> tuple[list[Any], Array]:
     """The classes, and a column of probabilities, or failing those of scores, for each."""
-    if _is_network(model):
-        scores = model.predict(X, verbose=0)
-    elif hasattr(model, "predict_proba"):
-        scores = np.asarray(model.predict_proba(X))
+    if chances := probabilities(model, X):
+        classes, scores = chances
     elif hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X))
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        # An outlier detector has no classes_, and scores normal rows, which it calls 1, the higher.
+        classes = getattr(model, "classes_", np.array([-1, 1]))
     else:
         raise TypeError(
-            "This plot needs a model with predict_proba or decision_function. "
+            "This plot needs a model of one output, with predict_proba or decision_function. "
             f"Got {type(model).__name__}."
         )
-    if scores.ndim == 1 or scores.shape[1] == 1:
-        scores = np.column_stack([-scores, scores])
-    # An outlier detector has no classes_, and scores normal rows, which it calls 1, the higher.
-    default = range(scores.shape[1]) if _is_network(model) else (-1, 1)
-    classes = np.asarray(getattr(model, "classes_", default)).tolist()
     if scores.shape[1:] != (len(classes),):
         raise ValueError("This plot needs one output, and one score for each of its classes.")
-    return classes, scores
+    return np.asarray(classes).tolist(), scores

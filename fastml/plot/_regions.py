@@ -9,7 +9,7 @@ from sklearn.inspection import DecisionBoundaryDisplay
 from fastml._core.arrays import Array, Data
 from fastml._core.drawing import pyplot
 from fastml._core.labels import is_continuous
-from fastml.plot._models import last_step, predicted_classes, step_with
+from fastml.plot._models import last_step, predicted_classes, step_with, true_classes
 from fastml.plot._points import dots, sample, scatter
 from fastml.plot._style import BLUE, GREY, VERMILION, axes, colour, ink, legend, note
 from fastml.plot._table import Plane, Table
@@ -45,7 +45,7 @@ def decision_boundary(
     """
     last_step(model)
     table = Table(X)
-    drawn = sample(table.n_rows, y)
+    drawn = sample(table.n_rows, true_classes(model, y))
     plane = Plane(table.take(drawn.rows), features)
     predict = partial(predicted_classes, model)
     found, regions = np.unique(plane.evaluate(predict), return_inverse=True)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,8 @@ def short_apart(names: Iterable[Any], longest: int) -> list[str]:
         alike[text].append(index)
     for indices in alike.values():
         if len(group := {whole[index] for index in indices}) > 1:
-            start = max(0, len(commonprefix(list(group))) - longest // 4)
+            differing = (i for i, chars in enumerate(zip_longest(*group)) if len(set(chars)) > 1)
+            start = max(0, next(differing) - longest // 4)
             for index in indices:
                 texts[index] = f"…{whole[index][start : start + longest - 2]}…"
     return texts

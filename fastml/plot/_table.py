@@ -1,6 +1,7 @@
 """The user's rows, whatever holds them, and the plane through them on which a model is drawn."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -62,14 +63,13 @@ class Table:
         return numeric[:2]
 
     def numbers(self, column: int) -> Array:
-        try:
-            if self.frame is None:
+        name = self.names[column]
+        if self.frame is None:
+            with suppress(TypeError, ValueError):
                 return as_doubles(self.X[:, [column]]).ravel()
-            return self.frame.get_column(self.names[column]).cast(nw.Float64).to_numpy()
-        except (TypeError, ValueError, nw.exceptions.NarwhalsError) as error:
-            raise ValueError(
-                f"The column {self.names[column]!r} is not numeric. Choose others with features=."
-            ) from error
+        elif (series := self.frame.get_column(name)).dtype.is_numeric():
+            return series.cast(nw.Float64).to_numpy()
+        raise ValueError(f"The column {name!r} is not numeric. Choose others with features=.")
 
 
 def _span(values: Array, name: Any) -> Array:
