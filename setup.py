@@ -73,9 +73,11 @@ def builds(module):
         # Objects are named after their source, so each build needs its own copy.
         copy = GENERATED / isa / source.name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        # After a failed bounds check Cython returns 0, which C will not convert to a vector.
-        zeroed = b"memset(&__pyx_r, 0, sizeof __pyx_r);" if SANITIZE else b"__pyx_r = 0;"
-        copy.write_bytes(source.read_bytes().replace(b"__pyx_r = 0;", zeroed))
+        code = source.read_bytes()
+        if SANITIZE:
+            # After a failed bounds check Cython returns 0, which C will not convert to a vector.
+            code = code.replace(b"  __pyx_r = 0;", b"  memset(&__pyx_r, 0, sizeof __pyx_r);")
+        copy.write_bytes(code)
         shutil.copystat(source, copy)
         yield Extension(
             f"{PACKAGE}.{isa}.{name}",

@@ -115,7 +115,7 @@ class Conv2D(_Conv):
     ----------
     filters : int
     kernel_size : int or (int, int)
-        The kernel's shape is (*kernel_size, channels, filters).
+        The kernel's shape is ``(*kernel_size, channels, filters)``.
     strides : int or (int, int), default=1
     padding : {"valid", "same"}, default="valid"
         "same" adds zeros, so that a stride of 1 keeps the height and width.
