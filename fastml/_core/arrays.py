@@ -1,6 +1,7 @@
 """From the user's data to the matrices that kernels read."""
 
 import math
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array
 
+from fastml._core.blocks import Blocks, refuse_dask
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.layout import transpose
@@ -18,7 +20,8 @@ from fastml._kernels.structure import is_canonical
 Array: TypeAlias = NDArray[Any]
 # An array, a list, a SciPy sparse matrix or a data frame.
 Data: TypeAlias = Any
-# A NumPy array or a SciPy CSR array, of two dimensions. Its `size` counts the stored values.
+# A NumPy array or a SciPy CSR array, of two dimensions; or, in a fit that takes Dask input,
+# `Blocks` of them. Its `size` counts the stored values.
 Matrix: TypeAlias = Any
 
 # Between these, sums of squares neither overflow nor vanish in float64.
@@ -29,6 +32,10 @@ _INDEX_LIMIT = np.iinfo(np.intc).max
 def is_plain(X: Data) -> bool:
     """Whether X is a non-empty, numeric NumPy matrix, which needs no slower validation."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+
+
+def is_dense(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray) or (isinstance(X, Blocks) and X.density is None)
 
 
 def _is_plain_frame(X: Data) -> bool:
@@ -58,8 +65,9 @@ def _is_plain_csr(X: Data) -> bool:
 
 def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
-    if is_plain(X):
+    if is_plain(X) or isinstance(X, Blocks):
         return X
+    refuse_dask(X)
     if _is_plain_frame(X) and is_plain(values := X.to_numpy()):
         return values
     if _is_plain_csr(X):
@@ -114,10 +122,14 @@ def empty_result(shape: tuple[int, ...], dtype: Any, cure: str, order: Any = "C"
     return np.empty(shape, dtype, order)
 
 
+def float_type(X: Matrix) -> type[np.floating]:
+    """The narrower float type that holds X exactly."""
+    return np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
+
+
 def as_float_layout(X: Matrix, name: str = "X") -> Matrix:
     """As `as_floats`, without looking at the values."""
-    dtype = np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
-    dense = isinstance(X, np.ndarray)
+    dtype, dense = float_type(X), isinstance(X, np.ndarray)
     if X.dtype != dtype or (dense and not (X.flags.c_contiguous and X.flags.aligned)):
         require_memory(
             X.size * dtype().itemsize,
@@ -136,6 +148,9 @@ def as_floats(
     Kernels compute in float64 from either type. If X is a `whole` data set, and not a batch of
     queries, its values must not all be vanishingly small.
     """
+    if isinstance(X, Blocks):
+        check = partial(as_floats, name=name, allow_nan=allow_nan, whole=whole)
+        return X.map(check).described(float_type(X)).cache()
     X = as_float_layout(X, name)
     largest = largest_magnitude(X, threads_for(X.size // 4))
     if math.isnan(largest):
@@ -162,7 +177,15 @@ def row_range(X: Matrix, start: int, stop: int) -> Matrix:
 
 
 def take_rows(X: Matrix, rows: Array) -> Matrix:
+    """Of `Blocks`, the rows come here."""
     return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def columns_of(X: Matrix, columns: Any) -> Matrix:
+    """A copy of the columns at these positions, C-ordered if X is dense."""
+    if isinstance(X, Blocks):
+        return X.map(columns_of, columns).described(X.dtype, (len(columns),))
+    return X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns]
 
 
 def as_doubles(X: Matrix) -> Array:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.blocks import mapped
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, instance, one_of
+from fastml._core.targets import class_totals
 
 CLASS_WEIGHT = NONE | one_of("balanced") | instance("a dict", Mapping)
 
@@ -18,7 +20,7 @@ def weight_of_classes(
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str):
-        totals = np.bincount(codes, weights, len(classes))
+        totals = class_totals(codes, weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
         return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
     labels = classes.tolist()
@@ -35,15 +37,21 @@ def weight_of_classes(
     return np.array(values, np.float64)
 
 
+def _combined(codes: Array, factors: Array, weights: Array | None) -> Array:
+    combined = factors.take(codes)
+    if weights is not None:
+        combined *= weights
+    return combined
+
+
 def weight_of_rows(
     class_weight: Any, classes: Array, codes: Array, weights: Array | None
 ) -> Array | None:
     """Each row's own weight times its class's, or None if neither was given."""
     if class_weight is None:
         return weights
-    combined = weight_of_classes(class_weight, classes, codes, weights).take(codes)
-    if weights is not None:
-        combined *= weights
+    factors = weight_of_classes(class_weight, classes, codes, weights)
+    combined = mapped(_combined, codes, factors, weights)
     if not combined.any():
         raise ValueError("class_weight leaves every row with weight zero. Raise one above zero.")
     return combined

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix, c_ordered
+from fastml._core.blocks import Blocks
 from fastml._core.threads import threads_for
 from fastml._kernels.column_sums import column_summary
 
@@ -48,6 +49,8 @@ def column_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
     The zeros that a sparse matrix does not store count as values. Nothing is validated: an
     infinity shows in `low` or `high`. The bits do not depend on the thread count.
     """
+    if isinstance(X, Blocks):
+        return X.reduce(column_moments, ColumnMoments.merge, weights)
     if weights is not None and not isinstance(X, np.ndarray):
         X = X.tocsr()
     elif weights is not None and not X.flags.c_contiguous:

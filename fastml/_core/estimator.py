@@ -13,6 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastml._core.arrays import Data, Matrix, as_matrix, is_plain
+from fastml._core.block_inputs import as_blocks, filled_runs, without_blocks
+from fastml._core.blocks import is_dask, refuse_dask
+from fastml._core.lazy import ROW_METHODS, answer_lazily
 from fastml._core.rules import Rule
 
 STATE_VERSION = 1
@@ -32,6 +35,8 @@ def fitting(method: _Method) -> _Method:
     def all_or_nothing(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         for name, rule in self._rules.items():
             rule.check(getattr(self, name), name, type(self).__name__)
+        if args and not self._fits_blocks:
+            refuse_dask(args[0], type(self).__name__)
         before, draft = self.__dict__, object.__new__(type(self))
         draft.__dict__ = dict(before)
         result = managed(draft, *args, **kwargs)
@@ -53,8 +58,14 @@ class Estimator(BaseEstimator):
     _caches: ClassVar[tuple[str, ...]] = ()
     # What our own fits have set, unlike the attributes that a user's subclass adds.
     _learned: tuple[str, ...] = ()
+    # Whether a fit takes Dask input, which `_start_fit` and `_read` then give as `Blocks`.
+    _fits_blocks: ClassVar[bool] = False
 
     n_features_in_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        answer_lazily(cls, ROW_METHODS)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
@@ -69,6 +80,11 @@ class Estimator(BaseEstimator):
     def _as_matrix(X: Data) -> Matrix:
         return as_matrix(X)
 
+    def _as_rows(self, X: Data) -> Matrix:
+        if self._fits_blocks and is_dask(X):
+            return as_blocks(filled_runs(X), self._as_matrix)
+        return self._as_matrix(X)
+
     def _forget_fit(self) -> None:
         for name in (*self._learned, *self._caches):
             self.__dict__.pop(name, None)
@@ -76,13 +92,13 @@ class Estimator(BaseEstimator):
     def _start_fit(self, X: Data) -> Matrix:
         """Forget any earlier fit, and record the width and column names of X."""
         self._forget_fit()
-        matrix = self._as_matrix(X)
+        matrix = self._as_rows(X)
         self._record_columns(X, matrix)
         return matrix
 
     def _record_columns(self, X: Data, matrix: Matrix) -> None:
         if matrix is not X:
-            validate_data(self, X, skip_check_array=True, ensure_2d=False)
+            validate_data(self, without_blocks(X), skip_check_array=True, ensure_2d=False)
         self.n_features_in_ = matrix.shape[1]
 
     def _read(self, X: Data) -> Matrix:
@@ -90,7 +106,7 @@ class Estimator(BaseEstimator):
         self._require_fitted()
         if not is_plain(X) or "feature_names_in_" in self.__dict__:
             self._check_names(X)
-            X = self._as_matrix(X)
+            X = self._as_rows(X)
         self._check_width(X.shape[1])
         return X
 
@@ -102,7 +118,7 @@ class Estimator(BaseEstimator):
             )
 
     def _check_names(self, X: Data) -> None:
-        fitted = getattr(self, "feature_names_in_", None)
+        X, fitted = without_blocks(X), getattr(self, "feature_names_in_", None)
         if fitted is None and sparse.issparse(X):
             return
         if fitted is not None and np.array_equal(getattr(X, "columns", ()), fitted):

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from fastml._core.arrays import Array, Data, is_plain
+from fastml._core.blocks import refuse_dask
 from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
 from fastml._core.threads import threads_for
 
@@ -135,6 +136,7 @@ def split_columns(X: Data, even_plain: bool) -> list[Column] | None:
 
     A matrix of plain numbers is best read whole, unless `even_plain`.
     """
+    refuse_dask(X)
     if _is_pandas(X):
         dtypes = set(X.dtypes.to_numpy())
         uniform = len(dtypes) == 1 and isinstance(only := dtypes.pop(), np.dtype)
@@ -171,6 +173,7 @@ def few_rows(X: Data) -> list[list[Any]] | None:
     if type(X) is np.ndarray:
         short = X.ndim == 2 and 0 < len(X) <= _FEW_ROWS and X.dtype.kind in NUMBERS + "OU"
         return X.tolist() if short else None
+    refuse_dask(X)
     if _is_pandas(X):
         return X.to_numpy(object).tolist() if 0 < len(X) <= _FEW_ROWS else None
     if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:

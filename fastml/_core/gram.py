@@ -4,11 +4,13 @@ The kernel sums products about a guess of the means, and the guess's error is th
 that would cancel more than a few bits, the pass is made again about the means that it found.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.cross_products import cross_products
@@ -27,6 +29,21 @@ class Gram(NamedTuple):
     products: Array  # (Z - means)' W (Z - means), exactly symmetric
     rough: bool  # whether the products are those of rounded rows
 
+    def merge(self, other: "Gram") -> "Gram":
+        """The statistics of the rows of both."""
+        light, heavy = (self, other) if self.weight < other.weight else (other, self)
+        if not light.weight:
+            return heavy
+        weight = light.weight + heavy.weight
+        with np.errstate(all="ignore"):
+            # Stepping from the heavier means keeps their digits.
+            gap, share = light.means - heavy.means, light.weight / weight
+            roots = gap * np.sqrt(share * heavy.weight)
+            products = np.multiply.outer(roots, roots)
+            products += heavy.products
+            products += light.products
+            return Gram(weight, heavy.means + share * gap, products, self.rough or other.rough)
+
 
 def gram(
     X: Matrix,
@@ -43,6 +60,8 @@ def gram(
     then suit only a solver that refines. The means keep float32's precision. A NaN or an
     infinity in a column shows on the diagonal.
     """
+    if isinstance(X, Blocks):
+        return X.reduce(partial(gram, centred=centred, rough=rough), Gram.merge, weights, Y)
     n, d = X.shape
     Y = np.empty((n, 0)) if Y is None else Y
     size, dense = d + Y.shape[1], isinstance(X, np.ndarray)

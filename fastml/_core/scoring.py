@@ -4,6 +4,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 import fastml.metrics
 from fastml._core.arrays import Data
+from fastml._core.blocks import gathered
 
 
 class Classifier(ClassifierMixin):
@@ -20,7 +21,8 @@ class Classifier(ClassifierMixin):
         -------
         float
         """
-        return fastml.metrics.accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        y, predicted, sample_weight = map(gathered, (y, self.predict(X), sample_weight))
+        return fastml.metrics.accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
 class Regressor(RegressorMixin):
@@ -37,4 +39,5 @@ class Regressor(RegressorMixin):
         -------
         float
         """
-        return fastml.metrics.r2_score(y, self.predict(X), sample_weight=sample_weight)
+        y, predicted, sample_weight = map(gathered, (y, self.predict(X), sample_weight))
+        return fastml.metrics.r2_score(y, predicted, sample_weight=sample_weight)

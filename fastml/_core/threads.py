@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache
 
 import joblib
@@ -61,14 +61,52 @@ def _blas_lock(_process: int) -> AbstractContextManager[bool]:
     return threading.RLock()
 
 
+class _Hold(threading.local):
+    """What undoes this thread's hold on BLAS, if it has one."""
+
+    undo: ExitStack | None = None
+
+    def take(self) -> None:
+        with ExitStack() as undo:
+            undo.enter_context(_blas_lock(os.getpid()))
+            undo.enter_context(_blas().limit(limits=1))
+            self.undo = undo.pop_all()
+
+    def release(self) -> None:
+        undo, self.undo = self.undo, None
+        if undo is not None:
+            undo.close()
+
+
+_hold = _Hold()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread: its pool would spin against ours, and change the last bits.
 
     The limit is process-wide, and only the thread that set it can lift it, so callers take turns.
     """
-    with _blas_lock(os.getpid()), _blas().limit(limits=1):
+    if _hold.undo is not None:
         yield
+        return
+    try:
+        _hold.take()
+        yield
+    finally:
+        _hold.release()
+
+
+@contextmanager
+def blas_released() -> Iterator[None]:
+    """Let other threads have their turn in `serial_blas`, while this one waits for them."""
+    was_held = _hold.undo is not None
+    _hold.release()
+    try:
+        yield
+    finally:
+        if was_held:
+            _hold.take()
 
 
 if sys.platform != "win32":

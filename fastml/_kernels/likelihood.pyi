@@ -1,5 +1,7 @@
 from fastml._core.arrays import Array, Matrix
 
+FIRST_FLOOR: float
+
 class Likelihood:
     floor: float
     def __init__(

@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats
+from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, is_dense
+from fastml._core.block_quantiles import quantile
+from fastml._core.blocks import Blocks, gathered, mapped, refuse_option
 from fastml._core.columns import column_moments
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.gaussians import Gaussians, whiteners_of
@@ -41,6 +43,14 @@ def _anomalies_in(y: Data, n_rows: int) -> Array:
         "y_val must have both anomalies and normal rows, marked as True and False, as 1 and 0, "
         "or as -1 and 1, and no other values."
     )
+
+
+def _bent(X: Array, bend: Any) -> Array:
+    require_memory(8 * X.size, "The bent columns", "Pass fewer rows.")
+    bent, step = np.empty(X.shape), 1 + _BLOCK_SIZE // X.shape[1]
+    for start in range(0, len(X), step):
+        bent[start : start + step] = bend.transform(X[start : start + step])
+    return bent
 
 
 class GaussianAnomalyDetector(OutlierMixin, Estimator):
@@ -101,6 +111,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         "feature_transform": NONE | one_of(*_BENDS),
     }
     _caches = ("_gaussian",)
+    _fits_blocks = True
 
     def __init__(
         self,
@@ -138,13 +149,14 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
                 f"A variance with ddof={self.ddof} needs more rows than n_samples={n}."
             )
         self._bend: Any = None
+        if self.feature_transform == "power" and isinstance(X, Blocks):
+            raise refuse_option(self, "feature_transform='power'", "Use 'log'.")
         if self.feature_transform is not None:
             self._bend = _BENDS[self.feature_transform]().fit(self._dense(X))
             X = self._bent(X)
         self._fit_gaussian(X, n / (n - self.ddof))
         if self.epsilon is None:
-            scores = self._gaussian.log_density(X)
-            self.offset_ = float(np.quantile(scores, self.contamination, overwrite_input=True))
+            self.offset_ = quantile(mapped(self._gaussian.log_density, X), self.contamination)
         else:
             self.offset_ = math.log(self.epsilon)
         return self
@@ -175,18 +187,14 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
 
     @staticmethod
     def _dense(X: Matrix) -> Array:
-        if not isinstance(X, np.ndarray):
+        if not is_dense(X):
             raise TypeError("feature_transform does not take sparse input. Pass X.toarray().")
         return X
 
     def _bent(self, X: Matrix) -> Matrix:
         if self._bend is None:
             return X
-        require_memory(8 * self._dense(X).size, "The bent columns", "Pass fewer rows.")
-        bent, step = np.empty(X.shape), 1 + _BLOCK_SIZE // X.shape[1]
-        for start in range(0, len(X), step):
-            bent[start : start + step] = self._bend.transform(X[start : start + step])
-        return bent
+        return mapped(_bent, self._dense(X), self._bend)
 
     @fitting
     def select_epsilon(self, X_val: Data, y_val: Data) -> Self:
@@ -205,7 +213,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         -------
         self
         """
-        scores = self.score_samples(X_val)
+        scores = gathered(self.score_samples(X_val))
         anomalies = _anomalies_in(y_val, len(scores))
         flagged = -best_threshold(anomalies, -scores)
         passed = scores.min(where=scores > flagged, initial=math.inf)

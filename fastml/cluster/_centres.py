@@ -1,16 +1,19 @@
 """Rows against fixed centres, and the base of the estimators whose model is its centres."""
 
 import math
+import operator
 import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, precision_of
+from fastml._core.blocks import merged
 from fastml._core.estimator import Estimator
+from fastml._core.lazy import Transforming
 from fastml._core.memory import require_memory
 from fastml._core.rules import (
     ARRAY,
@@ -22,7 +25,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_weights
+from fastml._core.targets import weights_for
 from fastml._core.threads import threads_for
 from fastml._distance.compiled import CompiledSpace, Term, square_root
 from fastml._kernels import dense, nearest
@@ -73,8 +76,12 @@ def label_rows(X: Matrix, weights: Array | None, centres: Array) -> tuple[Array,
     return labels, require_finite(float(distances.sum()))
 
 
+def _inertia(X: Matrix, weights: Array | None, centres: Array) -> float:
+    return label_rows(X, weights, centres)[1]
+
+
 class CentreModel(
-    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator
+    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transforming, ClusterMixin, Estimator
 ):
     _rules: ClassVar[dict[str, Rule]] = {
         "n_clusters": integer(1),
@@ -111,7 +118,7 @@ class CentreModel(
             f"Fitting {self.n_clusters:,} dense centres of {width:,} columns",
             "Use fewer clusters or fewer columns.",
         )
-        return as_floats(X, whole=True), as_weights(sample_weight, n), precision_of(X)
+        return as_floats(X, whole=True), weights_for(X, sample_weight), precision_of(X)
 
     def _count_starts(self, if_random: int) -> int:
         if self.n_init == "auto":
@@ -197,7 +204,7 @@ class CentreModel(
         float
         """
         X = as_floats(self._read(X))
-        return -label_rows(X, as_weights(sample_weight, X.shape[0]), self._centres())[1]
+        return -merged(_inertia, operator.add, X, weights_for(X, sample_weight), self._centres())
 
     def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """Fit, and return each row's cluster. The parameters are those of ``fit``."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from fastml._core.arrays import Data
+from fastml._core.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, Rule, one_of
@@ -47,6 +48,7 @@ class KMeans(CentreModel):
     cluster_centers_ : ndarray of shape (n_clusters, n_features_in_)
         With fewer rows if clusters were dropped.
     labels_ : ndarray of shape (n,)
+        After a fit on Dask input, a lazy Dask array, which is not saved with the model.
     inertia_ : float
         The weighted sum of squared distances from the rows to their centres.
     n_iter_ : int
@@ -71,6 +73,7 @@ class KMeans(CentreModel):
         "algorithm": one_of("lloyd", "elkan"),
         "empty_clusters": one_of("reseed", "drop"),
     }
+    _fits_blocks = True
 
     def __init__(
         self,
@@ -113,6 +116,8 @@ class KMeans(CentreModel):
         self
         """
         X, weights, dtype = self._read_training(X, sample_weight)
+        if isinstance(X, Blocks) and callable(self.init):
+            raise refuse_option(self, "a function as init", "Pass the centres that it would give.")
         n_starts, drop = self._count_starts(if_random=10), self.empty_clusters == "drop"
         starts = starting_centres(
             X, weights, int(self.n_clusters), self.init, n_starts, self.random_state
@@ -128,6 +133,8 @@ class KMeans(CentreModel):
             self.cluster_centers_, self.labels_ = best.centres, best.labels
             self.inertia_, self.n_iter_ = best.inertia, len(best.costs)
             self.cost_history_ = np.array(best.costs)
+        if isinstance(X, Blocks):
+            self._caches = (*self._caches, "labels_", "_caches")  # type: ignore[misc]
         if not drop:
             self._warn_of_empty_clusters(best.occupied)
         return self

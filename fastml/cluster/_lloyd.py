@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.blocks import Blocks
 from fastml._core.progress import Iterations
-from fastml._kernels.assign import Assigner
 from fastml._kernels.moments import Moments
-from fastml.cluster._centres import require_finite, squared_distances, threads_to_assign
-
-# Each recount starts from a mean that is better by many digits, so a few always suffice.
-_MOST_RECOUNTS = 8
+from fastml.cluster._blocks import BlockClusters
+from fastml.cluster._centres import require_finite
+from fastml.cluster._clusters import Clusters
 
 
 class Run(NamedTuple):
@@ -22,41 +21,8 @@ class Run(NamedTuple):
     occupied: int
 
 
-class Clusters:
-    """The rows of X divided among centres, with each cluster's moments."""
-
-    def __init__(self, X: Matrix, weights: Array | None, centres: Array) -> None:
-        self._X, self._weights = X, weights
-        self._threads = threads_to_assign(X, len(centres))
-        self._assigner = Assigner(X, len(centres), True, self._threads)
-        self.moments = Moments(centres)
-        self.labels = np.full(X.shape[0], -1, np.intc)
-
-    def assign(self, centres: Array) -> Array:
-        """Give each row to its nearest centre, and return the clusters left empty."""
-        self._assigner.assign(centres)
-        self.relabel(self._assigner.labels)
-        return np.flatnonzero(self.moments.counts == 0)
-
-    def relabel(self, labels: Array) -> None:
-        self.moments.move(self._X, self._weights, self.labels, labels, self._threads)
-        for _ in range(_MOST_RECOUNTS):
-            if not (cleared := self.moments.clear_inexact()):
-                break
-            self.labels[np.isin(self.labels, cleared, kind="table")] = -1
-            self.moments.move(self._X, self._weights, self.labels, labels, self._threads)
-
-    def reseed(self, empty: Array, centres: Array) -> None:
-        """Give each empty cluster one of the rows that lie farthest from their centres."""
-        distances = squared_distances(self._X, centres, self.labels, self._threads)
-        if self._weights is not None:
-            distances[self._weights == 0] = 0
-        least = np.partition(distances, -len(empty))[-len(empty)]
-        rows = np.flatnonzero(distances >= least if least > 0 else distances > 0)
-        rows = rows[np.argsort(-distances[rows], kind="stable")[: len(empty)]]
-        labels = self.labels.copy()
-        labels[rows] = empty[: len(rows)]
-        self.relabel(labels)
+def _clusters(X: Matrix, weights: Array | None, centres: Array) -> Clusters | BlockClusters:
+    return BlockClusters(X, weights) if isinstance(X, Blocks) else Clusters(X, weights, centres)
 
 
 def group_moments(X: Matrix, weights: Array | None, labels: Array) -> Moments:
@@ -86,7 +52,7 @@ def lloyd(
     iterations: Iterations,
 ) -> Run:
     """Iterate until the centres' squared shift is at most `tol` times the mean variance."""
-    clusters = Clusters(X, weights, centres)
+    clusters = _clusters(X, weights, centres)
     tolerance = None
     for _ in range(iterations.limit):
         iterations.begin()
@@ -98,11 +64,12 @@ def lloyd(
             tolerance = tol and tol * mean_variance(moments)
         if len(empty) and not drop_empty:
             clusters.reseed(empty, centres)
+            moments = clusters.moments
         settled = moments.shift(centres) <= tolerance
         centres = moments.means.copy()
         if len(empty) and drop_empty:
             centres = np.delete(centres, empty, axis=0)
-            clusters = Clusters(X, weights, centres)
+            clusters = _clusters(X, weights, centres)
         stop = iterations.end(cost, cluster_centers_=centres)
         if settled or stop:
             break
@@ -112,7 +79,7 @@ def lloyd(
     occupied = len(centres) - len(empty)
     if len(empty) and drop_empty:
         centres = np.delete(centres, empty, axis=0)
-        clusters = Clusters(X, weights, centres)
+        clusters = _clusters(X, weights, centres)
         clusters.assign(centres)
     inertia = clusters.moments.cost(centres)
     return Run(centres.astype(dtype), clusters.labels, inertia, iterations.finish_run(), occupied)

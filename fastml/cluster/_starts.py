@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
+from fastml._core.blocks import Blocks
 from fastml._core.threads import threads_for
 from fastml._kernels import partition
 from fastml._kernels.seeding import ColumnSeeder, RowSeeder
+from fastml.cluster._blocks import sample_rows
 
 # Up to this width, seeding is faster on a column-wise copy.
 _NARROW = 48
@@ -63,7 +65,7 @@ def starting_centres(
     random_state: Any,
 ) -> Iterator[Array]:
     """Yield `starts` sets of k float64 centres."""
-    n, width = X.shape
+    width = X.shape[1]
     if not (isinstance(init, str) or callable(init)):
         yield _checked(init, k, width)
         return
@@ -73,6 +75,9 @@ def starting_centres(
             yield _checked(init(X, k, random_state=random_state), k, width)
         return
     rng = generator_from(random_state)
+    if isinstance(X, Blocks):
+        X, weights = sample_rows(X, weights, k, rng)
+    n = X.shape[0]
     if init == "random":
         for _ in range(starts):
             yield as_doubles(X[np.resize(draw_rows(rng, n, weights, k), k)])

@@ -4,6 +4,7 @@ Every route finds eigenpairs of the smaller of Z'Z and ZZ': from that matrix, or
 Z alone. Squaring blurs the small ones, so those are found again from the rows.
 """
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -12,9 +13,11 @@ import numpy as np
 from scipy import linalg
 
 from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, c_ordered
+from fastml._core.blocks import Blocks, merged
 from fastml._core.columns import column_moments
 from fastml._core.gram import Gram, gram
 from fastml._core.memory import require_memory
+from fastml._core.threads import serial_blas
 from fastml.decomposition._lanczos import Lanczos, extend_basis
 from fastml.decomposition._products import BLOCK_VALUES, Centred, is_floats, product, row_blocks
 
@@ -54,6 +57,8 @@ def principal_axes(X: Matrix, request: Request) -> Spectrum:
     """At least ``request.count`` axes."""
     if not (is_floats(X) and X.flags.c_contiguous):
         X = as_floats(X, whole=True)
+    if isinstance(X, Blocks):
+        return _from_columns(X, request)
     (n, d), search = X.shape, _plan_search(X, request)
     if search is None and n >= d:
         return _from_columns(X, request)
@@ -78,7 +83,7 @@ def axes_of_statistics(statistics: Gram, request: Request) -> Spectrum:
 
 def _check_values(X: Matrix, total: float) -> None:
     """An ordinary sum of squares shows that X is usable, which saves a pass over it."""
-    if not 1e-250 < total < 1e250:
+    if not (1e-250 < total < 1e250 or isinstance(X, Blocks)):
         as_floats(X, whole=True)
 
 
@@ -186,14 +191,21 @@ def _refine(Z: Centred, squares: Array, axes: Array, request: Request) -> None:
         if first == len(squares):
             return
         blurred = axes[first:].T
-        matrix = np.zeros((len(squares) - first,) * 2)
-        for rows in row_blocks(Z.X, len(matrix)):
-            matrix += gram(product(rows, blurred, Z.mean), centred=False).products
+        matrix = merged(_products_along, operator.add, Z.X, blurred, Z.mean)
         values, mixes = _all_eigenpairs(matrix)
         squares[first:] = np.minimum(values, squares[first - 1])
         axes[first:] = product(blurred, mixes.T).T
         if values[0] <= floor / request.resolution:
             return
+
+
+def _products_along(X: Matrix, axes: Array, mean: Array) -> Array:
+    """Those of the rows' coordinates along the columns of `axes`."""
+    matrix = np.zeros((axes.shape[1],) * 2)
+    with serial_blas():
+        for rows in row_blocks(X, len(matrix)):
+            matrix += gram(product(rows, axes, mean), centred=False).products
+    return matrix
 
 
 def _row_products(Z: Centred) -> Array:

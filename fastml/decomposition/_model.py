@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from fastml._core.arrays import (
     Array,
@@ -16,6 +16,7 @@ from fastml._core.arrays import (
     precision_of,
 )
 from fastml._core.estimator import Estimator
+from fastml._core.lazy import Transforming
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas
 from fastml.decomposition._products import is_floats, product, row_blocks
@@ -34,7 +35,7 @@ def _operand(X: Matrix) -> Matrix:
     return X if is_floats(X) else as_floats(X)
 
 
-class AxesModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class AxesModel(ClassNamePrefixFeaturesOutMixin, Transforming, Estimator):
     whiten: bool
     mean_: Array
     components_: Array

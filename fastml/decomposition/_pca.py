@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
 from fastml._core.estimator import fitting
 from fastml._core.gram import Gram, gram
 from fastml._core.rules import (
@@ -22,14 +22,6 @@ from fastml._core.threads import serial_blas
 from fastml.decomposition._axes import Request, Spectrum, axes_of_statistics, principal_axes
 from fastml.decomposition._evidence import likeliest_rank
 from fastml.decomposition._model import AxesModel
-
-
-def _merged(a: Gram, b: Gram) -> Gram:
-    weight, gap = a.weight + b.weight, b.means - a.means
-    products = np.multiply.outer(gap, gap * (a.weight * b.weight / weight))
-    products += a.products
-    products += b.products
-    return Gram(weight, a.means + gap * (b.weight / weight), products, rough=False)
 
 
 def _fix_signs(axes: Array) -> None:
@@ -108,6 +100,7 @@ class PCA(AxesModel):
         "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
         "random_state": RANDOM_STATE,
     }
+    _fits_blocks = True
     # The weight, means and cross products of the rows that partial_fit has seen.
     _statistics: tuple[float, Array, Array] | None = None
 
@@ -195,7 +188,7 @@ class PCA(AxesModel):
         request = self._request(X.shape[1], "n_features", dtype)
         statistics = gram(as_floats(X, whole=not resumed))
         if resumed:
-            statistics = _merged(self._seen(), statistics)
+            statistics = self._seen().merge(statistics)
         with serial_blas():
             spectrum = axes_of_statistics(statistics, request)
         n_rows, self._statistics = round(statistics.weight), statistics[:3]
@@ -212,7 +205,7 @@ class PCA(AxesModel):
 
     def _drops_last_axis(self, X: Matrix) -> bool:
         """As scikit-learn does by default wherever it would call ARPACK."""
-        if isinstance(X, np.ndarray):
+        if is_dense(X):
             return self.svd_solver == "arpack" and min(X.shape) > 1
         return self.svd_solver in ("auto", "arpack") and min(X.shape) > 1
 

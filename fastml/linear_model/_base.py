@@ -123,7 +123,10 @@ class LinearClassifier(Classifier, LinearModel):
 
     def _read_classes(self, y: Data, n_rows: int) -> Array:
         """Set ``classes_``, and return each row's position in it."""
-        self.classes_, codes = encode_classes(as_vector(y, n_rows))
+        return self._learn_classes(as_vector(y, n_rows))
+
+    def _learn_classes(self, y: Array) -> Array:
+        self.classes_, codes = encode_classes(y)
         require_two_classes(self.classes_, self)
         return codes
 

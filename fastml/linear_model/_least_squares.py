@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats
+from fastml._core.blocks import Blocks, mapped
 from fastml._core.estimator import fitting
 from fastml._core.rules import (
     ARRAY,
@@ -17,7 +18,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_targets, as_values, as_weights
+from fastml._core.targets import as_values, targets_for, weights_for
 from fastml._core.threads import serial_blas
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._coordinates import solve_positive
@@ -29,9 +30,15 @@ _DEFAULT_TOL = 1e-6
 
 
 def read_squares(X: Matrix, y: Array, sample_weight: Data, centred: bool) -> Squares:
+    Y = mapped(_as_outputs, y)
+    if isinstance(Y, Blocks):
+        Y = Y.described(np.float64, y.shape[1:] or (1,)).cache()
+    return Squares(X, Y, weights_for(X, sample_weight), bool(centred))
+
+
+def _as_outputs(y: Array) -> Array:
     Y = y.reshape(len(y), -1)
-    Y = as_floats(Y if Y.dtype.kind in "fiub" else as_values(Y), "y")
-    return Squares(X, Y, as_weights(sample_weight, len(Y)), bool(centred))
+    return as_floats(Y if Y.dtype.kind in "fiub" else as_values(Y), "y")
 
 
 def as_penalties(values: Any, name: str) -> Array:
@@ -58,7 +65,7 @@ class SquaresModel(LinearRegressor):
 
     def _read_training(self, X: Data, y: Data, sample_weight: Data) -> tuple[Squares, Array]:
         X = self._start_fit(X)
-        y = as_targets(y, X.shape[0])
+        y = targets_for(X, y)
         return read_squares(X, y, sample_weight, self.fit_intercept), y
 
     def _keep(self, data: Squares, coef: Array, y: Array) -> None:
@@ -120,6 +127,7 @@ class LinearRegression(SquaresModel):
         "n_jobs": N_JOBS,
         "positive": BOOLEAN,
     }
+    _fits_blocks = True
 
     def __init__(
         self,
@@ -158,7 +166,7 @@ class LinearRegression(SquaresModel):
             else:
                 coef, _, factor, rank, _ = solve(data, alphas, self.tol)
                 if data.dense and factor is not None:
-                    values = singular_values(factor)
+                    values = singular_values(factor)[: data.n]
                     kept = int(np.count_nonzero(values > self.tol * values[0]))
                     if self.tol != _DEFAULT_TOL and kept < rank:
                         coef, rank = solve_truncated(data, kept), kept
@@ -219,6 +227,7 @@ class Ridge(SquaresModel):
         "positive": BOOLEAN,
         "random_state": RANDOM_STATE,
     }
+    _fits_blocks = True
 
     def __init__(
         self,

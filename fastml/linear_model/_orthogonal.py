@@ -24,7 +24,7 @@ def column_noise(data: Squares) -> Array:
 
 def reduced(data: Squares) -> tuple[Array, Array]:
     """Z and T, rotated together into at most d rows."""
-    return (data.whole(), data.targets()) if data.d > data.n else data.factors
+    return (data.whole(), data.targets()) if data.wide else data.factors
 
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:

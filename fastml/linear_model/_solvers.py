@@ -163,10 +163,10 @@ def _conjugate_gradients(
 
 def _solve_directly(data: Squares, alpha: float, outputs: Array) -> Solution | None:
     """None, if X is sparse and too large for a direct method."""
-    side = min(data.n, data.d)
+    side = data.n if data.wide else data.d
     if not data.dense and side**3 > max(1e9, 2e4 * data.X.size):
         return None
-    if data.d <= data.n:
+    if not data.wide:
         found = _by_columns(data, alpha, outputs, data.d >= _ROUGH_WIDTH)
     else:
         found = _by_rows(data, alpha, outputs)

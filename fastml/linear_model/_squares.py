@@ -5,6 +5,7 @@ outputs. The means are zeros if there is no intercept. Coefficients have shape (
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -20,8 +21,11 @@ from fastml._core.arrays import (
     as_doubles,
     as_floats,
     c_ordered,
+    columns_of,
+    is_dense,
     precision_of,
 )
+from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.columns import column_moments
 from fastml._core.gram import count_segments, gram
 from fastml._core.memory import require_memory
@@ -54,12 +58,14 @@ class Squares:
 
     def __init__(self, X: Matrix, Y: Array, weights: Array | None, centred: bool) -> None:
         self.n, self.d = X.shape
-        self.dense = isinstance(X, np.ndarray)
+        self.dense, self.in_blocks = is_dense(X), isinstance(X, Blocks)
+        # Whether to work with the rows' products, which no block could make by itself.
+        self.wide = self.d > self.n and not self.in_blocks
         self.dtype = np.dtype(precision_of(X))
         self.narrow = self.d <= min(self.n, NARROW)
         # Tall X is checked later, as its products show any bad value and so save a pass.
-        ready = self.dense and X.dtype == self.dtype and X.flags.c_contiguous and X.flags.aligned
-        self._unchecked = ready and self.d <= self.n
+        ready = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
+        self._unchecked = ready and X.dtype == self.dtype and not self.wide
         self.X = X if self._unchecked else as_floats(X, whole=True)
         self.Y, self.weights, self.centred = Y, weights, centred
         self.offsets = np.zeros(self.d)
@@ -75,9 +81,7 @@ class Squares:
         columns = column_moments(self.X, self.weights)
         self.offsets = np.where(columns.mean**2 > 9 * columns.variance, columns.mean, 0)
         if self.offsets.any():
-            ones = sparse.csr_array(np.ones((self.n, 1)))
-            self.X = self.X - ones @ sparse.csr_array(self.offsets[None])
-            self.X.sort_indices()
+            self.X = mapped(_less_offsets, self.X, self.offsets)
 
     def _output_blocks(self) -> Iterator[tuple[slice, Array]]:
         """Y in blocks of one width, which may overlap. A pass costs the square of its columns."""
@@ -85,7 +89,7 @@ class Squares:
         width = math.ceil(k / max(1, k // max(self.d, _BLOCK_OUTPUTS)))
         for start in range(0, k, width):
             outputs = slice(min(start, k - width), start + width)
-            yield outputs, np.ascontiguousarray(self.Y[:, outputs])
+            yield outputs, self.Y if width == k else columns_of(self.Y, np.arange(k)[outputs])
 
     def normal(self, rough: bool = False) -> Normal:
         """One pass over X, unless the outputs are many. The result is kept."""
@@ -147,9 +151,9 @@ class Squares:
         `residuals` receives r without its weights.
         """
         if outputs is None:
-            Y, means = np.empty((self.n, 0)), np.zeros(len(coef))
+            Y, means = None, np.zeros(len(coef))
         else:
-            Y = self.Y if len(outputs) == self.Y.shape[1] else self.Y.take(outputs, axis=1)
+            Y = self.Y if len(outputs) == self.Y.shape[1] else columns_of(self.Y, outputs)
             means = self.moments.means[self.d + outputs]
         return self._residual_sums(coef, Y, means, self.weights, residuals)
 
@@ -159,13 +163,11 @@ class Squares:
         return self._residual_sums(np.zeros((k, self.d)), Y, np.zeros(k), None, None)[0]
 
     def _residual_sums(
-        self, coef: Array, Y: Array, y_means: Array, weights: Array | None, out: Array | None
+        self, coef: Array, Y: Array | None, y_means: Array, weights: Array | None, out: Array | None
     ) -> tuple[Array, Array]:
         X, coef, means = self.X, np.ascontiguousarray(coef), self.moments.means[: self.d]
         shift = np.concatenate([means, y_means if self.dense else y_means - coef @ means])
-        segments = count_segments(X, 8 * coef.size, least=2 if X.size > 1 << 16 else 1)
-        threads = threads_for(X.size * len(coef) // (2 if self.dense else 1))
-        sums = residual_sums(X, Y, weights, shift, coef, out, segments, threads)
+        sums = merged(_sum_residuals, operator.add, X, Y, weights, shift, coef, out)
         pulls, totals, squares = sums[:, :-2], sums[:, -2], sums[:, -1]
         if not self.dense:
             pulls -= totals[:, None] * means
@@ -186,14 +188,8 @@ class Squares:
         shift, squares = means[columns], squares[columns]
         if self.centred:  # A first column of ones takes out what rounding left of the means.
             shift, squares = np.r_[0, shift], np.r_[weight, squares]
-        size, scale = len(shift), np.ldexp(1.0, -np.frexp(np.sqrt(squares))[1])
-        segments = count_segments(self.X, 8 * size**2, least=2 if self.n > 8 * size else 1)
-        require_memory(8 * (segments + 8) * size**2, "The factors of X", "Use fewer columns.")
-        threads = threads_for(self.n * size**2 // 4)
-        R = triangles(self.X, Y, self.weights, shift, scale, segments, threads)
-        while segments > 1:
-            segments = max(1, segments // 4)
-            R = triangles(R, R[:, :0], None, np.zeros(size), np.ones(size), segments, threads)
+        scale = np.ldexp(1.0, -np.frexp(np.sqrt(squares))[1])
+        R = merged(_triangle_of, _joined_triangles, self.X, Y, self.weights, shift, scale)
         return (R / scale)[int(self.centred) :, int(self.centred) :]
 
     @cached_property
@@ -210,6 +206,42 @@ class Squares:
             block -= means[start : start + step, None]
             products += gram(block, centred=False).products
         return products
+
+
+def _less_offsets(X: Matrix, offsets: Array) -> Matrix:
+    X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(offsets[None])
+    X.sort_indices()
+    return X
+
+
+def _sum_residuals(
+    X: Matrix, Y: Array | None, weights: Array | None, shift: Array, coef: Array, out: Array | None
+) -> Array:
+    Y = np.empty((X.shape[0], 0)) if Y is None else Y
+    segments = count_segments(X, 8 * coef.size, least=2 if X.size > 1 << 16 else 1)
+    threads = threads_for(X.size * len(coef) // (2 if is_dense(X) else 1))
+    return residual_sums(X, Y, weights, shift, coef, out, segments, threads)
+
+
+def _triangle_of(X: Matrix, Y: Array, weights: Array | None, shift: Array, scale: Array) -> Array:
+    n, size = X.shape[0], len(shift)
+    segments = count_segments(X, 8 * size**2, least=2 if n > 8 * size else 1)
+    require_memory(8 * (segments + 8) * size**2, "The factors of X", "Use fewer columns.")
+    threads = threads_for(n * size**2 // 4)
+    return _folded(triangles(X, Y, weights, shift, scale, segments, threads), threads)
+
+
+def _folded(R: Array, threads: int) -> Array:
+    """One triangle from a stack of them."""
+    size = R.shape[1]
+    while len(R) > size:
+        segments = max(1, len(R) // size // 4)
+        R = triangles(R, R[:, :0], None, np.zeros(size), np.ones(size), segments, threads)
+    return R
+
+
+def _joined_triangles(a: Array, b: Array) -> Array:
+    return _folded(np.vstack([a, b]), 1)
 
 
 def _require_finite(sums: Array) -> Array:

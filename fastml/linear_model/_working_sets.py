@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from fastml._core.arrays import Array, c_ordered
+from fastml._core.arrays import Array, c_ordered, columns_of
 from fastml._core.gram import gram
 from fastml._core.memory import require_memory
 from fastml._kernels.rows import Rows
@@ -100,13 +100,13 @@ class Columns:
 
 def working_set(data: Squares, columns: Array, output: int) -> Products | Columns:
     size = len(columns)
-    if size**2 > 2 * data.X.size * size / data.d and not data.narrow:
+    if size**2 > 2 * data.X.size * size / data.d and not (data.narrow or data.in_blocks):
         return Columns(data, columns, output)
     if size == data.d:
         normal = data.normal()
         return Products(
             normal.products, normal.along[output], normal.moments.squares[size + output]
         )
-    X = data.X.take(columns, axis=1) if data.dense else data.X[:, columns]
-    found = gram(X, data.weights, data.Y.take([output], axis=1), centred=data.centred).products
+    X, y = columns_of(data.X, columns), columns_of(data.Y, [output])
+    found = gram(X, data.weights, y, centred=data.centred).products
     return Products(found[:-1, :-1], found[-1, :-1], found[-1, -1])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
+from fastml._core.blocks import add_each, mapped, merged
 from fastml._core.gaussians import Gaussians
 from fastml._core.gram import Gram, count_segments, gram
 from fastml._core.memory import require_memory
@@ -52,12 +53,32 @@ def require_room(k: int, d: int, n_bytes: int) -> None:
     )
 
 
+def _sum_shares(
+    X: Matrix,
+    weights: Array | None,
+    gaussians: Gaussians,
+    centres: Array,
+    hard: bool,
+    crossed: bool,
+) -> tuple[float, Array, Array, Array]:
+    """The log-likelihood, and each component's mass, and sums and products about its centre."""
+    k, d = centres.shape
+    n, n_bytes = X.shape[0], 8 * k * (d + 8) * (d + 8 if crossed else 3)
+    # A segment must have enough rows to repay clearing and adding up its totals.
+    least_rows = max(_SEGMENT_ROWS, 2 * d * crossed)
+    wanted = min(_BUSY_THREADS, n // least_rows, _TOTALS_BYTES // n_bytes)
+    segments = count_segments(X, n_bytes, max(wanted, 1))
+    threads = min(segments, threads_for(n * (gaussians.row_cost + n_bytes // 128)))
+    require_room(k, d, (segments + 5) * n_bytes + threads * _TILE_BYTES * d)
+    return gather_statistics(X, weights, gaussians, centres, hard, crossed, segments, threads)
+
+
 class Problem:
     """Weighted rows, and the kind of covariances to fit to them."""
 
     def __init__(self, X: Matrix, weights: Array | None, kind: str, reg: float) -> None:
         if weights is not None:
-            weights = weights / weights.max()
+            weights = mapped(np.divide, weights, weights.max())
         self.X, self.weights, self.kind, self.reg = X, weights, kind, reg
         self._total = X.shape[0] if weights is None else float(weights.sum())
         # Tied covariances need only each component's variances, unless `_pooled` finds otherwise.
@@ -85,21 +106,14 @@ class Problem:
         return regularised(self.kind, weights, found.centres + found.shifts, spreads, self.reg)
 
     def _gather(self, gaussians: Gaussians, hard: bool, centres: Array) -> tuple[float, Statistics]:
-        X, (k, d) = self.X, centres.shape
-        n, n_bytes = X.shape[0], 8 * k * (d + 8) * (d + 8 if self._crossed else 3)
-        # A segment must have enough rows to repay clearing and adding up its totals.
-        least_rows = max(_SEGMENT_ROWS, 2 * d * self._crossed)
-        wanted = min(_BUSY_THREADS, n // least_rows, _TOTALS_BYTES // n_bytes)
-        segments = count_segments(X, n_bytes, max(wanted, 1))
-        threads = min(segments, threads_for(n * (gaussians.row_cost + n_bytes // 128)))
-        require_room(k, d, (segments + 5) * n_bytes + threads * _TILE_BYTES * d)
-        likelihood, masses, sums, products = gather_statistics(
-            X, self.weights, gaussians, centres, hard, self._crossed, segments, threads
-        )
+        arguments = self.weights, gaussians, centres, hard, self._crossed
+        likelihood, masses, sums, products = merged(_sum_shares, add_each, self.X, *arguments)
         masses = masses + _LEAST_MASS
         shifts = sums / masses[:, None]
         if self._crossed:
-            spreads = np.where(np.tri(d, dtype=bool), products, products.swapaxes(1, 2))
+            spreads = np.where(
+                np.tri(centres.shape[1], dtype=bool), products, products.swapaxes(1, 2)
+            )
             spreads /= masses[:, None, None]
             spreads -= shifts[:, :, None] * shifts[:, None, :]
         else:

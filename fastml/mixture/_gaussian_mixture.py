@@ -23,7 +23,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_weights
+from fastml._core.targets import weights_for
 from fastml.mixture._components import Components, covariance_shape
 from fastml.mixture._em import Problem, require_room, run_em
 from fastml.mixture._model import MixtureModel
@@ -115,6 +115,7 @@ class GaussianMixture(CallbackSupportMixin, MixtureModel):
         "verbose_interval": integer(1),
         "assignment": one_of("soft", "hard"),
     }
+    _fits_blocks = True
 
     def __init__(
         self,
@@ -174,7 +175,7 @@ class GaussianMixture(CallbackSupportMixin, MixtureModel):
                 f"Expected n_samples >= n_components, and at least 2, but got n_components = "
                 f"{self.n_components}, n_samples = {n}."
             )
-        X, weights = as_floats(X, whole=True), as_weights(sample_weight, n)
+        X, weights = as_floats(X, whole=True), weights_for(X, sample_weight)
         problem = Problem(X, weights, self.covariance_type, float(self.reg_covar))
         hard = self.assignment == "hard"
         with Iterations(self, X, y, weights, self.max_iter, 1 if last else self.n_init) as hook:

@@ -9,11 +9,12 @@ from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, as_floats, precision_of
+from fastml._core.blocks import mapped
 from fastml._core.estimator import Estimator
 from fastml._core.gaussians import Gaussians
 from fastml._core.memory import require_memory
 from fastml._core.rules import integer
-from fastml._core.targets import as_weights
+from fastml._core.targets import weights_for
 from fastml._core.threads import serial_blas
 from fastml.cluster._starts import generator_from
 from fastml.mixture._components import (
@@ -107,10 +108,11 @@ class MixtureModel(DensityMixin, Estimator):
     def _likelihood(self, X: Data, sample_weight: Data) -> tuple[float, float]:
         """The mean log density, and the total weight."""
         X = as_floats(self._read(X))
-        densities, weights = self._gaussians().log_density(X), as_weights(sample_weight, X.shape[0])
+        densities, weights = mapped(self._gaussians().log_density, X), weights_for(X, sample_weight)
         if weights is None:
-            return float(densities.mean()), len(densities)
-        return float(np.average(densities, weights=weights / weights.max())), float(weights.sum())
+            return float(densities.sum() / len(densities)), len(densities)
+        shares = mapped(np.divide, weights, total := float(weights.sum()))
+        return float(mapped(np.multiply, densities, shares).sum()), total
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """The mean log density of the rows. `y` is ignored."""

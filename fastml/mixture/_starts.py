@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, as_doubles
+from fastml._core.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.gaussians import Gaussians
 from fastml._core.threads import serial_blas
 from fastml.cluster._kmeans import KMeans
@@ -88,17 +89,36 @@ def _nearest(problem: Problem, centres: Array) -> Statistics:
     return problem.expect(spheres, hard=True)[1]
 
 
+def _draws(seed: int, start: int, count: int) -> Array:
+    return np.random.Generator(np.random.PCG64(seed).advance(start)).random(count)
+
+
+def _scales(X: Matrix, weights: Array | None, seeds: Array, start: int) -> Array:
+    """What makes each row's draws add up to its weight."""
+    totals = sum(_draws(seed, start, X.shape[0]) for seed in seeds)
+    return np.divide(1 if weights is None else weights, totals)
+
+
+def _shares(scales: Array, seed: int, start: int) -> Array:
+    return _draws(seed, start, len(scales)) * scales
+
+
+def _heaviest(scales: Array, start: int) -> tuple[float, int]:
+    return scales.max(), start + int(scales.argmax())
+
+
 def _random_shares(problem: Problem, k: int, random_state: np.random.RandomState) -> Statistics:
     """Share each row at random. The draws are made twice, to hold one component's at a time."""
-    X, kind, n = problem.X, problem.kind, problem.X.shape[0]
-    seeds = generator_from(random_state).integers(2**63, size=k)
-    scales = 1 / sum(np.random.default_rng(seed).random(n) for seed in seeds)
-    if problem.weights is not None:
-        scales *= problem.weights
-    centre, parts = as_doubles(X[[np.argmax(scales)]]), []
+    X, kind = problem.X, problem.kind
+    seeds, start = (
+        generator_from(random_state).integers(2**63, size=k),
+        X.starts if isinstance(X, Blocks) else 0,
+    )
+    scales = mapped(_scales, X, problem.weights, seeds, start)
+    centre, parts = as_doubles(X[[merged(_heaviest, max, scales, start)[1]]]), []
     for seed in seeds:
-        shares = np.random.default_rng(seed).random(n) * scales
+        shares = mapped(_shares, scales, seed, start)
         alone = Problem(X, shares, "full" if kind in MATRIX_TYPES else kind, problem.reg)
-        parts.append(_nearest(alone, centre)._replace(masses=shares.sum(keepdims=True)))
+        parts.append(_nearest(alone, centre)._replace(masses=np.array([shares.sum()])))
         centre = parts[-1].centres + parts[-1].shifts
     return Statistics(*map(np.concatenate, zip(*parts, strict=True)))

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
+from fastml._core.blocks import add_each, mapped, merged
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.gram import count_segments
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier
 from fastml._core.targets import (
-    as_vector,
-    as_weights,
+    class_totals,
     encode_classes,
     positions_among,
     stated_classes,
+    vector_for,
+    weights_for,
 )
 from fastml._core.threads import threads_for
 from fastml._kernels.class_sums import sum_by_class
@@ -39,15 +41,19 @@ class Batch(NamedTuple):
 
     def sums(self, reading: Reading, width: int, guide: Any = None) -> tuple[Array, bool]:
         """`width` sums for each class, and whether an amount was negative."""
-        k = len(self.class_weights)
-        segments = count_segments(self.X, 8 * k * (width + 16))
-        require_memory(
-            8 * k * width * (segments + 4),
-            f"{width:,} statistics for each of {k:,} classes",
-            "Use fewer classes or columns, and number any categories from 0 without gaps.",
-        )
-        threads = threads_for(self.X.size // 2)
-        return sum_by_class(self.X, self.codes, self.weights, k, reading, guide, segments, threads)
+        return merged(_sums, add_each, *self[:3], len(self.class_weights), reading, width, guide)
+
+
+def _sums(
+    X: Matrix, codes: Array, weights: Array | None, k: int, reading: Reading, width: int, guide: Any
+) -> tuple[Array, bool]:
+    segments = count_segments(X, 8 * k * (width + 16))
+    require_memory(
+        8 * k * width * (segments + 4),
+        f"{width:,} statistics for each of {k:,} classes",
+        "Use fewer classes or columns, and number any categories from 0 without gaps.",
+    )
+    return sum_by_class(X, codes, weights, k, reading, guide, segments, threads_for(X.size // 2))
 
 
 class Scorer(Protocol):
@@ -72,6 +78,8 @@ def as_shares(values: Data, name: str, count: int, things: str) -> Array:
 
 
 class NaiveBayes(Classifier, Estimator):
+    _fits_blocks = True
+
     classes_: Array
     class_count_: Array
 
@@ -87,13 +95,13 @@ class NaiveBayes(Classifier, Estimator):
         return np.float64
 
     def _floats(self, X: Matrix, *, whole: bool = False) -> Matrix:
-        if not isinstance(X, np.ndarray) and not self.__sklearn_tags__().input_tags.sparse:
+        if not is_dense(X) and not self.__sklearn_tags__().input_tags.sparse:
             raise TypeError(f"{type(self).__name__} does not take sparse X. Pass X.toarray().")
         return as_floats(X, whole=whole)
 
     def _learn(self, X: Matrix, codes: Array, sample_weight: Data, *, first: bool) -> Self:
-        codes, weights = codes.astype(np.intp, copy=False), as_weights(sample_weight, len(codes))
-        totals = np.bincount(codes, weights, len(self.classes_)).astype(np.float64)
+        codes, weights = mapped(np.asarray, codes, np.intp), weights_for(X, sample_weight)
+        totals = class_totals(codes, weights, len(self.classes_)).astype(np.float64)
         batch = Batch(self._floats(X, whole=first), codes, weights, totals, precision_of(X))
         self._add(batch, first=first)
         return self
@@ -114,7 +122,7 @@ class NaiveBayes(Classifier, Estimator):
         self
         """
         X = self._start_fit(X)
-        self.classes_, codes = encode_classes(as_vector(y, X.shape[0]))
+        self.classes_, codes = encode_classes(vector_for(X, y))
         return self._learn(X, codes, sample_weight, first=True)
 
     @fitting
@@ -139,7 +147,7 @@ class NaiveBayes(Classifier, Estimator):
         first = not self.__sklearn_is_fitted__()
         X = self._start_fit(X) if first else self._read(X)
         self.classes_ = stated_classes(classes, None if first else self.classes_)
-        codes = positions_among(self.classes_, as_vector(y, X.shape[0]))
+        codes = positions_among(self.classes_, vector_for(X, y))
         return self._learn(X, codes, sample_weight, first=first)
 
     def predict(self, X: Data) -> Array:

@@ -5,18 +5,26 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, precision_of
+from fastml._core.blocks import Blocks, merged
 from fastml._core.columns import ColumnMoments
 from fastml._core.gaussians import Gaussians
 from fastml._core.rules import ARRAY, FINITE_NOT_NEGATIVE, NONE, Rule
+from fastml._core.targets import class_totals
 from fastml.naive_bayes._base import Batch, NaiveBayes, Reading, as_shares
 
 # A variance is a difference of sums, which may cancel by up to this factor.
 _MOST_CANCELLED = 1 << 16
 
 
-def _class_moments(batch: Batch) -> tuple[Array, Array]:
-    """Means and variances. Sums are taken about a row of each class, so a constant is exact."""
-    X, codes, weights, totals, _ = batch
+def _class_moments(
+    X: Matrix, codes: Array, weights: Array | None, totals: Array, whole: bool
+) -> tuple[Array, Array, Array]:
+    """Each class's weight, means and variances. `totals` are the weights if X is `whole`.
+
+    Sums are taken about a row of each class, so a constant is exact.
+    """
+    totals = totals if whole else class_totals(codes, weights, len(totals)).astype(np.float64)
+    batch = Batch(X, codes, weights, totals, None)
     examples, rows = np.zeros(len(totals), np.intp), np.arange(len(codes))
     if weights is None:
         examples[codes] = rows
@@ -30,7 +38,7 @@ def _class_moments(batch: Batch) -> tuple[Array, Array]:
         means, variances = means + steps, np.maximum(squares - steps**2, 0)
         if (squares <= _MOST_CANCELLED * variances).all():
             break
-    return means, variances
+    return totals, means, variances
 
 
 def _merged(*parts: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -89,7 +97,7 @@ class GaussianNB(NaiveBayes):
         self.var_smoothing = var_smoothing
 
     def _add(self, batch: Batch, *, first: bool) -> None:
-        moments = (batch.class_weights, *_class_moments(batch))
+        moments = merged(_class_moments, _merged, *batch[:4], not isinstance(batch.X, Blocks))
         totals, means, variances = self._moments = (
             moments if first else _merged(self._moments, moments)
         )

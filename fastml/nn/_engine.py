@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Data, Matrix, as_float_layout, as_floats, as_matrix
+from fastml._core.blocks import refuse_dask
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.magnitude import largest_magnitude
@@ -121,6 +122,7 @@ def assemble(
 
 def as_samples(x: Data, name: str = "x") -> tuple[Matrix, Shape]:
     """A checked matrix with a row for each sample, and a sample's shape."""
+    refuse_dask(x, "A network's training")
     if sparse.issparse(x) or hasattr(x, "columns"):
         x = as_matrix(x, name)
         shape = x.shape[1:]

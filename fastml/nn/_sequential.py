@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastml._core.arrays import Array, Data
+from fastml._core.lazy import lazy
 from fastml._core.rules import BELOW_ONE, BOOLEAN, NONE, integer, one_of
 from fastml.nn._fit import Evaluation, Schedule, report, run_epochs, split_off
 from fastml.nn._losses import Loss, as_loss
@@ -186,6 +187,7 @@ class Sequential(Stack):
             return logs
         return [logs[name] for name in self.metrics_names] if self._metrics else logs["loss"]
 
+    @lazy
     def predict(self, x: Data, batch_size: int | None = None, verbose: int | str = "auto") -> Array:
         """The float32 outputs. `batch_size` and `verbose` are accepted, but change nothing."""
         return self._outputs(*self._read(x))

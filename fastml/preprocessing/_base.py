@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from fastml._core.arrays import (
     Array,
@@ -15,8 +15,10 @@ from fastml._core.arrays import (
     empty_result,
     precision_of,
 )
+from fastml._core.blocks import Blocks
 from fastml._core.columns import ColumnMoments, column_moments
 from fastml._core.estimator import Estimator
+from fastml._core.lazy import Transforming
 
 INFINITY = "Input X contains infinity. Drop or clip those values."
 
@@ -29,6 +31,8 @@ def allocate(shape: tuple[int, ...], dtype: Any, order: Any = "C") -> Array:
 def as_columns(X: Matrix) -> Matrix:
     """X in the float type of its results, and contiguous in whichever order is nearer its own."""
     dtype = precision_of(X)
+    if isinstance(X, Blocks):
+        return X.map(as_columns).described(dtype)
     if not isinstance(X, np.ndarray):
         return X if X.dtype == dtype else X.astype(dtype)
     if X.dtype == dtype and X.flags.forc and X.flags.aligned:
@@ -70,7 +74,7 @@ def in_format_of(given: Data, result: Matrix) -> Matrix:
     return (sparse.csc_matrix if given.format == "csc" else sparse.csr_matrix)(result)
 
 
-class Transformer(TransformerMixin, Estimator):
+class Transformer(Transforming, Estimator):
     @staticmethod
     def _as_matrix(X: Data) -> Matrix:
         """Numbers written as text, as ``csv.reader`` gives them, are read too."""

@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix
+from fastml._core.arrays import Array, Data, Matrix, as_matrix, is_dense
 from fastml._core.columns import ColumnMoments
 from fastml._core.estimator import fitting
 from fastml._core.rules import BOOLEAN, Rule
-from fastml._core.targets import as_weights
+from fastml._core.targets import weights_for
 from fastml._core.threads import threads_for
 from fastml._kernels.rescaling import rescale
 from fastml.preprocessing._base import (
@@ -56,6 +56,7 @@ def usable_scale(scale: Array, moments: ColumnMoments) -> Array:
 class Scaler(OneToOneFeatureMixin, Transformer):
     _rules: ClassVar[dict[str, Rule]] = {"copy": BOOLEAN}
     _sparse_cure: ClassVar[str] = "Use MaxAbsScaler, which keeps zeros, or pass X.toarray()."
+    _fits_blocks = True
 
     copy: bool
     _moments: Array
@@ -122,7 +123,7 @@ class Scaler(OneToOneFeatureMixin, Transformer):
     def _measure(self, X: Data, sample_weight: Data, resume: bool) -> None:
         resume = resume and "_moments" in self.__dict__
         X = self._columns(self._read(X) if resume else self._start_fit(X))
-        weights = as_weights(sample_weight, X.shape[0])
+        weights = weights_for(X, sample_weight)
         moments = finite_moments(X, weights)
         if resume:
             moments = ColumnMoments(*self._moments).merge(moments)
@@ -131,7 +132,7 @@ class Scaler(OneToOneFeatureMixin, Transformer):
             self._publish(moments, X.shape[0], X.dtype)
 
     def _columns(self, X: Matrix) -> Matrix:
-        if not isinstance(X, np.ndarray) and not self._keeps_zeros():
+        if not is_dense(X) and not self._keeps_zeros():
             raise SparseInputError(
                 f"{type(self).__name__} would shift the zeros of sparse input, and make it dense. "
                 + self._sparse_cure

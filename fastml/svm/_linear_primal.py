@@ -13,8 +13,9 @@ from fastml._core.arrays import Array, Matrix, take_rows
 from fastml._core.losses import Kind
 from fastml.linear_model._base import linear_scores
 from fastml.linear_model._logistic.curvature import Resolved
-from fastml.linear_model._logistic.objective import Intercept, Objective, Point, second_moments
+from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
+from fastml.linear_model._logistic.rows import second_moments
 from fastml.linear_model._logistic.smooth import quasi_newton
 
 # The weights, the objective over C, and whether that is the optimum.

@@ -41,6 +41,7 @@ cdef enum:
 
 # A row that is badly wrong always keeps this much curvature, so that it bounds a Newton step.
 cdef double FLOOR = 1e-14
+FIRST_FLOOR = FLOOR
 
 
 cdef class Likelihood(Loop):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, float_type
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import Coder, code_columns
-from fastml.ensemble._boosting.edges import Edges, float_type
+from fastml.ensemble._boosting.edges import Edges
 
 _FEATURE = np.dtype(
     [("cell", np.int64)]

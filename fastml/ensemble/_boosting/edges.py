@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, float_type
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import place_edges, take_columns
 
@@ -13,10 +13,6 @@ from fastml._kernels.bins import place_edges, take_columns
 _SAMPLE_ROWS = 200_000
 _BLOCK_VALUES = 1 << 20
 MOST_BINS = 255
-
-
-def float_type(X: Matrix) -> type[np.floating]:
-    return np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
 
 
 class Edges:

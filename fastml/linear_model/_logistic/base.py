@@ -11,6 +11,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.blocks import Blocks
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_rows
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
@@ -24,7 +25,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_weights
+from fastml._core.targets import class_totals, vector_for, weights_for
 from fastml._core.threads import serial_blas
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.curvature import costs_of
@@ -35,6 +36,8 @@ from fastml.linear_model._logistic.smooth import quasi_newton
 PENALTY = one_of("l1", "l2", "elasticnet", "deprecated")
 RATIO = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
+# The most values in a sample of rows that lie in blocks.
+_MOST_GATHERED = 1 << 21
 
 
 class Training(NamedTuple):
@@ -57,8 +60,11 @@ def _solve(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Poi
 
 def _guess(objective: Objective) -> Array | None:
     """A rough fit to a sample, if the rows are many. It saves the first few passes over them."""
-    stride = min(32, objective.X.shape[0] // (30 * objective.shape[0] * objective.outputs))
-    if stride < 8 or costs_of(objective).step < 4e5:
+    longest = objective.X.shape[0] // (30 * objective.shape[0] * objective.outputs)
+    stride = min(32, longest)
+    if isinstance(objective.X, Blocks):
+        stride = max(stride, objective.X.size // _MOST_GATHERED)
+    if not 8 <= stride <= longest or costs_of(objective).step < 4e5:
         return None
     sample = objective.sample(stride)
     for point, finished in islice(_solve(sample, sample.start(), 0.01), 10):  # noqa: B007
@@ -100,16 +106,19 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
     def _read_training(self, X: Data, y: Data, sample_weight: Data) -> Training:
         X = self._start_fit(X)
         dtype, X = precision_of(X), as_floats(X, whole=True)
-        codes = self._read_classes(y, X.shape[0])
+        codes = self._learn_classes(vector_for(X, y))
         if self.solver == "liblinear" and len(self.classes_) > 2:
             raise ValueError(
                 "Only binary classification is supported by solver='liblinear', which penalises "
                 "the intercept. For multiclass classification leave out `solver`, or wrap the "
                 "estimator in OneVsRestClassifier."
             )
-        sample_weight = as_weights(sample_weight, X.shape[0])
+        sample_weight = weights_for(X, sample_weight)
         weights = weight_of_rows(self.class_weight, self.classes_, codes, sample_weight)
-        if weights is not None and np.count_nonzero(np.bincount(codes, weights)) < 2:
+        if (
+            weights is not None
+            and np.count_nonzero(class_totals(codes, weights, len(self.classes_))) < 2
+        ):
             raise ValueError("Only one class has rows of non-zero weight. Give weight to another.")
         return Training(X, codes, sample_weight, weights, dtype)
 

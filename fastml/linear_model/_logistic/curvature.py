@@ -9,10 +9,12 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from fastml._core.arrays import Array
+from fastml._core.blocks import merged
 from fastml._core.columns import column_moments
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import divide
 from fastml.linear_model._logistic.objective import Objective
+from fastml.linear_model._logistic.rows import class_pairs
 
 # The largest matrix to factorise. It takes under a second, so Ctrl-C is not kept waiting.
 _LARGEST_CHOLESKY, _LARGEST_EIGEN = 3500, 1600
@@ -151,11 +153,10 @@ class Exact:
 
 def _factor_classes(objective: Objective) -> tuple[Array, Array]:
     """Write the rows' Hessians in their scores as a weight for each, times one matrix."""
-    chances, weights = objective.curvatures, objective.weights
-    if objective.outputs == 1:
-        return chances[:, 0], np.ones((1, 1))
     spreads = objective.row_curvatures()
-    pairs = chances.T @ (chances if weights is None else chances * weights[:, None])
+    if objective.outputs == 1:
+        return spreads, np.ones((1, 1))
+    pairs = merged(class_pairs, np.add, objective.curvatures, objective.weights)
     np.fill_diagonal(pairs, 0)
     return spreads, (np.diag(pairs.sum(axis=1)) - pairs) / spreads.sum()
 

@@ -4,8 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from fastml._core.arrays import Array, as_doubles
-from fastml.linear_model._logistic.objective import Objective, Point, few_rows
+from fastml._core.arrays import Array, Matrix, as_doubles, columns_of
+from fastml._core.blocks import mapped, merged, stack
+from fastml.linear_model._logistic.objective import Objective, Point
 
 _MOST_SUSPECTS = 4
 # An outlier is this many times a column's usual size, and a large offset so many times its range.
@@ -16,7 +17,7 @@ def has_parallel_columns(objective: Objective) -> bool:
     """Whether offsets that no intercept removes make two columns too alike for a rough model."""
     if objective.intercept.free:
         return False
-    sample = few_rows(objective.X, objective.weights)
+    sample = objective.few_rows
     if not objective.dense:
         sample = sample[:, reduce(np.intersect1d, np.split(sample.indices, sample.indptr[1:-1]))]
     sample = as_doubles(sample)
@@ -48,21 +49,34 @@ def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:
     if not (suspects := np.flatnonzero(gains > least)).size:
         return False
     suspects = suspects[np.argsort(-gains[suspects], kind="stable")[:_MOST_SUSPECTS]]
-    bends, columns = objective.row_curvatures(), objective.X[:, suspects]
+    bends, columns = objective.row_curvatures(), columns_of(objective.X, suspects)
     for i, j in enumerate(suspects):
-        sizes = np.abs(as_doubles(columns[:, [i]])[:, 0] - objective.shift[j])
-        if (varying := sizes[(sizes > 0) & (bends > 0)]).size:
-            usual = np.median(varying[:: len(varying) // 1000 + 1])
-            bend = bends @ np.minimum(sizes, _FAR * usual) ** 2 + l2[j]
+        sizes = mapped(_sizes, columns, i, objective.shift[j])
+        if (varying := merged(_some_varying, stack, sizes, bends)).size:
+            usual = np.median(varying)
+            bend = merged(_clipped_bend, np.add, sizes, bends, _FAR * usual) + l2[j]
             # A column that separates its rows has little curvature, and little to gain.
-            if squares[j] > least * max(bend, 1e-3 * usual**2 * bends.max()):
+            if squares[j] > least * bend and squares[j] > least * 1e-3 * usual**2 * bends.max():
                 return True
     return False
 
 
+def _sizes(X: Matrix, column: int, shift: float) -> Array:
+    return np.abs(as_doubles(X[:, [column]])[:, 0] - shift)
+
+
+def _some_varying(sizes: Array, bends: Array) -> Array:
+    varying = sizes[(sizes > 0) & (bends > 0)]
+    return varying[:: len(varying) // 1000 + 1]
+
+
+def _clipped_bend(sizes: Array, bends: Array, most: float) -> float:
+    return np.einsum("i,i", bends, np.minimum(sizes, most) ** 2)
+
+
 def _spreads(objective: Objective) -> Array:
     """Each column's usual distance from its shift, judged from a few rows."""
-    sample = few_rows(objective.X, objective.weights)
+    sample = objective.few_rows
     if objective.dense:
         spreads = np.sort(np.abs(sample - objective.shift), axis=0)[len(sample) // 2]
     else:

@@ -5,25 +5,20 @@ With scores z = (x - centre) W + b, it is the weighted sum of the rows' log loss
 intercept if there is one; and a column for each class, or one column for two classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, take_rows
+from fastml._core.arrays import Array, Matrix, is_dense, take_rows
+from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.columns import column_moments
-from fastml._core.gram import gram
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
-from fastml._kernels.likelihood import Likelihood
+from fastml._core.targets import class_totals
+from fastml.linear_model._logistic import rows
 
-_CENTRE_ROWS = 15
-_MOST_SEGMENTS = 64
-_BLOCK = 1 << 16
-# Arrays of theta's size that a fit holds at once: the solver's, and the kernel's padded ones.
-_COPIES = 32
 # The share of the objective that rounding may add to it.
 _ROUNDING = 1e-14
 # Small enough for any outlier, and large enough that products of two are not subnormal.
@@ -59,19 +54,13 @@ class Objective:
         intercept: Intercept,
         n_jobs: int | None = None,
     ) -> None:
-        n, self.width = X.shape
+        self.width = X.shape[1]
         self.outputs = 1 if n_classes == 2 else n_classes
         self.shape = (self.width + intercept.fitted, self.outputs)
         self.weights, self.intercept = weights, intercept
         self._codes, self._n_jobs = codes, n_jobs
-        self.dense = isinstance(X, np.ndarray)
-        segments = _count_segments(X, self.outputs)
-        require_memory(
-            8 * self.outputs * (2 * n + (_COPIES + segments) * self.width),
-            f"A fit of {n_classes:,} classes to {n:,} rows and {self.width:,} columns",
-            "Use fewer classes, rows or columns, or SGDClassifier.",
-        )
-        self._class_totals = np.bincount(codes, weights, n_classes)
+        self.dense, self.X = is_dense(X), X
+        self._class_totals = class_totals(codes, weights, n_classes)
         self.total_weight = float(self._class_totals.sum())
         # Beyond this range, weighted squares of the largest values allowed in X would overflow.
         if not 1e-100 < self.total_weight < 1e25:
@@ -79,12 +68,20 @@ class Objective:
         # `centre` is what the model subtracts, and `shift` is what remains to take from `X`.
         self.centre = self.shift = np.zeros(self.width)
         if intercept.free and self.dense:
-            self.centre = self.shift = _typical_row(X, weights)
+            self.centre = self.shift = rows.typical_row(self.few_rows)
         elif intercept.free:
-            X, self.centre = _centre_full_columns(X, weights)
-        self.X, self.curvatures = X, np.empty((n, self.outputs))
-        threads = threads_for((X.size + 8 * n) * (self.outputs + 3) // 8, n_jobs)
-        self._kernel = Likelihood(X, codes, weights, self.shift, self.curvatures, segments, threads)
+            self.X, self.centre = rows.centre_full_columns(X, weights)
+        self._kernel: Any
+        if isinstance(X, Blocks):
+            self._kernel = rows.BlockLikelihood(self.X, codes, weights, self.shift)
+        else:
+            self._kernel, self.curvatures = rows.likelihood_of(
+                self.X, codes, weights, self.shift, self.outputs, n_jobs
+            )
+
+    @cached_property
+    def few_rows(self) -> Matrix:
+        return rows.few_rows(self.X, self.weights)
 
     def penalise(self, C: float, l1_ratio: float) -> None:
         """Set `l1` and `l2`, which hold a strength for each row of theta."""
@@ -98,6 +95,8 @@ class Objective:
     def at(self, theta: Array) -> Point:
         gradient = np.empty(self.shape)
         value = self._kernel.evaluate(theta, self.l2[:, 0], gradient)
+        if isinstance(self.X, Blocks):
+            self.curvatures = self._kernel.curvatures
         if not self.smooth:
             value += (self.l1.T @ np.abs(theta)).sum()
         return Point(theta, value, gradient)
@@ -148,29 +147,17 @@ class Objective:
 
     def row_curvatures(self) -> Array:
         """The trace of each row's Hessian in its scores."""
-        if self.outputs == 1:
-            return self.curvatures[:, 0]
-        squares = np.einsum("ij,ij->i", self.curvatures, self.curvatures)
-        traces = np.maximum(1 - squares, self._kernel.floor)
-        return traces if self.weights is None else traces * self.weights
+        return mapped(rows.traces, self.curvatures, self.weights, self._kernel.floor)
 
     def hessian_along(self, directions: Array) -> Array:
         """``directions' H directions`` from the rows, which keeps digits that H itself has lost."""
-        count = directions.shape[1]
-        total = directions.T @ (directions * np.repeat(self.l2, self.outputs)[:, None])
-        directions = directions.reshape(self.shape[0], -1)
-        depth = 64 + _BLOCK // (self.dense * self.width + directions.shape[1])
-        for first in range(0, len(self._codes), depth):
-            rows = slice(first, first + depth)
-            block = self.X[rows] - self.shift if self.dense else self.X[rows]
-            moves = block @ directions[: self.width] + directions[self.width :].sum(axis=0)
-            moves, bends = moves.reshape(-1, self.outputs, count), self.curvatures[rows, :, None]
-            if self.outputs > 1:
-                moves -= (bends * moves).sum(axis=1, keepdims=True) / bends.sum(1, keepdims=True)
-                bends = bends if self.weights is None else bends * self.weights[rows, None, None]
-            moves = (moves * np.sqrt(bends)).reshape(-1, count)
-            total += moves.T @ moves
-        return total
+        penalty = directions.T @ (directions * np.repeat(self.l2, self.outputs)[:, None])
+        return penalty + self._sum(rows.loss_hessian_along, directions)
+
+    def _sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return merged(
+            function, np.add, self.X, self.curvatures, self.weights, self.shift, *arguments
+        )
 
     @cached_property
     def sparse_columns(self) -> Matrix:
@@ -180,23 +167,11 @@ class Objective:
 
     def second_moments(self, weights: Array, rough: bool = False) -> Array:
         """The weighted products of the columns that theta's rows multiply."""
-        return second_moments(self.X, weights, self.shift, self.shape[0], rough)
+        return rows.second_moments(self.X, weights, self.shift, self.shape[0], rough)
 
     def hessian(self, rough: bool = False) -> Array:
         """The Hessian of all but the L1 penalty, for theta flattened."""
-        if self.outputs == 1:
-            hessian = self.second_moments(self.curvatures[:, 0], rough)
-        else:
-            # diag(p) - p p' is a sum over pairs of classes, in which nothing cancels.
-            blocks, chances = np.zeros(self.shape * 2), self.curvatures.T.copy()
-            for a, chance in enumerate(chances):
-                weighted = chance if self.weights is None else chance * self.weights
-                for b in range(a):
-                    moments = self.second_moments(weighted * chances[b], rough)
-                    blocks[:, a, :, b] = blocks[:, b, :, a] = -moments
-            for a in range(self.outputs):
-                blocks[:, a, :, a] = -blocks[:, a].sum(axis=2)
-            hessian = blocks.reshape(self.shape[0] * self.outputs, -1)
+        hessian = self._sum(rows.loss_hessian, self.shape[0], rough)
         hessian.flat[:: len(hessian) + 1] += np.repeat(self.l2, self.outputs)
         return hessian
 
@@ -204,11 +179,11 @@ class Objective:
         """An estimate of this objective from one row in every `stride`."""
         n = len(self._codes)
         # The offsets vary, so that rows in a repeating order still give a fair sample.
-        rows = np.arange(0, n - stride, stride)
-        rows += np.random.default_rng(0).integers(stride, size=len(rows))
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows] + 1e-200
+        chosen = np.arange(0, n - stride, stride)
+        chosen += np.random.default_rng(0).integers(stride, size=len(chosen))
+        weights = np.ones(len(chosen)) if self.weights is None else self.weights[chosen] + 1e-200
         weights *= self.total_weight / weights.sum()
-        X, codes = take_rows(self.X, rows), self._codes[rows]
+        X, codes = take_rows(self.X, chosen), self._codes[chosen]
         sample = Objective(X, codes, len(self._class_totals), weights, self.intercept, self._n_jobs)
         sample.l1, sample.l2, sample.smooth = self.l1, self.l2.copy(), self.smooth
         # A sample would overfit a rare column, so expect no column to move a score by much over 1.
@@ -229,47 +204,3 @@ class Objective:
     def from_model(self, coef: Array, intercept: Array) -> Array:
         at_centre = intercept + np.einsum("kj,j", coef, self.centre)
         return np.vstack([coef.T, at_centre])[: self.shape[0]].copy()
-
-
-def second_moments(X: Matrix, weights: Array, shift: Array, size: int, rough: bool) -> Array:
-    """The weighted products of the first `size` columns of ``[X - shift, 1]``."""
-    total, means, products, _ = gram(X, weights, rough=rough)
-    means = np.append(means - shift, 1.0)[:size]
-    moments = np.multiply.outer(total * means, means)
-    moments[: len(shift), : len(shift)] += products
-    return moments
-
-
-def _count_segments(X: Matrix, outputs: int) -> int:
-    """A power of two, such that the segments' gradients stay small beside the work on X."""
-    n, d = X.shape
-    work = (X.size + 8 * n) * (outputs + 3) >> 17
-    room = max(2, X.size // (16 * d * (outputs if isinstance(X, np.ndarray) else 1)))
-    return 1 << max(1, min(_MOST_SEGMENTS, work, room)).bit_length() - 1
-
-
-def few_rows(X: Matrix, weights: Array | None) -> Matrix:
-    if weights is None:
-        return X[:: X.shape[0] // _CENTRE_ROWS + 1]
-    rows = np.flatnonzero(weights >= 1e-3 * weights.max())
-    return X[rows[:: len(rows) // _CENTRE_ROWS + 1]]
-
-
-def _typical_row(X: Array, weights: Array | None) -> Array:
-    """The medians of a few rows: near enough to remove an offset, and exact for a constant."""
-    sample = few_rows(X, weights)
-    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-
-
-def _centre_full_columns(X: Matrix, weights: Array | None) -> tuple[Matrix, Array]:
-    """Only a column that is stored in every row can have an offset far beyond its spread."""
-    centre = np.zeros(X.shape[1])
-    shortest = np.diff(X.indptr).argmin()
-    rows = (shortest, *range(0, X.shape[0], X.shape[0] // 4 + 1))
-    if not reduce(np.intersect1d, (X.indices[X.indptr[i] : X.indptr[i + 1]] for i in rows)).size:
-        return X, centre
-    full = np.flatnonzero(np.bincount(X.indices) == X.shape[0])
-    if not full.size:
-        return X, centre
-    centre[full] = _typical_row(few_rows(X, weights)[:, full].toarray(), None)
-    return type(X)((X.data - centre[X.indices], X.indices, X.indptr), X.shape), centre

@@ -11,6 +11,7 @@ from itertools import count
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
+from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
 from fastml.linear_model._logistic.curvature import DOUBTFUL, Cholesky, Resolved, costs_of
@@ -34,6 +35,8 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
     """Yield the point after each iteration, and whether it is the optimum."""
     through_columns = 1e6 + 60 * objective.X.size * objective.outputs
     cost, least = costs_of(objective).exact, np.inf
+    if isinstance(objective.X, Blocks):
+        through_columns = np.inf
     parallel, tall = has_parallel_columns(objective), objective.X.shape[0] > objective.width
     for iteration in count():
         wary = tall and (parallel or iteration >= _USUAL_ITERATIONS)

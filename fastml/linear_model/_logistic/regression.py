@@ -1,14 +1,17 @@
 """Logistic regression at a given penalty."""
 
+import math
 import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastml._core.arrays import Array, Data, as_doubles
+from fastml._core.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
 from fastml._core.rules import BOOLEAN, NONE, POSITIVE, Rule
 from fastml.linear_model._logistic.base import PENALTY, RATIO, RATIO_OF_PENALTY, LogisticModel
+from fastml.linear_model._logistic.curvature import costs_of
 from fastml.linear_model._logistic.objective import Objective
 
 
@@ -79,6 +82,7 @@ class LogisticRegression(LogisticModel):
         "l1_ratio": RATIO | NONE,
         "warm_start": BOOLEAN,
     }
+    _fits_blocks = True
 
     def __init__(
         self,
@@ -133,6 +137,13 @@ class LogisticRegression(LogisticModel):
         data = self._read_training(X, y, sample_weight)
         objective = self._objective(data, data.weights)
         objective.penalise(*penalty)
+        if (
+            isinstance(data.X, Blocks)
+            and not objective.smooth
+            and costs_of(objective).exact == np.inf
+        ):
+            option = f"an L1 penalty on as many as {math.prod(objective.shape):,} weights"
+            raise refuse_option(self, option, "Set l1_ratio=0, or use fewer columns.")
         with self._solving(data, y) as hook:
             start = previous and _warm_start(objective, *previous)
             solution = self._minimise(objective, start, hook)
