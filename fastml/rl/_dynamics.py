@@ -1,0 +1,149 @@
+"""From a user's P and R to what the solvers and the episodes need."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastml._core.arrays import Array, Data, Matrix
+from fastml.rl._matrices import (
+    Lottery,
+    as_csr,
+    as_numbers,
+    as_sparse,
+    check_rewards,
+    entry_rows,
+    normalised,
+    row_sums,
+    thinned,
+    without_rows,
+)
+from fastml.rl._names import Names
+
+
+class Outcomes(NamedTuple):
+    """What may follow each state and action, and the reward and ending of each entry."""
+
+    lottery: Lottery
+    rewards: Array
+    ends: Array
+    # The value of the terminal state that an entry reaches. It comes one step after the reward.
+    prizes: Array
+
+    def earned(self, gamma: float, entries: Any = slice(None)) -> Array:
+        return self.rewards[entries] + gamma * self.prizes[entries]
+
+
+def _read_rewards(R: Data, n_states: int, n_actions: int) -> tuple[Matrix, str]:
+    """R, and what it is given for: each "state", "action" or "move"."""
+    by_move = (n_states * n_actions, n_states)
+    if sparse.issparse(R) and R.shape == by_move:
+        return as_sparse(R, "R"), "move"
+    R = as_numbers(R.toarray() if sparse.issparse(R) else R, "R")
+    if R.shape == (n_states,):
+        return R[:, None], "state"
+    if R.shape == (n_states, n_actions):
+        return R, "action"
+    if R.shape in (by_move, (n_states, n_actions, n_states)):
+        return R.reshape(by_move), "move"
+    raise ValueError(
+        f"R must have a reward for each state {(n_states,)}, each state and action "
+        f"{(n_states, n_actions)}, or each entry of P. Its shape is {R.shape}."
+    )
+
+
+def _read_allowed(allowed: Data, shape: tuple[int, int]) -> Array:
+    if allowed is None:
+        return np.ones(shape, bool)
+    allowed = np.asarray(allowed)
+    if allowed.shape != shape or not ((allowed == 0) | (allowed == 1)).all():
+        raise ValueError(f"allowed must be an array of booleans of shape {shape}.")
+    return allowed.astype(bool)
+
+
+def _entries(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    # SciPy gives a sparse result for no entries.
+    return matrix[rows, columns] if len(rows) else np.empty(0)
+
+
+class Dynamics:
+    """A checked decision process.
+
+    `P` has empty rows for terminal states and forbidden actions. `rewards` has the expected reward
+    of each action: -inf if it is forbidden, and in a terminal state that state's value.
+    """
+
+    def __init__(
+        self, P: Matrix, R: Data, terminal: Array, allowed: Data, states: Names, actions: Names
+    ) -> None:
+        shape = len(states), len(actions)
+        R, given_for = _read_rewards(R, *shape)
+        self.allowed, self.terminal = _read_allowed(allowed, shape), terminal
+        if given_for == "action":
+            self.allowed &= -np.inf != R
+        self.allowed[terminal] = True
+        if not self.allowed.all() and not (can_act := self.allowed.any(axis=1)).all():
+            raise ValueError(
+                f"No action is allowed in {states.describe(can_act.argmin())}. "
+                "Allow one, or make the state terminal."
+            )
+
+        def describe(row: int) -> str:
+            state, action = divmod(row, len(actions))
+            return states.describe(state) + f", {actions.describe(action)}" * (len(actions) > 1)
+
+        unused = ~self.allowed
+        unused[terminal] = True
+        self.P = thinned(normalised(without_rows(P, unused.ravel()), describe, unused.ravel()))
+        self._by_move = R if given_for == "move" else None
+        self.rewards = np.empty(shape)
+        self.rewards[:] = self._expected_rewards().reshape(shape) if given_for == "move" else R
+        self.rewards[~self.allowed if given_for == "state" else unused] = 0
+        check_rewards(self.rewards)
+        self._end_at_rest()
+        self.rewards[~self.allowed] = -np.inf
+
+    def _expected_rewards(self) -> Array:
+        P, R = self.P, self._by_move
+        if isinstance(P, np.ndarray) and isinstance(R, np.ndarray):
+            with np.errstate(all="ignore"):
+                if np.isfinite(expected := np.einsum("ij,ij->i", P, R)).all():
+                    return expected
+        # The rewards of impossible moves are not read.
+        P = as_csr(P)
+        rows = entry_rows(P)
+        check_rewards(rewards := _entries(R, rows, P.indices))
+        return np.bincount(rows, P.data * rewards, P.shape[0])
+
+    def _end_at_rest(self) -> None:
+        """Make terminal the states in which every action stays put and earns nothing."""
+        resting, n_actions = np.flatnonzero(~self.terminal), self.rewards.shape[1]
+        for action in range(n_actions):
+            resting = resting[self.rewards[resting, action] == 0]
+            stays = _entries(self.P, resting * n_actions + action, resting) >= 1
+            resting = resting[stays | ~self.allowed[resting, action]]
+        if len(resting):
+            self.terminal[resting] = self.allowed[resting] = True
+            self.P = without_rows(self.P, np.repeat(self.terminal, n_actions))
+
+    def use_table(self, listed: Matrix, rewards: Array, ends: Array) -> None:
+        """Take outcomes that end by themselves, whatever state they reach, as Gymnasium's do."""
+        rows, shape = entry_rows(listed), self.rewards.shape
+        chances = listed.data / row_sums(listed)[rows]
+        self.rewards = np.bincount(rows, chances * rewards, listed.shape[0]).reshape(shape)
+        self.P = sparse.csr_array(
+            (chances[~ends], (rows[~ends], listed.indices[~ends])), listed.shape
+        )
+        self.outcomes = Outcomes(Lottery.of(listed), rewards, ends, np.zeros(len(ends)))
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        P = as_csr(self.P)
+        rows = entry_rows(P)
+        if self._by_move is None:
+            rewards = self.rewards.ravel()[rows]
+        else:
+            rewards = _entries(self._by_move, rows, P.indices)
+        ends, prizes = self.terminal[P.indices], self.rewards[P.indices, 0]
+        return Outcomes(Lottery.of(P), rewards, ends, np.where(ends, prizes, 0))

@@ -1,0 +1,44 @@
+"""What follows from which moves are possible, whatever their probabilities."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from fastml._core.arrays import Array, Matrix
+from fastml.rl._matrices import as_csr, entry_rows
+
+
+def closed_classes(P: Matrix, leaks: Array | None = None) -> Array:
+    """Number the sets that a chain never leaves, in order of their first states. Others get -1.
+
+    The process may end in a state that `leaks`, so its set is not closed.
+    """
+    P = as_csr(P)
+    count, parts = csgraph.connected_components(P, connection="strong")
+    origins, is_closed = parts[entry_rows(P)], np.ones(count, bool)
+    is_closed[origins[origins != parts[P.indices]]] = False
+    if leaks is not None:
+        is_closed[parts[leaks]] = False
+    firsts = np.sort(np.unique(parts, return_index=True)[1][is_closed])
+    numbers = np.full(count, -1)
+    numbers[parts[firsts]] = np.arange(len(firsts))
+    return numbers[parts]
+
+
+def steps_to_end(P: Matrix, leaks: Array) -> Array:
+    """The fewest moves from each state to one that has a row that `leaks`, or infinity."""
+    P, (n_states, n_actions) = as_csr(P), leaks.shape
+    if not leaks.any():
+        return np.full(n_states, np.inf)
+    moves = sparse.csr_array((P.data, P.indices, P.indptr[::n_actions]), (n_states, n_states))
+    ends = np.flatnonzero(leaks.any(axis=1))
+    return csgraph.dijkstra(moves.T.tocsr(), indices=ends, unweighted=True, min_only=True)
+
+
+def way_out(P: Matrix, leaks: Array, steps: Array) -> Array:
+    """A policy that is sure to end, and soon: each action may bring the end nearer."""
+    P, n_actions = as_csr(P), leaks.shape[1]
+    rows = entry_rows(P)
+    advances = leaks.copy()
+    advances.ravel()[rows[steps[P.indices] < steps[rows // n_actions]]] = True
+    return np.where(advances, (P @ (steps + 1)).reshape(leaks.shape), np.inf).argmin(axis=1)
