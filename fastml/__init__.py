@@ -2,14 +2,17 @@
 
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastml._core.config import config_context, set_config
 from fastml._core.namespaces import PLUMBING, MissingFamilies, refuse_missing
 from fastml._core.report import show_config
 
+if TYPE_CHECKING:
+    from fastml._saving import load, save
+
 __version__ = "0.1.0"
-__all__ = ["__version__", "config_context", "set_config", "show_config"]
+__all__ = ["__version__", "config_context", "load", "save", "set_config", "show_config"]
 
 _FAMILIES = (
     "anomaly",
@@ -39,6 +42,8 @@ sys.meta_path.append(MissingFamilies())
 def __getattr__(name: str) -> Any:
     if name in _FAMILIES or name in PLUMBING:
         return importlib.import_module(f"fastml.{name}")
+    if name in ("load", "save"):
+        return getattr(importlib.import_module("fastml._saving"), name)
     return refuse_missing(__name__, name)
 
 

@@ -1,8 +1,10 @@
 """The base of every estimator: parameter rules, input checks, all-or-nothing fits, saved state."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import narwhals
 import numpy as np
@@ -15,10 +17,10 @@ from sklearn.utils.validation import validate_data
 from fastml._core.arrays import Data, Matrix, as_matrix, is_plain
 from fastml._core.block_inputs import as_blocks, filled_runs, without_blocks
 from fastml._core.blocks import is_dask, refuse_dask
+from fastml._core.checks import Check
 from fastml._core.lazy import ROW_METHODS, answer_lazily
 from fastml._core.rules import Rule
-
-STATE_VERSION = 1
+from fastml._core.state import Saved
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -52,10 +54,8 @@ def fitting(method: _Method) -> _Method:
     return cast(_Method, all_or_nothing)
 
 
-class Estimator(BaseEstimator):
+class Estimator(Saved, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
-    # Attributes that are left out of the saved state, because they can be made again from it.
-    _caches: ClassVar[tuple[str, ...]] = ()
     # What our own fits have set, unlike the attributes that a user's subclass adds.
     _learned: tuple[str, ...] = ()
     # Whether a fit takes Dask input, which `_start_fit` and `_read` then give as `Blocks`.
@@ -133,15 +133,19 @@ class Estimator(BaseEstimator):
             moved = [f"- {new} is where {old} was" for old, new in pairs if old != new]
             raise ValueError(str(error) + "\n".join(moved[:10])) from None
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in self._caches}
-        return {**state, "_state_version": STATE_VERSION}
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_state_version", STATE_VERSION)) > STATE_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version} by a newer fastml, and "
-                f"this one reads formats up to {STATE_VERSION}. Upgrade fastml."
-            )
-        self.__dict__.update(state)
+        # A model may be pickled during its fit, or with only the attributes that a user gave it.
+        with contextlib.suppress(AttributeError):
+            super().__setstate__(state)
+
+    def _is_fitted(self) -> bool:
+        return self.__sklearn_is_fitted__()
+
+    def _reopen(self, check: Check) -> None:
+        if "n_features_in_" in self.__dict__:
+            check.count(0, math.inf, "n_features_in_")

@@ -13,10 +13,12 @@ from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
 from fastml._core.categories import NUMBERS, index_of, is_missing, look_up, sorted_categories
+from fastml._core.checks import ANY, Check
 from fastml._core.estimator import Estimator
 from fastml._core.frames import Column, few_rows, group_together, split_columns
 from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, NONE, one_of
+from fastml._core.state import Saved
 from fastml._core.threads import threads_for
 from fastml._kernels.interleaving import has_infinity, interleave
 
@@ -25,16 +27,21 @@ _MOST_FLOAT32_CODES = 1 << 24
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class Schema:
+class Schema(Saved):
     """What a fit learnt of a table's columns."""
+
+    _caches = ("_indexes",)
 
     def __init__(self, width: int, categories: dict[int, Array]) -> None:
         self.width = width
         # Each categorical column's sorted values. A value's code is its place here.
         self.categories = categories
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"width": self.width, "categories": self.categories}
+    def _reopen(self, check: Check) -> None:
+        check.count(0, math.inf, "width")
+        for column, values in self.categories.items():
+            check.count(0, self.width - 1, column=column)
+            check.array(np.generic, (ANY,), categories=values)
 
     @property
     def is_categorical(self) -> Array:
@@ -250,3 +257,9 @@ class TableEstimator(Estimator):
             and "feature_names_in_" not in state
             and not self._schema.categories
         )
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        if "_schema" in self.__dict__:
+            check.instance(Schema, "_schema")
+            check.that(self._schema.width == self.n_features_in_, "its schema has another width")

@@ -11,6 +11,7 @@ from sklearn.base import OutlierMixin
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, is_dense
 from fastml._core.block_quantiles import quantile
 from fastml._core.blocks import Blocks, gathered, mapped, refuse_option
+from fastml._core.checks import Check
 from fastml._core.columns import column_moments
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.gaussians import Gaussians, whiteners_of
@@ -266,3 +267,12 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
             peaks = -np.log(self.var_) / 2
             gaps += peaks + (self._gaussian.constants - peaks.sum()) / len(peaks)
         return gaps
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = self.n_features_in_
+        check.array(np.floating, (width,), "mean_", "var_")
+        shape = (1, width, width) if np.ndim(self._whiteners) == 3 else (1, width)
+        check.array(np.float64, shape, "_whiteners")
+        check.instance((type(None), *_BENDS.values()), "_bend")
+        check.number("offset_")

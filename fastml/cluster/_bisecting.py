@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, take_rows
+from fastml._core.checks import ANY, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import InnerIterations, Iterations
 from fastml._core.rules import BOOLEAN, FUNCTION, Rule, integer, one_of
@@ -252,3 +253,13 @@ class BisectingKMeans(CentreModel):
             threads = threads_to_assign(X, 32)
             nearest.fill_leaves(X, self._split_centres, self._branches, labels, threads)
         return labels
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        (count, _) = check.array(np.intc, (ANY, 2), "_branches")
+        if count:
+            check.array(np.float64, (2 * count, self.n_features_in_), "_split_centres")
+            check.moderate("_split_centres")
+        check.indices(count, (count, 2), "_branches", least=~count)
+        downward = (self._branches < 0) | (self._branches > np.arange(count)[:, None])
+        check.that(downward.all(), "its hierarchy has a loop")

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, precision_of
 from fastml._core.blocks import merged
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.lazy import Transforming
 from fastml._core.memory import require_memory
@@ -214,3 +215,8 @@ class CentreModel(
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
         """Fit, and return each row's distances to the centres. The parameters are ``fit``'s."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.numbers((SOME, self.n_features_in_), "cluster_centers_")
+        check.moderate("cluster_centers_")

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, take_rows
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer
@@ -275,6 +276,13 @@ class MiniBatchKMeans(CentreModel):
         self.cluster_centers_ = self._means.astype(dtype)
         if self.compute_labels:
             self.labels_, self.inertia_ = label_rows(X, weights, self._centres())
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        count, _ = check.array(np.float64, (SOME, self.n_features_in_), "_means")
+        check.array(np.float64, (count,), "_weights")
+        check.moderate("_means")
+        check.that((self._weights >= 0).all(), "a centre's weight is negative or NaN")
 
 
 def _mean_variance(X: Matrix, weights: Array | None) -> float:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
+from fastml._core.checks import ANY, Check
 from fastml._core.estimator import fitting
 from fastml._core.gram import Gram, gram
 from fastml._core.rules import (
@@ -252,3 +253,14 @@ class PCA(AxesModel):
         lost = squares[count:].sum() + rest
         self.noise_variance_ = float(lost / divisor / dropped) if dropped > 0 else 0.0
         self.n_components_, self.n_samples_ = count, n_rows
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = self.n_features_in_
+        count, _ = check.array(np.floating, (ANY, width), "components_")
+        check.array(np.floating, (width,), "mean_")
+        check.array(np.floating, (count,), "explained_variance_")
+        if self._statistics is not None:
+            _, means, products = self._statistics
+            check.array(np.float64, (width,), means=means)
+            check.array(np.float64, (width, width), products=products)

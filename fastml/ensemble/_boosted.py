@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
 from fastml._core.arrays import Array, Data, Matrix, take_rows
+from fastml._core.checks import SOME, Check
 from fastml._core.rules import POSITIVE, Rule
 from fastml._core.tables import TableEstimator
 from fastml._core.targets import encode_classes, positions_among, require_two_classes
@@ -107,3 +108,14 @@ class BoostedTrees(CallbackSupportMixin, TableEstimator):
         splits = self._trees.left != LEAF
         chosen = None if amounts is None else amounts[splits]
         return np.bincount(self._trees.feature[splits], chosen, self.n_features_in_).astype(float)
+
+    def _check_rounds(self, check: Check, n_rounds: int) -> None:
+        (n_scores,) = check.array(np.float64, (SOME,), "_baseline")
+        check.count(0, 1 << 31, rounds=n_rounds)
+        if n_rounds or "_trees" in self.__dict__:
+            check.instance(Trees, "_trees")
+            check.that(len(self._trees) == n_rounds * n_scores, "its trees are not whole rounds")
+            self._trees.check_for(check, self.n_features_in_, 1)
+        if "classes_" in self.__dict__:
+            n_classes = check.labels("classes_")
+            check.that(n_classes in (2, n_scores), "classes_ does not match the scores")

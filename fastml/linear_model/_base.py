@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
@@ -96,6 +97,13 @@ class LinearModel(Estimator):
         X, coef = self._operands(X)
         return linear_scores(X, coef, self.intercept_, self._precision(X, coef))
 
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = getattr(self, "n_features_in_", SOME)
+        count, _ = check.numbers((SOME, width), coef_=self._coef_matrix())
+        if np.size(self.intercept_) != 1:
+            check.numbers((count,), "intercept_")
+
 
 class LinearRegressor(Regressor, LinearModel):
     # Whether predictions are a vector even when `sparsify` has made ``coef_`` a matrix.
@@ -165,6 +173,11 @@ class LinearClassifier(Classifier, LinearModel):
         return linear_probabilities(
             X, coef, self.intercept_, self._precision(X, coef), one_vs_rest=one_vs_rest, logs=log
         )
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        count = max(self._coef_matrix().shape[0], 2)
+        check.that(check.labels("classes_") == count, "classes_ does not match coef_")
 
 
 class SparseCoefficients(LinearModel):

@@ -9,6 +9,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.checks import Check
 from fastml._core.holdout import split_rows
 from fastml._core.losses import Loss
 from fastml._core.progress import Iterations
@@ -86,7 +87,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     average: bool | int
     t_: float
     # The last step's weights, where coef_ and intercept_ hold the average.
-    _latest_: Weights | None
+    _latest_: tuple[Array, ...] | None
 
     def _check_combination(self, partial: bool) -> None:
         if partial and self.early_stopping:
@@ -148,7 +149,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
             rows,
             Loss(self.loss, self.epsilon),
             self._settings(rows.X, classify=class_weights is not None),
-            self._latest_ or mean,
+            Weights(*self._latest_ or mean),
             mean,
             self.t_,
             getattr(self, "n_jobs", None),
@@ -179,7 +180,8 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
             patience = Patience(len(rates), self.tol, self.n_iter_no_change, adaptive)
 
         result = models.new_weights(self._dtype_)
-        self._latest_ = models.new_weights(self._dtype_) if self.average else None
+        latest = models.new_weights(self._dtype_) if self.average else None
+        self._latest_ = latest and tuple(latest)
         active, costs = np.ones(len(rates), bool), np.zeros(len(rates))
         with Iterations(self, rows.X, y, rows.weights, 1 if partial else self.max_iter) as hook:
             for _ in range(hook.limit):
@@ -192,7 +194,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
                     models.read(active, result)
                 if patience:
                     patience.review(validation.costs(result) if validation else plain, rates)
-                    models.read(active & (rates == 0), result, self._latest_)
+                    models.read(active & (rates == 0), result, latest)
                     active = rates > 0
                 if hook.end(costs.sum(), **self._as_attributes(result)) or not active.any():
                     break
@@ -203,7 +205,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
                         f"max_iter from {self.max_iter}, or standardise the columns."
                     )
                     warnings.warn(message, ConvergenceWarning, stacklevel=5)
-            models.read(active, result, self._latest_)
+            models.read(active, result, latest)
             self.__dict__.update(self._as_attributes(result))
             self.cost_history_ = np.array(hook.finish_run())
             self.n_iter_ = len(self.cost_history_)
@@ -212,3 +214,10 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     def _as_attributes(self, model: Weights) -> dict[str, Array]:
         coef = model.coef if hasattr(self, "classes_") else model.coef[0]
         return {"coef_": coef, "intercept_": model.intercept}
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        if getattr(self, "_latest_", None):
+            coef, intercept = self._latest_ or ()
+            count, _ = check.array(np.floating, self._coef_matrix().shape, latest=coef)
+            check.array(np.floating, (count,), latest=intercept)

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, as_floats, precision_of
 from fastml._core.blocks import mapped
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.gaussians import Gaussians
 from fastml._core.memory import require_memory
@@ -161,6 +162,11 @@ class MixtureModel(DensityMixin, Estimator):
                     rows *= root
                     rows += mean
         return X, np.arange(k).repeat(counts)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        count, _ = check.numbers((SOME, getattr(self, "n_features_in_", SOME)), "means_")
+        check.numbers((count,), "weights_")
 
 
 def _roots(covariances: Array, k: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
 from fastml._core.blocks import add_each, mapped, merged
+from fastml._core.checks import Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.gram import count_segments
 from fastml._core.memory import require_memory
@@ -205,3 +206,7 @@ class NaiveBayes(Classifier, Estimator):
         """
         X = self._read(X)
         return self._scorer(joint=True).log_joint(self._floats(X), self._precision(X))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.numbers((check.labels("classes_"),), "class_count_")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.columns import column_moments
 from fastml._core.rules import ARRAY, FINITE_NOT_NEGATIVE, NONE, Rule, integer
 from fastml.naive_bayes._base import Batch, Reading
@@ -114,3 +115,10 @@ class CategoricalNB(DiscreteBayes):
         logs = np.concatenate([*tables, np.zeros((len(self.classes_), 1))], axis=1)
         starts = _starts(table.shape[1] for table in tables)
         return Table(logs.T, self.class_log_prior_, Reading.CATEGORY, starts)
+
+    def _check_tables(self, check: Check, count: int, width: int) -> None:
+        tables = self.feature_log_prob_, self.category_count_
+        check.indices(_MOST_CATEGORIES + 1, (width,), "n_categories_", least=1)
+        check.that(len(tables[0]) == len(tables[1]) == width, "a column has no table")
+        for size, logs, counts in zip(self.n_categories_, *tables, strict=True):
+            check.numbers((count, size), feature_log_prob_=logs, category_count_=counts)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, empty_result
+from fastml._core.checks import Check
 from fastml._core.rules import ARRAY, BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule
 from fastml._core.threads import threads_for
 from fastml._kernels.evidence import fill_evidence
@@ -130,3 +131,12 @@ class DiscreteBayes(NaiveBayes):
         message = f"alpha too small: raised to {_LEAST_ALPHA}. Pass force_alpha=True to keep it."
         warnings.warn(message, stacklevel=7)
         return np.maximum(alpha, _LEAST_ALPHA)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        count, width = len(self.classes_), self.n_features_in_
+        check.numbers((count,), "class_log_prior_")
+        self._check_tables(check, count, width)
+
+    def _check_tables(self, check: Check, count: int, width: int) -> None:
+        check.numbers((count, width), "feature_log_prob_", "feature_count_")

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, precision_of
 from fastml._core.blocks import Blocks, merged
+from fastml._core.checks import Check
 from fastml._core.columns import ColumnMoments
 from fastml._core.gaussians import Gaussians
 from fastml._core.rules import ARRAY, FINITE_NOT_NEGATIVE, NONE, Rule
@@ -138,3 +139,10 @@ class GaussianNB(NaiveBayes):
         gaussians = Gaussians(means, 1 / np.sqrt(variances), priors)
         gaussians.whiteners[:, alike] = 0
         return gaussians
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        totals, means, variances = self._moments
+        shape = len(self.classes_), self.n_features_in_
+        check.numbers(shape, "theta_", "var_", means=means, variances=variances)
+        check.numbers(shape[:1], "class_prior_", totals=totals)

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, one_of
@@ -244,3 +245,8 @@ class BayesOptimalClassifier(Classifier, Estimator):
         """
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(codes)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.labels("classes_")
+        check.numbers((len(self.estimators_),), "posteriors_")

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, row_range
+from fastml._core.arrays import Array, Data, Matrix, as_floats, as_matrix, csr_class, row_range
+from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
@@ -66,10 +67,14 @@ class NeighborsModel(Estimator):
         space = make_space(self._fit_X, self.effective_metric_, self.effective_metric_params_)
         self._index = Index(space)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            self._open_index()
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.count(1, math.inf, "n_samples_fit_")
+        check.numbers((self.n_samples_fit_, self.n_features_in_), "_fit_X")
+        METRIC.check(self.effective_metric_, "metric", type(self).__name__)
+        allow_nan = self.effective_metric_ == "nan_euclidean"
+        self._fit_X = as_floats(as_matrix(self._fit_X), allow_nan=allow_nan)
+        self._open_index()
 
     def _read_queries(self, X: Data) -> Matrix | None:
         """X as a matrix. None stands for the training rows, each without itself."""

@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import is_missing
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.frames import split_columns
 from fastml._core.memory import require_memory
@@ -95,6 +96,9 @@ class CaseBase(TableEstimator):
         "categorical_features": CATEGORICAL_FEATURES,
         "n_jobs": N_JOBS,
     }
+
+    _caches = ("_store", "_solutions")
+    _contents: tuple[Array, Array, Array]  # the store, in a saved state only
 
     def __init__(
         self,
@@ -318,3 +322,23 @@ class CaseBase(TableEstimator):
         solutions = self._solutions.with_new(y, np.arange(len(rows)) + self.n_cases_)
         self._store.extend(schema, rows)
         return self._publish(solutions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_contents": self._store.contents()} if "_store" in vars(self) else state
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        (cases, spans, moments), width = self._contents, self.n_features_in_
+        count, _ = check.array(np.float64, (len(self.solutions_), width), cases=cases)
+        check.array(np.float64, (width,), "field_weights_", spans=spans)
+        check.array(np.float64, (5, width), moments=moments)
+        check.moderate("field_weights_", least=0)
+        check.that(count and self.field_weights_.any(), "it has no cases, or no field counts")
+        del self._contents
+        cases = as_fields(cases)
+        self._store = CaseStore(self._schema, cases, self.field_weights_, spans, moments)
+        if "classes_" in vars(self):
+            self._publish(Labels(self.solutions_, self.classes_))
+        else:
+            self._publish((Solutions if callable(self._reuse) else Values)(self.solutions_))

@@ -1,10 +1,12 @@
 """The problems of a case base: their fields' codes and scales, and the search among them."""
 
+from typing import Any
+
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats
 from fastml._core.categories import look_up
-from fastml._core.columns import column_moments
+from fastml._core.columns import ColumnMoments, column_moments
 from fastml._core.memory import require_memory
 from fastml._core.tables import Schema
 from fastml._core.threads import threads_for
@@ -33,13 +35,19 @@ def widened(schema: Schema, categories: dict[int, Array]) -> Schema:
 class CaseStore:
     """`weights` sum to 1, and `given_spans` is NaN for the fields whose spans are learnt."""
 
-    def __init__(self, schema: Schema, X: Array, weights: Array, given_spans: Array) -> None:
+    def __init__(
+        self, schema: Schema, X: Array, weights: Array, given_spans: Array, moments: Any = None
+    ) -> None:
         self.schema, self.weights, self._given_spans = schema, weights, given_spans
         self._tiles = Tiles(schema.width, schema.width + 1)
         # Where in the tiles each case is.
         self._places = np.empty(0, np.intp)
-        self._moments = column_moments(X)
+        self._moments = column_moments(X) if moments is None else ColumnMoments(*moments)
         self._add(X)
+
+    def contents(self) -> tuple[Array, Array, Array]:
+        """The cases, the given spans and the moments, from which it can be made again."""
+        return self._rows(np.arange(len(self))), self._given_spans, np.array(self._moments)
 
     def __len__(self) -> int:
         return self._tiles.count

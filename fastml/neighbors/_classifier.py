@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier
@@ -130,3 +131,10 @@ class KNeighborsClassifier(Classifier, NeighborsPredictor):
         for part, output, votes in tallies:
             np.divide(votes, np.einsum("qc->q", votes)[:, None], out=shares[output][part])
         return shares if self.outputs_2d_ else shares[0]
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        classes = self._classes()
+        check.array(np.signedinteger, (len(classes), self.n_samples_fit_), "_codes")
+        for labels, codes in zip(classes, self._codes, strict=True):
+            check.indices(check.labels(classes_=labels), codes.shape, codes=codes)

@@ -1,6 +1,7 @@
 """Locally weighted linear regression."""
 
 import math
+import operator
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
@@ -105,6 +107,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
         "max_loo_rows": NONE | integer(1),
         "n_jobs": N_JOBS,
     }
+
+    _caches = ("_tiles",)
 
     def __init__(
         self,
@@ -278,6 +282,28 @@ class LocallyWeightedRegression(Regressor, Estimator):
         ndarray of shape (m, n_features_in_) or (m, n_outputs, n_features_in_)
         """
         return self._evaluate(X, True)[..., 1:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_tiles" not in self.__dict__:
+            return super().__getstate__()
+        # A row is its features, its targets and its weight.
+        return super().__getstate__() | {"_rows": self._tiles.take(np.arange(self._tiles.count))}
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width, outputs = self.n_features_in_, math.prod(map(operator.index, self._output_shape))
+        check.that(width and outputs > 0, "it has no features or no targets")
+        count, columns = check.array(np.float64, (SOME, width + outputs + 1), "_rows")
+        check.moderate("_rows")
+        rows = self.__dict__.pop("_rows")
+        check.moderate(weights=rows[:, -1], least=_LEAST_WEIGHT)
+        check.count(count, math.inf, "n_samples_fit_")
+        if self._by_count:
+            check.count(1, count, "n_neighbors_")
+        else:
+            POSITIVE.check(self.bandwidth_, "bandwidth_", type(self).__name__)
+        self._tiles = Tiles(width, columns)
+        self._tiles.append([rows], np.arange(count))
 
 
 def _search(best_of: Callable[[Any], float], low: float, high: float, kind: Callable) -> float:

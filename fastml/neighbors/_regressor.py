@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data, precision_of
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values
@@ -76,3 +77,7 @@ class KNeighborsRegressor(Regressor, NeighborsPredictor):
                 shares = weights / weights.sum(axis=1, keepdims=True)
                 means[part] = np.einsum("qko,qk->qo", targets, shares)
         return means.reshape(-1, *self._y.shape[1:])
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.array(np.floating, (self.n_samples_fit_, SOME)[: max(np.ndim(self._y), 1)], "_y")

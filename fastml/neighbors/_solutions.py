@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import look_up, sorted_categories
 from fastml._core.memory import require_memory
-from fastml._core.targets import as_targets, as_values, as_vector, encode_classes
+from fastml._core.targets import as_targets, as_values, as_vector, encode_classes, positions_among
 from fastml.neighbors._classifier import tally_votes
 
 
@@ -85,9 +85,11 @@ class Values(Solutions):
 class Labels(Solutions):
     """Classes, for a vote. A class stays even if all its cases are revised."""
 
-    def __init__(self, values: Array) -> None:
+    def __init__(self, values: Array, classes: Array | None = None) -> None:
         super().__init__(values)
         self.classes, self._codes = encode_classes(values)
+        if classes is not None:
+            self.classes, self._codes = classes, positions_among(classes, self.classes)[self._codes]
 
     @staticmethod
     def read(y: Data, n_rows: int) -> Array:

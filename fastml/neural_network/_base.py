@@ -15,6 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from fastml import nn
 from fastml._core import rules
 from fastml._core.arrays import Array, Data, Matrix, precision_of, take_rows
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.holdout import split_rows
 from fastml._core.memory import require_memory
@@ -184,10 +185,15 @@ class Perceptron(CallbackSupportMixin, Estimator):
         self._views = [weight.value for weight in self._stack.weights]
         self.coefs_, self.intercepts_ = self._views[::2], self._views[1::2]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "coefs_" in state:
-            self._adopt_weights()
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = getattr(self, "n_features_in_", SOME)
+        check.that(len(self.coefs_) == len(self.intercepts_) > 0, "a layer has no biases")
+        for kernel, bias in zip(self.coefs_, self.intercepts_, strict=True):
+            _, width = check.numbers((width, SOME), coefs_=kernel)
+            check.numbers((width,), intercepts_=bias)
+        check.count(width, width, "n_outputs_")
+        self._adopt_weights()
 
     def _layers(self) -> Layers:
         """The engine's layers, made anew if the user has put in other weights."""
@@ -249,7 +255,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         if momenta is not None and momenta[0] == optimizer._kind:
             _, optimizer.iterations, optimizer.learning_rate, kept = momenta
             for weight, moments in zip(self._stack.weights, kept, strict=True):
-                optimizer._moments_of(weight, len(weight.storage))[:] = moments
+                optimizer._resume(weight, moments)
         return optimizer
 
     def _batch_size(self, count: int) -> int:
@@ -310,7 +316,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         self.best_loss_ = None if self.early_stopping else -best
         self.best_validation_score_ = best if self.early_stopping else None
         self.cost_history_ = np.array(iterations.finish_run())
-        moments = [optimizer._moments[weight] for weight in stack.weights]
+        moments = [optimizer._unpadded(weight) for weight in stack.weights]
         self._momenta = optimizer._kind, optimizer.iterations, optimizer.learning_rate, moments
         return done
 

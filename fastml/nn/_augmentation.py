@@ -70,6 +70,8 @@ class RandomContrast(Augmentation):
     20.0
     """
 
+    _caches = ("_idle", "_gains")
+
     def __init__(
         self, factor: Any, value_range: Any = (0, 255), seed: int | None = None, **kwargs: Any
     ) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.checks import SOME, Check
 from fastml._core.memory import require_memory
 from fastml._core.rules import Rule, integer, one_of
 from fastml._kernels.nn_convolution import Convolution
@@ -89,6 +90,9 @@ class _Conv(Affine):
             *self._parameters(mode), self.filters, origins.ravel(), offsets.ravel(), run, layout
         )
         return activated([stage], self.activation, (origins.size, self.filters))
+
+    def _check_weights(self, check: Check) -> None:
+        self._check_kernel_and_bias(check, (*self.kernel_size, SOME, self.filters))
 
 
 class Conv1D(_Conv):

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Data
+from fastml._core.checks import SOME, Check
 from fastml._core.rules import BOOLEAN, FUNCTION, integer
 from fastml._kernels import nn_dense
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import activations, initializers, regularizers
 from fastml.nn._engine import Mode, Shape, activated, as_activation, on_last_axis
 from fastml.nn._layer import Layer, as_shape
-from fastml.nn._weights import Weight
+from fastml.nn._weights import Weight, check_weight
 
 
 class Input(Layer):
@@ -73,6 +74,11 @@ class Affine(Layer):
     def _parameters(self, mode: Mode) -> tuple[Any, Any]:
         return mode.parameter(self.kernel), None if self.bias is None else mode.parameter(self.bias)
 
+    def _check_kernel_and_bias(self, check: Check, shape: Shape) -> None:
+        check_weight(check, self.kernel, shape, padded=True)
+        if self.bias is not None:
+            check_weight(check, self.bias, shape[-1:], padded=True)
+
 
 class Dense(Affine):
     """``activation(x @ kernel + bias)``, on the last axis.
@@ -113,6 +119,9 @@ class Dense(Affine):
         stage = nn_dense.Dense(*self._parameters(mode), groups, depth, self.units)
         stages = on_last_axis([stage], groups, depth, self.units)
         return activated(stages, self.activation, (groups, self.units))
+
+    def _check_weights(self, check: Check) -> None:
+        self._check_kernel_and_bias(check, (SOME, self.units))
 
 
 class Activation(Layer):

@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
+from fastml._core.checks import Check
 from fastml._core.rules import Rule, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
 from fastml.nn._engine import Mode, Shape
 from fastml.nn._layer import Layer
+from fastml.nn._weights import check_weight
 
 _EXACT_IN_FLOAT32 = Rule(
     "an integer from 1 to 16,777,216", lambda value: integer(1).accepts(value) and value <= 1 << 24
@@ -66,3 +68,6 @@ class Embedding(Layer):
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         table, length = mode.parameter(self.embeddings), math.prod(shape)
         return [nn_layers.Embedding(table, length, self.input_dim, self.output_dim, self.name)]
+
+    def _check_weights(self, check: Check) -> None:
+        check_weight(check, self.embeddings, (self.input_dim, self.output_dim))

@@ -4,13 +4,15 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import Check
 from fastml._core.memory import require_memory
 from fastml._core.rules import Rule, integer
+from fastml._core.state import Saved
 from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
@@ -19,6 +21,7 @@ from fastml.nn._engine import Mode, Shape, as_samples, assemble
 from fastml.nn._names import snake_case
 from fastml.nn._random import draw_seed, generator
 from fastml.nn._results import as_result
+from fastml.nn._settings import check_settings
 from fastml.nn._tape import recording
 from fastml.nn._taped import (
     CompiledCall,
@@ -45,7 +48,7 @@ def as_shape(shape: Any, name: str, owner: str) -> Shape:
     return tuple(map(int, shape)) or (1,)
 
 
-class Layer:
+class Layer(Saved):
     """The base of layers.
 
     A built-in layer makes its weights in `build`, gives its shape in `compute_output_shape`, and
@@ -61,6 +64,8 @@ class Layer:
     input_shape : tuple, optional
         A sample's shape, which lets a model that starts with this layer build itself at once.
     """
+
+    _caches: ClassVar[tuple[str, ...]] = ("_idle",)
 
     def __init__(
         self,
@@ -279,8 +284,19 @@ class Layer:
         idle.append((network, outputs))
         return result
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": {}}
+    def _reopen(self, check: Check) -> None:
+        self._idle = {}
+        if self._given_shape is not None:
+            self._given_shape = as_shape(self._given_shape, "input_shape", self.name)
+        for weight in self._weights:
+            check.instance(Weight, weight=weight)
+        if not hasattr(self, "call"):
+            check_settings(self)
+            if self.built:
+                self._check_weights(check)
+
+    def _check_weights(self, check: Check) -> None:
+        """Check that a loaded layer's weights have the shapes that its settings call for."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"

@@ -5,12 +5,14 @@ import math
 import warnings
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.rules import BOOLEAN
+from fastml._core.state import Saved
 from fastml._core.targets import as_weights
 from fastml._kernels.nn_dense import Softmax
 from fastml._kernels.nn_losses import Categorical, Elementwise, End
@@ -44,17 +46,22 @@ def as_rows(y: Data, count: int) -> Array:
     return rows.astype(np.float32, copy=False)
 
 
-class Loss:
+class Loss(Saved):
     """The base of losses. Calling one gives its mean over the samples.
 
     Your own defines ``call(self, y_true, y_pred)`` in NumPy's operations, and returns a loss for
     each sample, or for each output. `compile` also takes such a function by itself.
     """
 
+    _caches = ("_identity",)
+
     def __init__(self, *, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
-        # What a built-in loss follows when it is called by itself.
-        self._identity = Activation(None, name="loss")
+
+    @cached_property
+    def _identity(self) -> Activation:
+        """What a built-in loss follows when it is called by itself."""
+        return Activation(None, name="loss")
 
     @property
     def _compiled(self) -> bool:

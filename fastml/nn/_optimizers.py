@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.rules import BELOW_ONE, BOOLEAN, FINITE_NOT_NEGATIVE, POSITIVE, Rule
+from fastml._core.state import Saved
 from fastml._kernels.nn_updates import Parameter, Updater
 from fastml.nn._names import look_up
-from fastml.nn._weights import Weight, aligned_copy, aligned_zeros
+from fastml.nn._tensor import Variable
+from fastml.nn._weights import Weight, aligned_zeros
 
 _COMPILED = ("_kind", "learning_rate", "_first_decay", "_second_decay", "_epsilon", "iterations")
 
@@ -24,7 +27,7 @@ class Kind(IntEnum):
     ADAM = 5
 
 
-class Optimizer(Updater):
+class Optimizer(Saved, Updater):
     """The base of the optimisers. `learning_rate` may be changed between steps."""
 
     _penalised = True
@@ -84,18 +87,32 @@ class Optimizer(Updater):
         for value, move in moves:
             value += move.value
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _unpadded(self, owner: Any) -> list[Array]:
+        """Views of each of the moments of a weight or a variable, in its shape."""
+        layout = owner if isinstance(owner, Weight) else Weight(owner.shape, "layout")
+        moments = self._moments_of(owner, (size := len(layout.storage)))
+        return [layout.view_of(moments[at:]) for at in range(0, len(moments), size or 1)]
+
+    def _resume(self, owner: Any, saved: list[Array]) -> None:
+        """Take the moments that `_unpadded` gave."""
+        for moments, values in zip(self._unpadded(owner), saved, strict=True):
+            Check(self).array(np.float32, moments.shape, moments=values)
+            moments[...] = values
+
+    def __getstate__(self) -> dict[str, Any]:
+        moments = [(owner, list(map(np.array, self._unpadded(owner)))) for owner in self._moments]
         compiled = {name: getattr(self, name) for name in _COMPILED}
-        return _blank, (type(self),), vars(self) | compiled
+        return super().__getstate__() | compiled | {"_moments": moments}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            setattr(self, name, value)
-        self._moments = {owner: aligned_copy(kept) for owner, kept in self._moments.items()}
-
-
-def _blank(cls: type[Optimizer]) -> Optimizer:
-    return cls.__new__(cls)
+    def _reopen(self, check: Check) -> None:
+        for name in _COMPILED:
+            setattr(self, name, vars(self).pop(name))
+        check.count(min(Kind), max(Kind), "_kind")
+        check.count(0, 1 << 62, "iterations")
+        saved, self._moments = vars(self)["_moments"], {}
+        for owner, moments in saved:
+            check.instance(Variable, owner=owner)
+            self._resume(owner, moments)
 
 
 class Gradients(Optimizer):

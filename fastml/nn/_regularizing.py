@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+from fastml._core.checks import SOME, Check
 from fastml._core.rules import BELOW_ONE, BOOLEAN, POSITIVE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine import Mode, Shape
 from fastml.nn._layer import Layer
-from fastml.nn._weights import Weight
+from fastml.nn._weights import Weight, check_weight
 
 
 class Dropout(Layer):
@@ -112,3 +113,8 @@ class BatchNormalization(Layer):
             mode.training and self.trainable,
         )
         return [stage]
+
+    def _check_weights(self, check: Check) -> None:
+        shape = check_weight(check, self.gamma, (SOME,))
+        for weight in self.beta, self.moving_mean, self.moving_variance:
+            check_weight(check, weight, shape)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Data
+from fastml._core.checks import SOME, Check
 from fastml._core.rules import FINITE, NONE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine import Mode, Shape, as_samples
 from fastml.nn._layer import Layer
-from fastml.nn._weights import Weight
+from fastml.nn._weights import Weight, check_weight
 
 # The square of Keras's least standard deviation.
 _LEAST_VARIANCE = 1e-14
@@ -107,3 +108,7 @@ class Normalization(Layer):
         width = math.prod(self.mean.shape)
         weights = [_constant(1, width), _constant(0, width), self.mean, self.variance]
         return _fixed(weights, shape, mode, _LEAST_VARIANCE)
+
+    def _check_weights(self, check: Check) -> None:
+        shape = check_weight(check, self.mean, () if self.axis is None else (SOME,))
+        check_weight(check, self.variance, shape)

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
+import fastml
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.lazy import lazy
 from fastml._core.rules import BELOW_ONE, BOOLEAN, NONE, integer, one_of
 from fastml.nn._fit import Evaluation, Schedule, report, run_epochs, split_off
@@ -17,6 +20,7 @@ from fastml.nn.callbacks import Callback, History, Logs
 
 _BATCH_SIZE = NONE | integer(1)
 _VERBOSE = one_of("auto") | integer(0)
+_HISTORY = ("history", "epoch", "params")
 
 
 class Sequential(Stack):
@@ -48,6 +52,7 @@ class Sequential(Stack):
     history: History
     stop_training = False
     _metrics: dict[str, Metric]
+    _caches = ("_idle", "_metrics")
 
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, metrics: Any = None) -> None:
         """Choose how the model learns. The weights are left as they are.
@@ -65,6 +70,7 @@ class Sequential(Stack):
         chosen = as_loss(loss)._following(getattr(last, "activation", None))
         stepper = as_optimizer(optimizer)
         self._metrics, self.loss, self.optimizer = as_metrics(metrics, chosen), chosen, stepper
+        self._metrics_given = list(metrics) if isinstance(metrics, list) else metrics
 
     @property
     def metrics_names(self) -> list[str]:
@@ -193,3 +199,23 @@ class Sequential(Stack):
         return self._outputs(*self._read(x))
 
     predict_on_batch = predict
+
+    def save(self, filepath: str | PathLike[str]) -> None:
+        """Write the layers, weights, loss and optimiser's state, as ``fastml.save`` does."""
+        fastml.save(self, filepath)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if isinstance(state.get("history"), History):
+            state["history"] = {name: getattr(self.history, name) for name in _HISTORY}
+        return state
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        if "loss" in vars(self):
+            check.instance(Loss, "loss")
+            check.instance(Optimizer, "optimizer")
+            self._metrics = as_metrics(self._metrics_given, self.loss)
+        if isinstance(past := vars(self).get("history"), dict):
+            self.history = History()
+            vars(self.history).update({name: past[name] for name in _HISTORY}, model=self)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastml._core.arrays import Data, Matrix
+from fastml._core.checks import Check
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._dense import Input
 from fastml.nn._engine import Mode, Shape, as_samples
@@ -164,3 +165,8 @@ class Stack(Layer):
         ]
         for line in f'Model: "{self.name}"', lines[0], rule, *lines[1:], rule, *totals:
             (print_fn or print)(line)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        for layer in self._layers:
+            check.instance(Layer, layer=layer)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
+from fastml._core.state import Saved
 from fastml.nn import _derivatives
 from fastml.nn._derivatives import FLAT, OF_FUNCTIONS, OF_UFUNCS, unbroadcast
 from fastml.nn._operations import COMPOSED
@@ -143,7 +145,7 @@ class Tensor(Node, NDArrayOperatorsMixin):
         return _constant(function, args, kwargs, function)
 
 
-class Variable(Tensor):
+class Variable(Saved, Tensor):
     """An array that a `GradientTape` follows, and that an optimiser can move.
 
     It works in NumPy's functions and operators as an array does.
@@ -207,6 +209,10 @@ class Variable(Tensor):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} shape={self.shape}, value={self.value!r}>"
+
+    def _reopen(self, check: Check) -> None:
+        check.instance(np.ndarray, "value")
+        check.that(self.value.dtype in ("f", "d"), "its value is not floats")
 
 
 def _plain(nested: Any) -> Any:

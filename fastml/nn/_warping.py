@@ -15,6 +15,7 @@ FILL_MODES = "reflect", "wrap", "nearest", "constant"
 
 
 class _Warp(Augmentation):
+    _caches = ("_idle", "_ranges")
     _motion: Motion
     # For the vertical and the horizontal. None takes the same draw for both.
     _ranges: tuple[Range, Range | None]
@@ -69,6 +70,7 @@ class RandomRotation(_Warp):
     _motion = Motion.ROTATION
 
     def __init__(self, factor: Any, *args: Any, **kwargs: Any) -> None:
+        self.factor = factor
         self._ranges = self._range(-1, 1, True, factor=factor), None
         super().__init__(*args, **kwargs)
 
@@ -96,6 +98,7 @@ class RandomTranslation(_Warp):
     def __init__(
         self, height_factor: Any, width_factor: Any = 0.0, *args: Any, **kwargs: Any
     ) -> None:
+        self.height_factor, self.width_factor = height_factor, width_factor
         self._ranges = (
             self._range(-1, 1, True, height_factor=height_factor),
             self._range(-1, 1, True, width_factor=width_factor),
@@ -139,6 +142,7 @@ class RandomZoom(_Warp):
     def __init__(
         self, height_factor: Any, width_factor: Any = None, *args: Any, **kwargs: Any
     ) -> None:
+        self.height_factor, self.width_factor = height_factor, width_factor
         self._ranges = (
             self._range(-1, 1, True, height_factor=height_factor),
             None if width_factor is None else self._range(-1, 1, True, width_factor=width_factor),
@@ -178,6 +182,7 @@ class RandomShear(_Warp):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
+        self.x_factor, self.y_factor = x_factor, y_factor
         self._ranges = self._range(0, 1, y_factor=y_factor), self._range(0, 1, x_factor=x_factor)
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.checks import ANY, Check, Shape
 from fastml._kernels.nn_stage import pitch
 from fastml.nn._tensor import Variable
 from fastml.nn.regularizers import L2
@@ -19,12 +20,6 @@ def aligned_zeros(size: int) -> Array:
     return room[start : start + size]
 
 
-def aligned_copy(values: Array) -> Array:
-    copy = aligned_zeros(len(values))
-    copy[:] = values
-    return copy
-
-
 class Weight(Variable):
     """A float32 array that a layer owns. Compiled networks point at it, so it never moves.
 
@@ -35,6 +30,7 @@ class Weight(Variable):
         if the weight is `padded`, and otherwise end to end.
     """
 
+    _caches = ("shape", "pitch", "storage")
     shape: tuple[int, ...] = ()
 
     def __init__(
@@ -47,7 +43,7 @@ class Weight(Variable):
         padded: bool = False,
     ) -> None:
         self.shape, self.name = tuple(shape), name
-        self.trainable, self.regularizer = trainable, regularizer
+        self.trainable, self.regularizer, self.padded = trainable, regularizer, padded
         width = shape[-1] if shape else 1
         self.pitch = pitch(width) if padded else width
         self.storage = aligned_zeros(-(-math.prod(shape[:-1]) * self.pitch // _LINE) * _LINE)
@@ -64,5 +60,19 @@ class Weight(Variable):
         """A view, through which the weight can be changed."""
         return self.view_of(self.storage)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, storage=aligned_copy(state["storage"]))
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"values": np.array(self.value)}
+
+    def _reopen(self, check: Check) -> None:
+        check.array(np.float32, (ANY,) * np.ndim(vars(self)["values"]), "values")
+        check.instance(L2 | None, "regularizer")
+        values = vars(self).pop("values")
+        settings = {name: getattr(self, name) for name in ("trainable", "regularizer", "padded")}
+        Weight.__init__(self, values.shape, self.name, **settings)
+        self.value[...] = values
+
+
+def check_weight(check: Check, weight: Any, shape: Shape, padded: bool = False) -> Shape:
+    """Check that a loaded layer's weight is laid out as its kernel expects."""
+    check.that(isinstance(weight, Weight) and weight.padded == padded, "a weight is not one")
+    return check.numbers(shape, weight=weight.value)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class
 from fastml._core.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, BOOLEAN, FRACTION, FUNCTION, NONE, Rule, integer, one_of
@@ -76,6 +77,8 @@ class OneHotEncoder(Transformer):
         "max_categories": NONE | integer(1),
         "feature_name_combiner": one_of("concat") | FUNCTION,
     }
+
+    _caches = ("_indexes", "_columns", "_edges")
 
     def __init__(
         self,
@@ -168,9 +171,7 @@ class OneHotEncoder(Transformer):
                     f"({width}), got {len(given)}."
                 )
         self.categories_ = [self._categories(j, values) for j, values in enumerate(table.values)]
-        self._indexes = [
-            None if each.dtype.kind in NUMBERS else index_of(each) for each in self.categories_
-        ]
+        self._index_categories()
         self._rare = [self._find_rare(j, table) for j in range(width)]
         if self.min_frequency is not None or self.max_categories is not None:
             self.infrequent_categories_ = [
@@ -181,6 +182,22 @@ class OneHotEncoder(Transformer):
         self.drop_idx_ = None if self.drop is None else np.array(dropped, object)
         self._lay_out(dropped)
         return table
+
+    def _index_categories(self) -> None:
+        self._indexes = [
+            None if each.dtype.kind in NUMBERS else index_of(each) for each in self.categories_
+        ]
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = self.n_features_in_
+        dropped = [None] * len(self._rare) if self.drop_idx_ is None else list(self.drop_idx_)
+        check.that(len(self.categories_) == len(dropped) == width, "a column has no categories")
+        for categories, rare, place in zip(self.categories_, self._rare, dropped, strict=True):
+            (count,) = check.array(np.bool_, (check.labels(categories_=categories),), rare=rare)
+            check.count(0, count - 1, drop_idx_=place or 0)
+        self._index_categories()
+        self._lay_out(dropped)
 
     def _categories(self, j: int, values: Array) -> Array:
         if isinstance(self.categories, str):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.rules import BOOLEAN, Rule, integer, one_of
@@ -196,3 +197,14 @@ class PolynomialFeatures(Transformer):
         expand_sparse(X, *degrees, most_terms, starts, values, columns, threads)
         shape = X.shape[0], self.n_output_features_
         return csr_class()((values, columns, starts.astype(index)), shape=shape)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = self.n_features_in_
+        check.instance(bool, "_distinct", "_bias")
+        # Past degree 63 in as many columns the products could not be numbered, nor soon counted.
+        most = 63 if width > 63 else width if self._distinct else math.inf
+        check.count(0, most, "_highest")
+        check.count(1, self._highest + 1, "_lowest")
+        count = self._count_wanted(width)
+        check.count(count, count, "n_output_features_")

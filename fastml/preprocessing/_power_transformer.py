@@ -14,6 +14,7 @@ from scipy.special import exprel
 from sklearn.base import OneToOneFeatureMixin
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import Check
 from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
@@ -242,3 +243,9 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
 
     def _bend(self, X: Array, out: Array, curves: Array, direction: Direction) -> None:
         bend(X, out, curves, self._offset, direction, threads_for(8 * X.size))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.numbers((self.n_features_in_,), "lambdas_", "_pivots", "_means", "_gains")
+        check.numbers((2, self.n_features_in_), "_seen")
+        check.that(self._offset in (0, 1), "its method is unknown")

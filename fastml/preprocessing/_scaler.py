@@ -9,6 +9,7 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin
 
 from fastml._core.arrays import Array, Data, Matrix, as_matrix, is_dense
+from fastml._core.checks import SOME, Check
 from fastml._core.columns import ColumnMoments
 from fastml._core.estimator import fitting
 from fastml._core.rules import BOOLEAN, Rule
@@ -172,6 +173,15 @@ class Scaler(OneToOneFeatureMixin, Transformer):
         """Whether ``set_output`` asks for frames, and so will refuse a sparse result."""
         chosen = getattr(self, "_sklearn_output_config", {})
         return bool(chosen.get("transform", get_config()["transform_output"]) != "default")
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        width = getattr(self, "n_features_in_", SOME)
+        if "_moments" in self.__dict__:
+            check.array(np.float64, (len(ColumnMoments._fields), width), "_moments")
+        for term in self._affine():
+            if np.size(term) != 1:
+                check.numbers((width,), scale=term)
 
 
 class WeightedScaler(Scaler):

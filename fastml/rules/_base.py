@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix
+from fastml._core.checks import ANY, Check
 from fastml._core.scoring import Classifier
+from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
 from fastml._core.tables import TableEstimator
 from fastml._core.threads import threads_for
 from fastml._kernels.conjunctions import fill_first_matches
@@ -26,7 +28,7 @@ def as_bitsets(flags: Array) -> Array:
     return words
 
 
-class Conjunctions:
+class Conjunctions(Saved):
     """Conjunctions of tests on an encoded table, laid end to end."""
 
     def __init__(self, conjunctions: Sequence[Sequence[Test]]) -> None:
@@ -50,6 +52,12 @@ class Conjunctions:
 
     def cover(self, X: Array) -> Array:
         return self.first_matches(X) < len(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"tests": [self[index] for index in range(len(self))], VERSION_KEY: STATE_VERSION}
+
+    def _reopen(self, check: Check) -> None:
+        vars(self).update(vars(Conjunctions(vars(self)["tests"])))
 
 
 class RuleLearner(Classifier, TableEstimator):
@@ -79,3 +87,9 @@ class RuleLearner(Classifier, TableEstimator):
         # `item` would turn a time in nanoseconds into an integer.
         is_plain = not isinstance(value, np.generic) or value.dtype.kind in "mM"
         return value if is_plain else value.item()
+
+    def _check_rules(self, check: Check, *names: str) -> None:
+        check.labels("classes_")
+        check.instance(Conjunctions, *names)
+        for name in names:
+            check.indices(self.n_features_in_, (ANY,), features=getattr(self, name).features)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.targets import as_vector, encode_classes, positions_among
 from fastml.rules._base import Conjunctions, RuleLearner
@@ -153,6 +154,10 @@ class FindS(_ConceptLearner):
         self._require_fitted()
         line = self._as_lines("S", self._specific)[0]
         return f"{line}  (covers {self.coverage_}, precision {self.precision_:.3f})"
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_rules(check, "_specific")
 
 
 class CandidateElimination(_ConceptLearner):
@@ -303,3 +308,7 @@ class CandidateElimination(_ConceptLearner):
         """
         self._require_fitted()
         return "\n".join(self._as_lines("S", self._specific) + self._as_lines("G", self._general))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_rules(check, "_specific", "_general")

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.tables import CATEGORICAL_FEATURES
@@ -241,3 +242,9 @@ class FOIL(RuleLearner):
         str
         """
         return "\n".join(map(str, self.rules_))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_rules(check, "_conjunctions")
+        check.numbers((len(self._conjunctions) + 1, len(self.classes_)), "class_counts_")
+        check.that(check.labels("_labels") == len(self.class_counts_), "a rule has no label")

@@ -23,6 +23,7 @@ from fastml._core.arrays import (
     row_range,
     take_rows,
 )
+from fastml._core.checks import ANY, SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
@@ -53,7 +54,7 @@ class Machine(Estimator):
         "verbose": rules.BOOLEAN | rules.integer(0),
         "max_iter": rules.integer(-1),
     }
-    _caches = ("_banks",)
+    _caches = ("_banks", "_weights", "_intercepts")
 
     C: float
     kernel: Any
@@ -267,3 +268,36 @@ class Machine(Estimator):
             out[done : done + len(batch)] = finish(batch)
             done += len(batch)
         return out
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        (n_sides,) = check.array(np.intc, (SOME,), "n_support_")
+        count = check.indices(self.shape_fit_[0], (ANY,), "support_")[0]
+        check.indices(count + 1, (n_sides,), "n_support_")
+        check.that(self.n_support_.sum() == count, "n_support_ does not count support_")
+        n_pairs = max(n_sides * (n_sides - 1) // 2, 1)
+        check.numbers((max(n_sides - 1, 1), count), "dual_coef_")
+        check.numbers((n_pairs,), "intercept_")
+        check.that(self._sign in (-1, 1), "its sign is not a sign")
+        self._check_kernel(check, count, n_pairs)
+        self._weights = self._sign * as_doubles(self.dual_coef_)
+        self._intercepts = self._sign * np.asarray(self.intercept_, np.float64)
+
+    def _check_kernel(self, check: Check, count: int, n_pairs: int) -> None:
+        if self._form == "matrices":
+            n_rows = _kernel.count_rows(self._examples)
+            check.that(self.shape_fit_[0] == n_rows, "shape_fit_ does not count its examples")
+            return
+        width = self.n_features_in_
+        if self._form == "precomputed":
+            check.that(self.shape_fit_[0] == width, "its kernel matrix is not square")
+            return
+        check.numbers((count, width), "support_vectors_")
+        check.moderate("support_vectors_")
+        check.that(self.support_vectors_.dtype in ("f", "d"), "support_vectors_ is not floats")
+        if self._form == "linear":
+            check.numbers((n_pairs, width), "_planes")
+        if self._form != "rows":
+            kind, degree, *_ = self._formula
+            check.that(NAMES[kind] == self._form and kind >= 0, "its kernel is unknown")
+            check.count(0, 2**31 - 1, degree=degree)

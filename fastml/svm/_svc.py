@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
@@ -253,3 +254,10 @@ class SVC(Classifier, Machine):
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithms of `predict_proba`."""
         return np.log(self.predict_proba(X))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        count = check.labels("classes_")
+        check.that(count == len(self.n_support_) > 1, "classes_ does not match n_support_")
+        if len(self.probA_):
+            check.array(np.float64, self._intercepts.shape, "probA_", "probB_")

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_values, as_vector, as_weights
@@ -90,3 +91,7 @@ class SVR(Regressor, Machine):
     def predict(self, X: Data) -> Array:
         """The fitted function at each row."""
         return self._answer(X, np.ravel)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.numbers((1,), "n_support_")

@@ -9,6 +9,7 @@ from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.rules import check_parameters
 from fastml._core.tables import Schema
@@ -116,6 +117,11 @@ class DecisionTree(TreeModel):
         alphas, impurities = pruning_path(full.tree_.trees)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.instance(Tree, "tree_")
+        self._check_trees(check, self.tree_.trees)
+
 
 class Nursery:
     """Fits many copies of one decision tree to one X and y, which it encodes and ranks once.
@@ -167,5 +173,5 @@ class Nursery:
         changes = {"_schema": Schema(len(columns), categories), "n_features_in_": len(columns)}
         if hasattr(self._model, "feature_names_in_"):
             changes["feature_names_in_"] = self._model.feature_names_in_[columns]
-        tree = Trees(**tree.__getstate__() | {"feature": places[tree.feature]})
+        tree = Trees(**tree.arrays() | {"feature": places[tree.feature]})
         return self._model._sibling(seed, tree, **changes)

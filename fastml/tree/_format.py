@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix, csr_class, empty_result
+from fastml._core.checks import ANY, SOME, Check
 from fastml._core.memory import require_memory
+from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
 from fastml._core.threads import threads_for
-from fastml._kernels.splits import fill_paths
+from fastml._kernels.splits import Nodes, fill_paths
 from fastml.tree._predictor import Predictor
 
 LEAF = -1
@@ -26,10 +28,12 @@ _DTYPES = {
     "sizes": np.intp,
     "n_samples": np.intc,
 }
+_OPTIONAL = ("n_codes", "codes", "sizes", "impurity", "n_samples", "weight", "gain")
+_MOST_CODES = 1 << 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trees:
+class Trees(Saved):
     """One or more trees, their nodes end to end. The arrays must not change afterwards.
 
     Within its tree a node is numbered from the root, 0, in any order that puts a parent before its
@@ -64,8 +68,36 @@ class Trees:
                 vars(self)[name] = np.ascontiguousarray(array, dtype)
         vars(self)["value"] = self.value.reshape(len(self.left), -1)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = {name: array for name, array in self.arrays().items() if array is not None}
+        return held | {VERSION_KEY: STATE_VERSION}
+
+    def _reopen(self, check: Check) -> None:
+        (n_nodes,) = check.array(np.intc, (SOME,), "left")
+        shapes: dict[str, Any] = {"value": (n_nodes, SOME), "codes": (ANY,), "sizes": (SOME,)}
+        for name, array in self.arrays().items():
+            if array is not None or name not in _OPTIONAL:
+                check.array(_DTYPES.get(name, np.number), shapes.get(name, (n_nodes,)), name)
+        self.__post_init__()
+        if self.sizes is not None:
+            check.indices(n_nodes + 1, (SOME,), "sizes", least=1)
+            check.that(self.sizes.sum() == n_nodes, "sizes does not count the nodes")
+        if self.n_codes is not None or self.codes is not None:
+            (n_codes,) = check.indices(_MOST_CODES, (ANY,), "codes")
+            check.indices(n_codes + 1, (n_nodes,), "n_codes")
+            check.that(self.code_starts[-1] == n_codes, "n_codes does not count the codes")
+        if self.n_samples is not None:
+            check.moderate("n_samples", least=0)
+        check.that(Nodes(self).are_trees(), "its nodes do not form trees")
+
+    def check_for(self, check: Check, width: int, n_values: int) -> None:
+        """Check that these loaded trees read `width` columns, and give `n_values` at a leaf."""
+        check.that(self.value.shape[1] == n_values, f"its leaves do not hold {n_values} values")
+        highest = self.feature.max(where=self.left != LEAF, initial=-1)
+        check.that(int(highest) < width, f"a tree splits on column {highest} of {width}")
 
     @cached_property
     def starts(self) -> Array:
@@ -89,9 +121,7 @@ class Trees:
         run = range(len(self))[which]
         first, last = (run, run + 1) if isinstance(run, int) else (run.start, run.stop)
         nodes = slice(self.starts[first], self.starts[last])
-        parts = {
-            name: array[nodes] for name, array in self.__getstate__().items() if array is not None
-        }
+        parts = {name: array[nodes] for name, array in self.arrays().items() if array is not None}
         if self.codes is not None:
             parts["codes"] = self.codes[
                 self.code_starts[nodes.start] : self.code_starts[nodes.stop]
@@ -101,7 +131,7 @@ class Trees:
     @staticmethod
     def join(parts: Sequence["Trees"]) -> "Trees":
         """The trees of all the parts, in order. A statistic is kept if every part has it."""
-        states = [{**part.__getstate__(), "sizes": np.diff(part.starts)} for part in parts]
+        states = [{**part.arrays(), "sizes": np.diff(part.starts)} for part in parts]
         if any(part.n_codes is not None for part in parts):
             for state in states:
                 if state["n_codes"] is None:

@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from fastml._core.arrays import LARGEST, SMALLEST, Array, Data
+from fastml._core.checks import Check
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.rules import Rule, instance, one_of
 from fastml._core.scoring import Classifier, Regressor
 from fastml._core.tables import TableEstimator
 from fastml._core.targets import as_values, encode_classes, positions_among
+from fastml.tree._format import Trees
 from fastml.tree._limits import GROWTH_RULES
 
 
@@ -45,6 +47,12 @@ class TreeModel(MultiOutputMixin, TableEstimator):
     def _decide(self, means: Array) -> Array:
         """Predictions, from the means of the rows' leaves."""
         raise NotImplementedError
+
+    def _check_trees(self, check: Check, trees: Trees) -> None:
+        check.instance(Trees, trees=trees)
+        check.count(1, 1 << 31, "n_outputs_")
+        check.indices(1 << 31, (self.n_outputs_,), "_value_widths", least=1)
+        trees.check_for(check, self.n_features_in_, self.n_outputs_ * int(self._value_widths.max()))
 
 
 class ClassModel(Classifier, TreeModel):
@@ -127,6 +135,12 @@ class ClassModel(Classifier, TreeModel):
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return np.log(shares) if self.n_outputs_ == 1 else list(map(np.log, shares))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        if "classes_" in self.__dict__:
+            counts = [check.labels(classes_=each) for each in self._classes]
+            check.that(counts == self._value_widths.tolist(), "classes_ does not match the leaves")
 
 
 class NumberModel(Regressor, TreeModel):

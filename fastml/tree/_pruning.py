@@ -30,7 +30,7 @@ def pruned(tree: Trees, alpha: float) -> Trees:
     splits = prices > alpha
     kept = reachable(np.where(splits, tree.left, LEAF), tree.right)
     numbers = np.cumsum(kept) - 1
-    parts = tree.__getstate__() | {"sizes": None, "codes": None}
+    parts = tree.arrays() | {"sizes": None, "codes": None}
     parts["left"], parts["right"] = np.where(splits, numbers[[tree.left, tree.right]], LEAF)
     codes = None
     if tree.n_codes is not None and tree.codes is not None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import SOME, Check
+from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
 from fastml._core.tables import Schema
 from fastml.tree._format import LEAF, Trees
 
@@ -19,7 +21,7 @@ def _read_only(array: Any, dtype: Any) -> Array:
     return view
 
 
-class Tree:
+class Tree(Saved):
     """The nodes of one fitted tree, as read-only arrays.
 
     `trees` holds one tree with its impurity, n_samples and weight. A node's value is laid out as
@@ -34,11 +36,17 @@ class Tree:
         self.node_count = self.capacity = len(trees.left)
         self.n_leaves = (self.node_count + 1) // 2
 
-    def __getstate__(self) -> tuple[Trees, Schema, Array]:
-        return self.trees, self.schema, self.n_classes
+    def __getstate__(self) -> dict[str, Any]:
+        given = {"trees": self.trees, "schema": self.schema, "n_classes": self.n_classes}
+        return given | {VERSION_KEY: STATE_VERSION}
 
-    def __setstate__(self, state: tuple[Trees, Schema, Array]) -> None:
-        vars(self).update(vars(Tree(*state)))
+    def _reopen(self, check: Check) -> None:
+        check.instance(Trees, "trees")
+        check.instance(Schema, "schema")
+        check.indices(1 << 31, (SOME,), "n_classes", least=1)
+        check.that(len(self.trees) == 1, "it holds several trees")
+        vars(self).update(vars(Tree(self.trees, self.schema, self.n_classes)))
+        self.trees.check_for(check, self.n_features, self.n_outputs * self.max_n_classes)
 
     def _at_splits(self, values: Array, at_leaves: int, dtype: Any) -> Array:
         return _read_only(np.where(self.trees.left == LEAF, at_leaves, values), dtype)

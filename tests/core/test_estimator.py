@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from fastml._core.estimator import STATE_VERSION, Estimator
+from fastml._core.state import STATE_VERSION
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
 
@@ -127,7 +127,7 @@ def test_an_index_is_left_out_of_the_saved_state(rng, settle_route):
 
 def test_a_model_from_a_newer_version_is_refused(estimator, blobs, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(f"{Estimator.__module__}.STATE_VERSION", STATE_VERSION + 1)
+        patch.setattr("fastml._core.state.STATE_VERSION", STATE_VERSION + 1)
         saved = pickle.dumps(estimator.fit(*blobs))
     with pytest.raises(ValueError, match="Upgrade fastml"):
         pickle.loads(saved)

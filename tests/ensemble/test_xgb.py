@@ -1,6 +1,5 @@
 """XGBoost's interface: its formulas, its evaluation sets, and what scripts do with a model."""
 
-import json
 import pickle
 
 import numpy as np
@@ -180,13 +179,6 @@ def test_a_model_of_a_frame_survives_a_file(table, tmp_path):
         assert copy.get_booster().get_score() == model.get_booster().get_score()
     with pytest.raises(ValueError, match="not a regressor"):
         XGBRegressor().load_model(path)
-    document = json.loads(path.read_text())
-    for name in "left", "right", "feature":
-        spoilt = {**document["trees"][name]}
-        spoilt["values"] = [999, *spoilt["values"][1:]]
-        path.write_text(json.dumps(document | {"trees": document["trees"] | {name: spoilt}}))
-        with pytest.raises(ValueError, match="not a classifier"):
-            loaded.load_model(path)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])

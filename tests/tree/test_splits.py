@@ -149,7 +149,7 @@ def test_a_shared_tree_is_the_same_at_any_thread_count(rng, criterion, options):
     for threads in 1, 2, 5:
         with fastml.config_context(threads=threads):
             states.append(
-                tree_for(criterion, max_depth=4, **options).fit(X, y).tree_.trees.__getstate__()
+                tree_for(criterion, max_depth=4, **options).fit(X, y).tree_.trees.arrays()
             )
     np.testing.assert_equal(states[1:], states[:2])
 

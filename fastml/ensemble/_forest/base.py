@@ -1,19 +1,20 @@
 """What the two random forests share."""
 
 import warnings
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, row_range
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, FUNCTION, N_JOBS, NONE, Rule, integer
 from fastml._core.targets import as_targets, as_weights, flatten_column
 from fastml._core.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
-from fastml.ensemble._meta.draws import count_draws
+from fastml.ensemble._meta.draws import Sampling, count_draws
 from fastml.tree._base import MOST_SEEDS, DecisionTree
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
@@ -39,12 +40,6 @@ _REHEARSED_ROWS = 16
 _KNOWLEDGE = "_schema", "_value_widths", "n_outputs_", "n_features_in_"
 
 
-class _Sampling(NamedTuple):
-    n_rows: int
-    n_draws: int  # 0 without a bootstrap
-    weights: Array | None
-
-
 class Forest(TreeModel):
     _caches = ("_members", "_joined")
     _member_class: ClassVar[type[DecisionTree]]
@@ -59,8 +54,10 @@ class Forest(TreeModel):
     max_samples: Any
     _trees: Trees
     _joined: list[Tree]  # the members' trees, as they were when `_trees` last agreed with them
-    # Each tree's seed, and an estimator with its parameters, which a warm start may have changed.
-    _origins: list[tuple[int, DecisionTree]]
+    _seeds: Array
+    # Each fit's count of trees, and their parameters, which a warm start may have changed.
+    _settings: list[tuple[int, dict[str, Any]]]
+    _sampling: tuple[int, int, Array | None]  # rows, draws (0 without a bootstrap), weights
 
     @property
     def estimator(self) -> DecisionTree:
@@ -91,24 +88,27 @@ class Forest(TreeModel):
         y = flatten_column(as_targets(y, X.shape[0]))
         if warm and y.size != len(y) * self.n_outputs_:
             raise ValueError(f"A warm start needs y with {self.n_outputs_} outputs, as before.")
-        y, origins = self._encode_targets(y, warm), self._origins if warm else []
+        y = self._encode_targets(y, warm)
+        if not warm:
+            self._seeds, self._settings = np.empty(0, np.uint64), []
         weights = as_weights(sample_weight, len(y))
         if not self._balances_each_sample():
             weights = self._weigh(y, weights, weights)
         require_moderate(weights)
         n_draws = count_draws(self.max_samples, len(y), weights, 5) if self.bootstrap else 0
-        self._sampling = _Sampling(len(y), n_draws, weights)
-        if self.n_estimators < len(origins):
+        self._sampling = len(y), n_draws, weights
+        if self.n_estimators < len(self._seeds):
             raise ValueError(
-                f"n_estimators={self.n_estimators} must be at least the {len(origins)} trees "
+                f"n_estimators={self.n_estimators} must be at least the {len(self._seeds)} trees "
                 "already grown, when warm_start is True."
             )
         seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=self.n_estimators)
-        seeds = seeds[len(origins) :].astype(np.uint64)
+        seeds = seeds[len(self._seeds) :].astype(np.uint64)
         if len(seeds):
-            trees, template = self._grow(X, y, seeds), self._template()
+            trees = self._grow(X, y, seeds)
             self._trees = Trees.join([*earlier, trees]) if warm else trees
-            self._origins = origins + [(seed, template) for seed in seeds.tolist()]
+            self._seeds = np.append(self._seeds, seeds)
+            self._settings = [*self._settings, (len(seeds), self._tree_parameters())]
             # Compiles the trees, which would otherwise hold up the first prediction.
             self._trees.sums(row_range(X, 0, min(len(y), _REHEARSED_ROWS)), n_jobs=self.n_jobs)
             self.estimator_ = self.estimator
@@ -144,9 +144,12 @@ class Forest(TreeModel):
         with Progress(type(self).__name__, len(seeds), "tree") as progress:
             return grower.grow(seeds, weights_of)
 
-    def _template(self) -> DecisionTree:
-        """A tree with this forest's parameters, that knows of the data but has no nodes."""
-        tree = self._member_class(**{name: getattr(self, name) for name in self.estimator_params})
+    def _tree_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.estimator_params}
+
+    def _template(self, parameters: dict[str, Any]) -> DecisionTree:
+        """A tree that knows of the data but has no nodes."""
+        tree = self._member_class(**parameters)
         for name in _KNOWLEDGE:
             setattr(tree, name, getattr(self, name))
         return tree
@@ -154,14 +157,13 @@ class Forest(TreeModel):
     def _out_of_bag_means(self, X: Matrix) -> Array:
         """Each row's mean over the trees whose samples lack it."""
         n_rows, trees, bootstrap = X.shape[0], self._trees, Bootstrap(*self._sampling)
-        seeds = np.array([seed for seed, _ in self._origins], np.uint64)
         totals, voters = np.zeros((n_rows, trees.value.shape[1])), np.zeros((n_rows, 1))
         step = 1 + _OUT_OF_BAG_CELLS // n_rows
         for start in range(0, len(trees), step):
             some = trees[start : start + step]
             counts = np.empty((len(some), n_rows))
             threads = threads_for(4 * counts.size, self.n_jobs)
-            bootstrap.count(seeds[start : start + step], counts, threads)
+            bootstrap.count(self._seeds[start : start + step], counts, threads)
             leaves = some.apply(X, self.n_jobs).T
             for first, found, left_out in zip(some.starts, leaves, counts == 0, strict=False):
                 values = some.value[first:].take(found, axis=0)
@@ -185,9 +187,12 @@ class Forest(TreeModel):
         """The trees, as estimators that share this forest's arrays."""
         self._require_fitted()
         if "_members" not in vars(self):
+            templates: list[DecisionTree] = []
+            for count, parameters in self._settings:
+                templates += [self._template(parameters)] * count
             self._members = [
-                template._sibling(seed, self._trees[t])
-                for t, (seed, template) in enumerate(self._origins)
+                template._sibling(self._seeds[t], self._trees[t])
+                for t, template in enumerate(templates)
             ]
             self._joined = [member.tree_ for member in self._members]
         return self._members
@@ -214,9 +219,10 @@ class Forest(TreeModel):
                     "fitted to this forest's columns, categories, outputs and count of classes. "
                     "To add trees from other rows, fit with warm_start=True."
                 )
-            template, seeds = self._template(), [member.random_state for member in members]
+            seeds = [member.random_state for member in members]
             self._trees = Trees.join([member.tree_.trees for member in members])
-            self._origins = [(seed if isinstance(seed, int) else 0, template) for seed in seeds]
+            self._seeds = np.array([x if isinstance(x, int) else 0 for x in seeds], np.uint64)
+            self._settings = [(len(members), self._tree_parameters())]
             self._joined = [member.tree_ for member in members]
         return self._trees
 
@@ -235,15 +241,26 @@ class Forest(TreeModel):
             self._current_trees()
         return super().__getstate__()
 
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_trees(check, self._trees)
+        (n_trees,) = check.array(np.uint64, (len(self._trees),), "_seeds")
+        counts = np.array([count for count, _ in self._settings])
+        check.indices(n_trees + 1, (SOME,), counts=counts, least=1)
+        check.that(counts.sum() == n_trees, "its trees' parameters do not count them")
+        if "_sampling" in self.__dict__:
+            Sampling(*self._sampling).check(check)
+
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in the order drawn."""
         self._require_fitted()
         self._current_trees()
-        if not self._sampling.n_draws:
-            return [np.arange(self._sampling.n_rows, dtype=np.intc) for _ in self._origins]
+        n_rows, n_draws, _ = self._sampling
+        if not n_draws:
+            return [np.arange(n_rows, dtype=np.intc) for _ in self._seeds]
         bootstrap = Bootstrap(*self._sampling)
-        return [bootstrap.rows(seed) for seed, _ in self._origins]
+        return [bootstrap.rows(seed) for seed in self._seeds]
 
     @property
     def feature_importances_(self) -> Array:

@@ -123,8 +123,11 @@ class RandomForestClassifier(ClassModel, Forest):
             self.n_classes_ = self._value_widths.tolist()
         return labels
 
-    def _template(self) -> DecisionTree:
-        tree, positions = super()._template(), [np.arange(float(n)) for n in self._value_widths]
+    def _template(self, parameters: dict[str, Any]) -> DecisionTree:
+        tree, positions = (
+            super()._template(parameters),
+            [np.arange(float(n)) for n in self._value_widths],
+        )
         tree.__dict__.update(
             classes_=positions if self.n_outputs_ > 1 else positions[0], n_classes_=self.n_classes_
         )

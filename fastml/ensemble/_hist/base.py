@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.holdout import split_rows
 from fastml._core.progress import Iterations
@@ -267,3 +268,7 @@ class HistModel(BoostedTrees):
         self._require_fitted()
         gains = self._split_totals(self._trees.gain)
         return gains / (gains.sum() or 1)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_rounds(check, self.n_iter_)

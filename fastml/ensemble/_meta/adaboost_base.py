@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, Rule
@@ -144,3 +145,9 @@ class AdaBoost(CallbackSupportMixin, MetaEstimator):
         self._require_fitted()
         each = [member.feature_importances_ for member in self]
         return np.average(each, axis=0, weights=self._says())
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        (count,) = check.numbers((SOME,), "estimator_weights_")
+        check.that(count >= len(self), "a member has no weight")
+        check.moderate("estimator_weights_", least=0)

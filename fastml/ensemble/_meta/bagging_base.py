@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._core.arrays import Array, Data, take_rows
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, N_JOBS, NONE, Rule, integer
@@ -30,7 +31,7 @@ class Bagging(MetaEstimator):
         "verbose": BOOLEAN | integer(0),
     }
     estimators_features_: list[Array]
-    _origins: list[tuple[int, Sampling]]  # of each member's rows
+    _origins: list[tuple[int, tuple[Any, ...]]]  # of each member's rows
 
     def __init__(
         self,
@@ -161,14 +162,14 @@ class Bagging(MetaEstimator):
                     print(f"Fitted {len(members)} of {self.n_estimators} members")
         self.estimators_ = members
         self.estimators_features_ = [*self.estimators_features_, *columns]
-        self._origins = self._origins + [(seed, sampling) for seed in seeds.tolist()]
+        self._origins = self._origins + [(seed, tuple(sampling)) for seed in seeds.tolist()]
         self._note(trainer)
 
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each member drew, drawn again."""
         self._require_fitted()
-        return [sampling.rows(seed) for seed, sampling in self._origins]
+        return [Sampling(*sampling).rows(seed) for seed, sampling in self._origins]
 
     def _columns(self) -> list[Array]:
         return self.estimators_features_
@@ -179,7 +180,9 @@ class Bagging(MetaEstimator):
         if (forest := self._forest()) is not None:
             X = self._schema.encode(X)
         for t, (seed, sampling) in enumerate(self._origins):
-            left_out = np.flatnonzero(sampling.counts(np.array([seed], np.uint64))[0] == 0)
+            left_out = np.flatnonzero(
+                Sampling(*sampling).counts(np.array([seed], np.uint64))[0] == 0
+            )
             if len(left_out):
                 if forest is None:
                     answers = self._answer(self[t], method, take(X, left_out, self._columns()[t]))
@@ -236,3 +239,11 @@ class Bagging(MetaEstimator):
         for caller, callee in self._callees().items():
             mapping.add(caller=caller, callee=callee)
         return MetadataRouter(owner=self).add(estimator=self._template(), method_mapping=mapping)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        for columns in self.estimators_features_:
+            check.indices(self.n_features_in_, (SOME,), estimators_features_=np.asarray(columns))
+        check.that(len(self.estimators_features_) >= len(self), "a member has no columns")
+        for _, sampling in self._origins:
+            Sampling(*sampling).check(check)

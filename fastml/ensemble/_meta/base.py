@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array, check_random_state, get_tags
 
 from fastml._core.arrays import Array, Data, as_matrix, is_plain
+from fastml._core.checks import Check
 from fastml._core.rules import NONE, RANDOM_STATE, Rule, integer
 from fastml._core.tables import TableEstimator
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree
@@ -125,3 +126,11 @@ class MetaEstimator(TableEstimator):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.instance(list, "estimators_")
+        check.that(self.estimators_, "it has no members")
+        if "classes_" in self.__dict__:
+            count = check.labels("classes_")
+            check.count(count, count, "n_classes_")

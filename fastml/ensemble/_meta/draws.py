@@ -1,5 +1,6 @@
 """The rows and columns that a member of a bag is given."""
 
+import math
 import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.checks import Check
 from fastml._core.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
 
@@ -39,6 +41,16 @@ class Sampling(NamedTuple):
         rows = np.flatnonzero(self.weights)
         waits = np.log(rng.exponential(size=len(rows))) - np.log(self.weights[rows])
         return rows[np.argpartition(waits, self.n_draws - 1)[: self.n_draws]]
+
+    def check(self, check: Check) -> None:
+        check.count(1, math.inf, n_rows=self.n_rows)
+        check.count(0, math.inf, n_draws=self.n_draws)
+        if self.weights is not None:
+            check.array(np.float64, (self.n_rows,), weights=self.weights)
+            # The draws search the weights' running sum.
+            with np.errstate(over="ignore"):
+                sound = self.weights.min() >= 0 and 0 < self.weights.sum() < math.inf
+            check.that(sound, "its rows' weights are not weights")
 
 
 def count_draws(max_samples: Any, n_rows: int, weights: Array | None, stacklevel: int) -> int:

@@ -7,6 +7,7 @@ from os import PathLike
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml.ensemble._xgb import saving
 from fastml.ensemble._xgb.interface import XGBParameters
@@ -114,7 +115,7 @@ class XGBFitted(XGBParameters):
         return BoosterView(self)
 
     def save_model(self, fname: str | PathLike[str]) -> None:
-        """Write what predictions need as JSON, which `load_model` reads and XGBoost does not."""
+        """Write what predictions need in fastml's format, which XGBoost does not read."""
         self._require_fitted()
         saving.save(self, fname)
 
@@ -123,3 +124,10 @@ class XGBFitted(XGBParameters):
         """Take the fitted state in a file from `save_model`. The parameters stay as they are."""
         self._forget_fit()
         self.__dict__.update(saving.load(fname, self.__sklearn_tags__().estimator_type))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        self._check_rounds(check, self._n_rounds)
+        check.that(self._objective in KINDS, "its objective is unknown")
+        if self._best is not None:
+            check.count(0, self._n_rounds - 1, best_iteration=self._best[0])

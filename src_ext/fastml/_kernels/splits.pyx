@@ -33,6 +33,30 @@ cdef class Nodes:
         # The arrays, and not the trees, which hold this view and would make a cycle.
         self._owners = [x for x in vars(trees).values() if isinstance(x, np.ndarray)]
 
+    def are_trees(self):
+        """Whether every node but a root has one parent, before it, and every split is valid."""
+        cdef unsigned char[::1] has_parent = np.zeros(self.count, np.uint8)
+        cdef Py_ssize_t tree, node, root, stop, child, i
+        for tree in range(self.n_trees):
+            root, stop = self.starts[tree], self.starts[tree + 1]
+            for node in range(root, stop):
+                if node > root and not has_parent[node]:
+                    return False
+                for i in range(1, count_codes(self, node)):
+                    child = self.code_starts[node] + i
+                    if self.codes[child - 1] >= self.codes[child]:
+                        return False
+                if self.left[node] == -1:
+                    continue
+                if self.feature[node] < 0:
+                    return False
+                for i in range(2):
+                    child = root + (self.right[node] if i else self.left[node])
+                    if not node < child < stop or has_parent[child]:
+                        return False
+                    has_parent[child] = True
+        return True
+
     def ancestry(self):
         """Each node's depth, and its parent's place among all nodes, or -1."""
         cdef int[::1] depths = np.zeros(self.count, np.intc)

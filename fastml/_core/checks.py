@@ -1,0 +1,113 @@
+"""Checks of a loaded state. Kernels follow indices and shapes without looking."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# In a shape: any size above 0, and any size at all.
+SOME, ANY = -1, -2
+# Squares of these stay finite. Fits refuse data well below it.
+_MODERATE = 1e150
+
+Shape = tuple[int, ...]
+
+
+def is_sound_sparse(X: Any) -> bool:
+    """Whether a CSR or CSC matrix's indices stay within it. SciPy's own check has gaps."""
+    lines, width = X.shape if X.format == "csr" else X.shape[::-1]
+    return bool(
+        X.indptr.shape == (lines + 1,)
+        and X.indices.shape == X.data.shape == (X.indptr[-1],)
+        and X.indptr[0] == 0
+        and (X.indptr[:-1] <= X.indptr[1:]).all()
+        and _within(X.indices, 0, width)
+    )
+
+
+def _within(values: Any, low: int, limit: int) -> bool:
+    return not values.size or (low <= values.min().item() and values.max().item() < limit)
+
+
+class Check:
+    """Raises a ValueError that names the first attribute of `owner` that is wrong.
+
+    A method takes attributes by name, or else as keywords with their values.
+    """
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def that(self, holds: Any, problem: str) -> None:
+        if not holds:
+            raise ValueError(f"The state of this {type(self._owner).__name__} is wrong: {problem}.")
+
+    def _values(self, names: tuple[str, ...], given: dict[str, Any]) -> Any:
+        return ({name: getattr(self._owner, name) for name in names} | given).items()
+
+    def _shape(self, name: str, found: Shape, wanted: Shape) -> Shape:
+        fits = len(found) == len(wanted) and all(
+            size == want or want == ANY or (want == SOME and size > 0)
+            for size, want in zip(found, wanted, strict=True)
+        )
+        if not fits:
+            shown = ", ".join("n" if size < 0 else str(size) for size in wanted)
+            self.that(False, f"{name} has shape {found}, not ({shown})")
+        return found
+
+    def instance(self, kind: Any, *names: str, **given: Any) -> None:
+        for name, value in self._values(names, given):
+            self.that(isinstance(value, kind), f"{name} is a {type(value).__name__}")
+
+    def count(self, least: int, most: float, *names: str, **given: Any) -> None:
+        for name, value in self._values(names, given):
+            self.that(
+                isinstance(value, (int, Integral)) and least <= int(value) <= min(most, 2**63 - 1),
+                f"{name} is not an integer from {least} to {most}",
+            )
+
+    def number(self, *names: str, **given: Any) -> None:
+        self.instance(Real, *names, **given)
+
+    def numbers(self, shape: Shape, *names: str, **given: Any) -> Shape:
+        """Numbers in any form that a user might assign, all of one shape, which is returned."""
+        for name, value in self._values(names, given):
+            if not sparse.issparse(value):
+                value = np.asarray(value)
+            elif value.format in ("csr", "csc"):
+                self.that(is_sound_sparse(value), f"{name} has indices outside its shape")
+            self.that(value.dtype.kind in "fiub", f"{name} has dtype {value.dtype}")
+            shape = self._shape(name, value.shape, shape)
+        return shape
+
+    def moderate(self, *names: str, least: float = -_MODERATE, **given: Any) -> None:
+        """Numbers that are finite, as their squares are."""
+        for name, value in self._values(names, given):
+            value = value.data if sparse.issparse(value) else np.asarray(value)
+            self.that(
+                not value.size or (least <= float(value.min()) and float(value.max()) <= _MODERATE),
+                f"{name} has a value that is NaN or out of range",
+            )
+
+    def array(self, dtype: Any, shape: Shape, *names: str, **given: Any) -> Shape:
+        """Arrays of this dtype, or kind of dtype, and all of one shape, which is returned."""
+        for name, value in self._values(names, given):
+            self.instance(np.ndarray, **{name: value})
+            self.that(np.issubdtype(value.dtype, dtype), f"{name} has dtype {value.dtype}")
+            shape = self._shape(name, value.shape, shape)
+        return shape
+
+    def indices(self, limit: int, shape: Shape, *names: str, least: int = 0, **given: Any) -> Shape:
+        """Arrays of integers from `least` to just below `limit`."""
+        for name, value in self._values(names, given):
+            shape = self.array(np.integer, shape, **{name: value})
+            self.that(
+                _within(value, least, limit), f"{name} has a value outside {least} to {limit - 1}"
+            )
+        return shape
+
+    def labels(self, *names: str, **given: Any) -> int:
+        """The length of a non-empty list of labels of any type."""
+        ((name, value),) = self._values(names, given)
+        return self._shape(name, np.shape(value), (SOME,))[0]

@@ -1,0 +1,104 @@
+"""The one versioned state, which pickle, joblib and ``fastml.save`` all carry.
+
+A state is an object's attributes: arrays, numbers, labels, plain containers and other `Saved`
+objects. Their names and meanings are a promise to every later release. To change one, raise
+STATE_VERSION, and convert the older states in `Saved._take_state`.
+"""
+
+import importlib
+from functools import cache
+from typing import Any, ClassVar
+
+from fastml._core.checks import Check
+
+STATE_VERSION = 1
+VERSION_KEY = "_state_version"
+
+# A class is saved under the name that users import it by, such as "cluster.KMeans", so its module
+# is free to move. These have no such name. When one moves, its key must stay.
+_PARTS = {
+    "anomaly.Logarithms": "fastml.anomaly._bends:Logarithms",
+    "anomaly.Powers": "fastml.anomaly._bends:Powers",
+    "nn.FunctionLoss": "fastml.nn._losses:_FunctionLoss",
+    "nn.Weight": "fastml.nn._weights:Weight",
+    "rules.Conjunctions": "fastml.rules._base:Conjunctions",
+    "tables.Schema": "fastml._core.tables:Schema",
+    "tree.Tree": "fastml.tree._view:Tree",
+    "tree.Trees": "fastml.tree._format:Trees",
+}
+
+
+@cache
+def class_named(name: str) -> "type[Saved] | None":
+    """The class of ours that is saved under this name."""
+    if name in _PARTS:
+        module, attribute = _PARTS[name].split(":")
+    else:
+        family, _, attribute = name.partition(".")
+        if family not in importlib.import_module("fastml")._FAMILIES:
+            return None
+        module = f"fastml.{family}"
+    found = vars(importlib.import_module(module)).get(attribute)
+    return found if isinstance(found, type) and issubclass(found, Saved) else None
+
+
+def name_of(cls: type) -> str | None:
+    """The name that a class is saved under, if it is one of ours."""
+    package, _, path = cls.__module__.partition(".")
+    if package != "fastml":
+        return None
+    for name, home in _PARTS.items():
+        if home == f"{cls.__module__}:{cls.__name__}":
+            return name
+    name = f"{path.partition('.')[0]}.{cls.__name__}"
+    return name if class_named(name) is cls else None
+
+
+def refuse_newer(version: int, subject: str) -> None:
+    if version > STATE_VERSION:
+        raise ValueError(
+            f"{subject} was saved in format {version} by a newer fastml, and this one reads "
+            f"formats up to {STATE_VERSION}. Upgrade fastml."
+        )
+
+
+def blank(kind: Any) -> Any:
+    """An object with no state yet, from a class or its saved name. Pickles name this function."""
+    if (cls := class_named(kind) if isinstance(kind, str) else kind) is None:
+        raise ValueError(f"This fastml has no {kind}. If a newer one saved it, upgrade fastml.")
+    return cls.__new__(cls)
+
+
+class Saved:
+    """The base of all that has a saved state."""
+
+    # Attributes that are left out of the state, because they can be made again from it.
+    _caches: ClassVar[tuple[str, ...]] = ()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if (name := name_of(type(self))) is None and type(self).__reduce__ is not Saved.__reduce__:
+            return self.__reduce__()
+        return blank, (name or type(self),), self.__getstate__()
+
+    def __reduce__(self) -> Any:
+        return blank, (type(self),), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in self._caches}
+        return state | {VERSION_KEY: STATE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._take_state(state)
+        if self._is_fitted():
+            self._reopen(Check(self))
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        refuse_newer(state.get(VERSION_KEY, STATE_VERSION), f"This {type(self).__name__}")
+        vars(self).update(state)
+        vars(self).pop(VERSION_KEY, None)
+
+    def _is_fitted(self) -> bool:
+        return True
+
+    def _reopen(self, check: Check) -> None:
+        """Check all that a kernel will follow in the state just taken, and rebuild the rest."""
