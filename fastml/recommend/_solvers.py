@@ -29,14 +29,16 @@ class Side:
         self,
         groups: Groups,
         n_factors: int,
-        alpha: float,
-        bias_alpha: float = 0,
+        alpha: Array | float,
+        bias_alpha: Array | float = 0,
         priors: Array | float = 0,
     ) -> None:
         self.groups, self.n_factors = groups, n_factors
-        self.alpha, self.bias_alpha = min(alpha, _LARGEST_ALPHA), min(bias_alpha, _LARGEST_ALPHA)
         count, width = len(groups.starts) - 1, n_factors + -n_factors % LANES
         self.factors = aligned_zeros((count, width))
+        self.alphas, self.bias_alphas = (
+            np.full(count, np.minimum(x, _LARGEST_ALPHA), np.float32) for x in (alpha, bias_alpha)
+        )
         self.priors = np.full(count, priors, np.float32)
         self.biases = self.priors.copy()
         self.longest = max(1, int(groups.sizes().max()))

@@ -46,7 +46,8 @@ cpdef enum:
 
 cdef enum:
     HELD_BYTES = 1 << 19  # a row whose members' vectors take more is gathered again at each step
-    AHEAD = 24
+    BATCH = 4  # blocks that are scored together, as each score is a long chain of steps
+    AHEAD = 24  # members
 
 # Each has a SIMD vector more than the factors need, whose first lane is the bias.
 cdef struct Work:
@@ -56,6 +57,7 @@ cdef struct Work:
     float* product
     float* blocks
     float* weights  # the second derivative of each member's loss
+    float alpha, bias_alpha
 
 
 cdef inline vf _scores(const float* block, const float* x, Py_ssize_t vectors) noexcept nogil:
@@ -128,14 +130,13 @@ cdef void _log_loss(float* scores, float* labels, float* weights) noexcept nogil
 cdef class _Improve(Loop):
     cdef const Py_ssize_t[::1] starts, chunks
     cdef const int[::1] members
-    cdef const float[::1] values, other_biases, priors
+    cdef const float[::1] values, other_biases, priors, alphas, bias_alphas
     cdef const float[:, ::1] others
     cdef float[:, ::1] factors, slopes
     cdef float[::1] biases
     cdef double[:, ::1] costs
     cdef const float* gram  # in blocks, as if its rows were members
     cdef Py_ssize_t vectors, width, held, steps
-    cdef float alpha, bias_alpha
     cdef float lanes[F_LANES]
     cdef int kind
     cdef bint has_slopes
@@ -162,15 +163,16 @@ cdef class _Improve(Loop):
         cdef float length, curvature, before, squares, enough, scale, excess
         _combine(x, 1, &self.factors[row, 0], 0, &self.factors[row, 0], vectors)
         x[width] = self.biases[row]
+        work.alpha, work.bias_alpha = self.alphas[row], self.bias_alphas[row]
         excess = x[width] - self.priors[row]
-        self._penalise(x, excess, product)
+        self._penalise(work, x, excess, product)
         cdef double cost = _inner(x, product, vectors) + excess * product[width]
         _combine(residual, -1, product, 0, product, vectors + 1)
         cost += self._descend(row, work, &scale)
         if self.has_slopes:
             _combine(&self.slopes[row, 0], -1, residual, 0, residual, vectors + 1)
         # The system is scaled to about 1, so that squares stay within float32.
-        scale = 1 / (scale + self.alpha + 1)
+        scale = 1 / (scale + work.alpha + 1)
         _combine(residual, scale, residual, 0, residual, vectors + 1)
         _combine(direction, 1, residual, 0, residual, vectors + 1)
         squares = _inner(residual, residual, vectors + 1)
@@ -178,7 +180,7 @@ cdef class _Improve(Loop):
         for _step in range(self.steps):
             if not squares > enough:
                 break
-            self._penalise(direction, direction[width], product)
+            self._penalise(work, direction, direction[width], product)
             self._curve(row, work)
             curvature = scale * _inner(direction, product, vectors + 1)
             if not curvature > 1e-9 * squares:
@@ -194,13 +196,13 @@ cdef class _Improve(Loop):
             self.biases[row] = x[width]
         excess = x[width] - self.priors[row]
         costs[0] += cost / 2
-        costs[1] += (self.alpha * _inner(x, x, vectors) + self.bias_alpha * excess * excess) / 2
+        costs[1] += (work.alpha * _inner(x, x, vectors) + work.bias_alpha * excess * excess) / 2
 
-    cdef void _penalise(self, const float* x, float bias, float* out) noexcept nogil:
+    cdef void _penalise(self, Work* work, const float* x, float bias, float* out) noexcept nogil:
         """The gradient of the terms that need no members."""
         cdef Py_ssize_t v, vectors = self.vectors
-        _combine(out, self.alpha, x, 0, x, vectors)
-        out[self.width] = self.bias_alpha * bias
+        _combine(out, work.alpha, x, 0, x, vectors)
+        out[self.width] = work.bias_alpha * bias
         if self.gram:
             for v in range(vectors):
                 _add_members(self.gram + v * F_LANES * self.width, x + v * F_LANES, vectors, out)
@@ -271,22 +273,28 @@ cdef class _Improve(Loop):
 
     cdef void _curve(self, Py_ssize_t row, Work* work) noexcept nogil:
         """Add the losses' Hessian times the direction to the product."""
-        cdef Py_ssize_t i, first = self.starts[row], end = self.starts[row + 1]
-        cdef Py_ssize_t vectors = self.vectors, width = self.width
-        cdef float amounts[F_LANES]
-        cdef float* block = work.blocks
+        cdef Py_ssize_t i, at, count, first = self.starts[row], end = self.starts[row + 1]
+        cdef Py_ssize_t vectors = self.vectors, size = F_LANES * self.width, done = 0
+        cdef float amounts[BATCH * F_LANES]
+        cdef float* blocks = work.blocks
         cdef vf amount, total = f_splat(0)
-        for i in range((end - first + F_LANES - 1) // F_LANES):
+        while first + done < end:
+            count = min(<Py_ssize_t>BATCH, (end - first - done + F_LANES - 1) // F_LANES)
             if end - first <= self.held:
-                block = work.blocks + i * F_LANES * width
+                blocks = work.blocks + done * self.width
             else:
-                self._gather(first + i * F_LANES, end, block)
-            amount = _scores(block, work.direction, vectors) * f_load(work.weights + i * F_LANES)
-            total = total + amount
-            f_store(amounts, amount)
-            _add_members(block, amounts, vectors, work.product)
+                for i in range(count):
+                    self._gather(first + done + i * F_LANES, end, blocks + i * size)
+            for i in range(count):
+                at, amount = i * F_LANES, _scores(blocks + i * size, work.direction, vectors)
+                amount = amount * f_load(work.weights + done + at)
+                total = total + amount
+                f_store(amounts + at, amount)
+            for i in range(count):
+                _add_members(blocks + i * size, amounts + i * F_LANES, vectors, work.product)
+            done += count * F_LANES
         if self.kind != COUNTS:
-            work.product[width] += f_sum(total)
+            work.product[self.width] += f_sum(total)
 
 
 def improve(side, other, int kind, gram, steps, slopes, costs, int threads):
@@ -298,7 +306,7 @@ def improve(side, other, int kind, gram, steps, slopes, costs, int threads):
     cdef const float[::1] gram_blocks = gram
     loop.starts, loop.members, loop.values = side.groups
     loop.factors, loop.biases, loop.priors = side.factors, side.biases, side.priors
-    loop.alpha, loop.bias_alpha, loop.chunks = side.alpha, side.bias_alpha, side.chunks
+    loop.alphas, loop.bias_alphas, loop.chunks = side.alphas, side.bias_alphas, side.chunks
     loop.others, loop.other_biases = other.factors, other.biases
     loop.kind, loop.steps, loop.costs = kind, steps, costs
     loop.slopes, loop.has_slopes = slopes, slopes is not None
@@ -309,6 +317,6 @@ def improve(side, other, int kind, gram, steps, slopes, costs, int threads):
     loop.width = loop.factors.shape[1]
     loop.vectors = loop.width // F_LANES
     cdef Py_ssize_t longest = round_up(side.longest, F_LANES)
-    loop.held = min(longest, round_up(HELD_BYTES // (4 * loop.width) + 1, F_LANES))
+    loop.held = min(longest, round_up(HELD_BYTES // (4 * loop.width) + 1, BATCH * F_LANES))
     loop.reserve(threads, 4 * (4 * (loop.width + F_LANES) + loop.held * loop.width + longest))
     loop.execute(len(costs), 1, threads)
