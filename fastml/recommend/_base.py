@@ -9,10 +9,9 @@ from sklearn.utils import Tags
 
 from fastml._core.arrays import Array, Data
 from fastml._core.estimator import Estimator
-from fastml._core.frames import group_together
 from fastml._core.rules import BOOLEAN, integer, one_of
 from fastml.recommend._catalogue import Catalogue, pair_products, squared_norms
-from fastml.recommend._ids import IdIndex, as_ids, is_one_id, pair_columns
+from fastml.recommend._ids import IdIndex, group_ids, is_one_id, pair_columns
 from fastml.recommend._interactions import Groups, Interactions, read_interactions
 
 _Made = TypeVar("_Made")
@@ -98,8 +97,7 @@ class Recommender(Estimator):
             return users, self._item_index().codes(pairs.item_ids)[pairs.items]
         columns = pair_columns(X)
         self._check_pair_names(X)
-        if len(columns[0].values) > 1 << 16:
-            group_together(columns)
+        group_ids(columns)
         return self._user_index().codes(columns[0]), self._item_index().codes(columns[1])
 
     def _predict_codes(self, users: Array, items: Array) -> Array:
@@ -165,7 +163,7 @@ class Recommender(Estimator):
             codes = np.arange(len(self.user_ids_), dtype=np.intc)
         else:
             codes = self._user_index().codes(users)
-        found = self._top_codes(codes, n, exclude_seen, self._banned(allow, deny))
+        found = self._top_codes(codes, int(n), exclude_seen, self._banned(allow, deny))
         return self._as_lists(*found, users is not None and is_one_id(users))
 
     def _banned(self, allow: Data, deny: Data) -> Array | None:
@@ -226,7 +224,7 @@ class Recommender(Estimator):
         self._require_fitted()
         COUNT.check(n, "n", "similar_items")
         _METRIC.check(metric, "metric", "similar_items")
-        found = self._similar_codes(self._item_index().codes(as_ids(items)), n, metric)
+        found = self._similar_codes(self._item_index().codes(items), int(n), metric)
         return self._as_lists(*found, is_one_id(items))
 
     def _similar_codes(self, items: Array, n: int, metric: str) -> tuple[Array, Array]:

@@ -12,13 +12,15 @@ from fastml._core.estimator import fitting
 from fastml._core.rules import FINITE_NOT_NEGATIVE, FINITE_POSITIVE, NONE, Rule, integer, one_of
 from fastml._core.scoring import Regressor
 from fastml._kernels.alternation import LABELS, RATINGS
-from fastml.recommend._factors import FACTOR_RULES, FactorModel
+from fastml.recommend._factors import FACTOR_RULES, WEIGHTS, FactorModel
 from fastml.recommend._interactions import Groups, Interactions, read_interactions
 from fastml.recommend._solvers import Fixed, Side, alternate, descend, settle
 
 _ITERATIONS = {"als": 10, "gd": 200}
 # Vectors are kept as float32, and grow as the square root of the ratings.
 _WIDEST_SPAN = 1e60
+# The ratings' spread is judged from about this many.
+_SAMPLE = 1 << 17
 
 
 class CollaborativeFilter(Regressor, FactorModel):
@@ -32,8 +34,9 @@ class CollaborativeFilter(Regressor, FactorModel):
     ----------
     n_factors : int, default=32
         The length of the vectors.
-    alpha : float or (float, float), default=10.0
-        The L2 weight, or the users' and then the items'.
+    alpha : "auto", float or (float, float), default="auto"
+        The L2 weight, or the users' and then the items'. "auto" gives each vector its own, which
+        grows with the ratings' standard deviation and the square root of its number of ratings.
     max_iter : int, default=None
         The number of iterations, all of which are run. None is 10 for "als" and 200 for "gd".
     loss : {"squared_error", "log_loss"}, default="squared_error"
@@ -76,6 +79,7 @@ class CollaborativeFilter(Regressor, FactorModel):
 
     _rules: ClassVar[dict[str, Rule]] = {
         **FACTOR_RULES,
+        "alpha": one_of("auto") | WEIGHTS,
         "max_iter": NONE | integer(1),
         "loss": one_of("squared_error", "log_loss"),
         "normalize": one_of("item", "user") | NONE,
@@ -87,7 +91,7 @@ class CollaborativeFilter(Regressor, FactorModel):
     def __init__(
         self,
         n_factors: int = 32,
-        alpha: float | tuple[float, float] = 10.0,
+        alpha: str | float | tuple[float, float] = "auto",
         max_iter: int | None = None,
         *,
         loss: str = "squared_error",
@@ -136,13 +140,13 @@ class CollaborativeFilter(Regressor, FactorModel):
         mean = float(sums.sum() / len(by_item.values))
         self.global_mean_ = self._centre + self._unit * mean
         self._base = float(logit(np.clip(mean, 1e-6, 1 - 1e-6))) if self._binary else mean
+        self._spread = float(by_item.values[:: 1 + len(by_item.values) // _SAMPLE].std(dtype=float))
 
         item_means = self._means(by_item, self.shrinkage, sums)
         self.item_means_ = self._centre + self._unit * item_means
         users, self.user_means_ = self._user_side(by_user, self.n_factors)
         priors = self._priors(item_means, by_item) - self._base if self.normalize == "item" else 0
-        alpha = self._alphas()[1]
-        items = Side(by_item, self.n_factors, alpha / self._unit, alpha, priors)
+        items = Side(by_item, self.n_factors, *self._penalties(by_item, 1), priors)
         items.scatter(check_random_state(self.random_state), 0.1)
 
         if self.solver == "als":
@@ -208,7 +212,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         if max(-low, high) > LARGEST or high - low > _WIDEST_SPAN:
             raise ValueError(f"The ratings run from {low:g} to {high:g}. Rescale them.")
         # The solvers see about the spread of one to five stars, whatever the ratings' scale.
-        sample = pairs.values[:: 1 + len(pairs.values) // 4096]
+        sample = pairs.values[:: 1 + len(pairs.values) // _SAMPLE]
         spread = max(float(sample.std()), (high - low) * 1e-4, 1 / _WIDEST_SPAN)
         # Rounded, so that the order of the pairs seldom matters.
         unit = 2.0 ** round(math.log2(spread)) if high > low else 1.0
@@ -228,11 +232,20 @@ class CollaborativeFilter(Regressor, FactorModel):
         bounds = np.minimum(margin, expit(self._base)), np.maximum(1 - margin, expit(self._base))
         return logit(means.clip(*bounds))
 
+    def _penalties(self, groups: Groups, side: int) -> tuple[Array | float, float]:
+        """The weights of a side's vectors and of its biases, in the solvers' units."""
+        if not isinstance(self.alpha, str):
+            return self._alphas()[side] / self._unit, self._alphas()[side]
+        # Noise alone would give singular values of about this size. A bias gets the weight of
+        # five ratings, and a label's weight is its variance.
+        spread = max(self._spread, 1e-3)
+        return 1.2 * spread * np.sqrt(groups.sizes()), 5 * spread**2 if self._binary else 5.0
+
     def _user_side(self, by_user: Groups, n_factors: int) -> tuple[Side, Array]:
         """The users before any fitting, and their mean ratings."""
-        means, alpha = self._means(by_user, 0, by_user.sums()), self._alphas()[0]
+        means = self._means(by_user, 0, by_user.sums())
         priors = self._priors(means, by_user) if self.normalize == "user" else self._base
-        side = Side(by_user, n_factors, alpha / self._unit, alpha, priors)
+        side = Side(by_user, n_factors, *self._penalties(by_user, 0), priors)
         return side, self._centre + self._unit * means
 
     def _user_attributes(self, users: Side) -> dict[str, Array]:

@@ -13,13 +13,12 @@ from fastml.recommend._base import Recommender
 from fastml.recommend._ids import joined_ids, renumber
 from fastml.recommend._interactions import Groups, Interactions
 
-_TWO_WEIGHTS = Rule(
+WEIGHTS = FINITE_NOT_NEGATIVE | Rule(
     "a pair of them, for the users and for the items",
     lambda value: list_of(FINITE_NOT_NEGATIVE).accepts(value) and len(value) == 2,
 )
 FACTOR_RULES = {
     "n_factors": integer(1),
-    "alpha": FINITE_NOT_NEGATIVE | _TWO_WEIGHTS,
     "verbose": integer(0) | BOOLEAN,
     "random_state": RANDOM_STATE,
 }
@@ -27,7 +26,7 @@ FACTOR_RULES = {
 
 class FactorModel(Recommender):
     n_factors: int
-    alpha: float | tuple[float, float]
+    alpha: Any
 
     def _alphas(self) -> list[float]:
         """The users' and the items'."""

@@ -6,15 +6,19 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import as_objects, index_of, is_missing, look_up, number_array
-from fastml._core.frames import Column, split_columns
+from fastml._core.frames import Column, group_together, split_columns
 from fastml._core.labels import Coding
+from fastml._core.threads import threads_for
+from fastml._kernels.grouping import number_close
 
 # Up to this many ids, looking each one up costs less than finding the distinct ones first.
 _FEW = 256
+# From this many, threads find the distinct ones.
+_MANY = 1 << 16
 
 
 def is_one_id(ids: Data) -> bool:
-    """Whether this is one id. Text and tuples are; lists, arrays, series, ranges and sets are not."""
+    """Whether this is one id, as text and tuples are, and not a collection of them."""
     if isinstance(ids, (str, bytes, tuple, int, np.generic)):
         return True
     return not hasattr(ids, "__iter__") or getattr(ids, "ndim", None) == 0
@@ -70,6 +74,20 @@ def _length(row: Any) -> int:
     return len(row) if hasattr(row, "__len__") else 0
 
 
+def group_ids(columns: list[Column]) -> None:
+    """Find the `groups` of long columns on several threads."""
+    if len(columns[0].values) < _MANY:
+        return
+    for column in columns:
+        values = column.values
+        is_signed = getattr(values.dtype, "is_signed_integer", None)  # Polars
+        if (is_signed and is_signed()) or isinstance(values.dtype, np.dtype):
+            values = np.asarray(values)
+            if values.dtype in (np.int32, np.int64) and values.flags.aligned:
+                column.grouped = number_close(values, threads_for(2 * len(values)))
+    group_together(columns)
+
+
 def number_ids(column: Column, name: str) -> tuple[Array, Array]:
     """A column's distinct ids in order, and each row's code."""
     examples, keys = column.groups()
@@ -116,7 +134,7 @@ def renumber(keys: Array, codes: Array) -> Array:
     """``codes[keys]``, as int32. A key of -1 gives -1."""
     table = np.full(1 << len(codes).bit_length(), -1, np.intc)
     table[: len(codes)] = codes
-    return Coding(codes, keys, table).codes().astype(np.intc, copy=False)
+    return Coding(codes, np.ascontiguousarray(keys), table).codes().astype(np.intc, copy=False)
 
 
 class IdIndex:
@@ -141,14 +159,14 @@ class IdIndex:
             return np.array([at if ids[at] == wanted[0] else -1], np.intc)
         if wanted.dtype.kind != ids.dtype.kind or ids.dtype.kind not in "iufmM":
             # Python compares an integer with a float exactly, and NumPy does not.
-            wanted = wanted.astype(object, copy=False)
-            self._index = self._index or index_of(ids)
+            wanted = as_objects(wanted)
+            self._index = self._index or index_of(as_objects(ids))
         return look_up(wanted, ids, self._index).astype(np.intc)
 
     def labels(self, codes: Array) -> Array:
         """The ids of some codes. If any is -1 they are objects, with None in those places."""
         labels = self.ids.take(codes)
         if codes.size and codes.min() < 0:
-            labels = labels.astype(object)
+            labels = as_objects(labels.ravel()).reshape(codes.shape)
             labels[codes < 0] = None
         return labels

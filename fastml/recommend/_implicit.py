@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule, integer
 from fastml._kernels.alternation import COUNTS
-from fastml.recommend._factors import FACTOR_RULES, FactorModel
+from fastml.recommend._factors import FACTOR_RULES, WEIGHTS, FactorModel
 from fastml.recommend._interactions import Groups, Interactions, read_interactions
 from fastml.recommend._solvers import Fixed, Side, alternate, settle
 
@@ -62,6 +62,7 @@ class ImplicitALS(FactorModel):
 
     _rules: ClassVar[dict[str, Rule]] = {
         **FACTOR_RULES,
+        "alpha": WEIGHTS,
         "confidence": FINITE_NOT_NEGATIVE,
         "max_iter": integer(1),
     }

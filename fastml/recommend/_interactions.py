@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, as_matrix
-from fastml._core.frames import group_together
 from fastml._core.memory import require_memory
 from fastml._core.targets import as_values, as_vector
 from fastml._core.threads import threads_for
 from fastml._kernels.grouping import group_pairs, merge_repeats, regroup, row_sums
-from fastml.recommend._ids import number_ids, pair_columns
+from fastml.recommend._ids import group_ids, number_ids, pair_columns
 
 _SLAB = 1 << 15
 
@@ -73,7 +72,7 @@ def read_interactions(X: Data, y: Data, default: float | None = None) -> Interac
         values = np.broadcast_to(np.float64(default), n_pairs)
     else:
         values = as_values(as_vector(y, n_pairs))
-    group_together(columns)
+    group_ids(columns)
     user_ids, users = number_ids(columns.pop(0), "user")
     item_ids, items = number_ids(columns.pop(0), "item")
     return Interactions(user_ids, item_ids, users, items, values)

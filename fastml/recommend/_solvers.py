@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastml._core.arrays import Array
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.gram import gram
+from fastml._core.threads import threads_for
 from fastml._kernels.alternation import COUNTS, LABELS, LANES, improve
 from fastml.recommend._catalogue import aligned_zeros
 from fastml.recommend._interactions import Groups
@@ -33,8 +34,8 @@ class Side:
         bias_alpha: Array | float = 0,
         priors: Array | float = 0,
     ) -> None:
-        self.groups, self.n_factors = groups, n_factors
-        count, width = len(groups.starts) - 1, n_factors + -n_factors % LANES
+        self.groups, self.n_factors = groups, int(n_factors)
+        count, width = len(groups.starts) - 1, self.n_factors + -self.n_factors % LANES
         self.factors = aligned_zeros((count, width))
         self.alphas, self.bias_alphas = (
             np.full(count, np.minimum(x, _LARGEST_ALPHA), np.float32) for x in (alpha, bias_alpha)
@@ -72,8 +73,8 @@ def take_turn(
 ) -> tuple[float, float]:
     """Improve `side`, and return the cost without the other's penalty, and the side's penalty."""
     costs = np.zeros((len(side.chunks) - 1, 2))
-    gram = _gram_blocks(other.factors) if kind == COUNTS else None
-    improve(side, other, kind, gram, steps, slopes, costs, threads_for(side.work // 4))
+    blocks = _gram_blocks(other.factors) if kind == COUNTS else None
+    improve(side, other, kind, blocks, steps, slopes, costs, threads_for(side.work // 4))
     cost, penalty = costs.sum(axis=0).tolist()
     if not np.isfinite(cost):
         raise ValueError(
@@ -84,11 +85,9 @@ def take_turn(
 
 
 def _gram_blocks(factors: Array) -> Array:
-    with serial_blas():
-        gram = factors.T @ factors
-    vectors = len(gram) // LANES
+    products, vectors = gram(factors, centred=False).products, factors.shape[1] // LANES
     blocks = aligned_zeros((vectors, vectors, LANES, LANES))
-    blocks[:] = gram.reshape(vectors, LANES, vectors, LANES).transpose(0, 2, 1, 3)
+    blocks[:] = products.reshape(vectors, LANES, vectors, LANES).transpose(0, 2, 1, 3)
     return blocks.ravel()
 
 
