@@ -1,17 +1,21 @@
 """Errors to compare a model's with: one that is within reach, and one that takes no learning."""
 
+import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import fastml
-from fastml._core.arrays import Array, Data
+from fastml._core.arrays import Array
 from fastml.model_selection._measures import Measure, log_losses
 from fastml.model_selection._models import classifies, read_targets
-from fastml.model_selection._rows import Labelled, group_codes
+from fastml.model_selection._rows import Labelled, group_codes, shape_of
 
-_MOST_ROWS, _FEW_ROWS = 20_000, 200
+# These keep the forest to about a second. Work grows with the classes and the columns tried.
+_MOST_ROWS, _MOST_WORK, _MOST_FEATURES, _MOST_DEPTH, _FEW_ROWS = 20_000, 100_000, 24, 24, 200
 
 
 def constant_error(model: Any, train: Labelled, validation: Labelled, measure: Measure) -> float:
@@ -38,27 +42,29 @@ def reachable_error(
 
     A forest needs no scaling or tuning, and follows curves and interactions that a model misses.
     """
-    sample = train.take(np.sort(order[:_MOST_ROWS]))
-    y = read_targets(fitted, sample.y)
-    if len(y) < 4:
+    rows, is_classifier = order[:_MOST_ROWS], classifies(fitted)
+    if len(rows) < 4:
         return None
-    try:
-        X = _as_table(fitted, sample.X)
-        return _forest_error(Labelled(X, y), classifies(fitted), measure, seed)
-    except (ValueError, TypeError):
-        return None
-
-
-def _as_table(fitted: Any, X: Data) -> Data:
-    shape = X.shape if hasattr(X, "shape") else np.asarray(X, object).shape
-    if len(shape) > 2:
-        return np.reshape(X, (shape[0], -1))
-    # Documents and the like are only readable as the features that the pipeline makes of them.
-    return fitted[:-1].transform(X) if len(shape) == 1 and isinstance(fitted, Pipeline) else X
+    sample = train.take(rows)
+    y, shape = read_targets(fitted, sample.y), shape_of(sample.X)
+    X = np.reshape(sample.X, (len(y), -1)) if len(shape) > 2 else sample.X
+    with suppress(ValueError, TypeError):
+        return _forest_error(Labelled(X, y), is_classifier, measure, seed)
+    if isinstance(fitted, Pipeline) and len(fitted) > 1:
+        # Documents and the like are only readable as the features that the pipeline makes of them.
+        with suppress(ValueError, TypeError):
+            X = clone(fitted[:-1]).fit_transform(*sample)
+            return _forest_error(Labelled(X, y), is_classifier, measure, seed)
+    return None
 
 
 def _forest_error(data: Labelled, is_classifier: bool, measure: Measure, seed: int) -> float:
-    settings = {"n_estimators": 200 if data.n_rows < _FEW_ROWS else 60, "random_state": seed}
+    _, width = shape_of(data.X)
+    n_values = len(np.unique(data.y)) if is_classifier and data.y.ndim == 1 else np.size(data.y[0])
+    most_rows = max(_MOST_WORK // max(n_values, math.isqrt(width)), _FEW_ROWS)
+    data = data.take(np.arange(min(data.n_rows, most_rows)))
+    n_trees = 200 if data.n_rows < _FEW_ROWS else 60
+    settings = {"n_estimators": n_trees, "max_depth": _MOST_DEPTH, "random_state": seed}
     if is_classifier:
         forest = fastml.ensemble.RandomForestClassifier(**settings, oob_score=True).fit(*data)
         chances = forest.oob_decision_function_
@@ -72,6 +78,7 @@ def _forest_error(data: Labelled, is_classifier: bool, measure: Measure, seed: i
             votes = zip(forest.classes_, chances.argmax(axis=1).T, strict=True)
             predicted = np.column_stack([classes[vote] for classes, vote in votes])
     else:
-        forest = fastml.ensemble.RandomForestRegressor(**settings, max_features=0.5, oob_score=True)
+        settings["max_features"] = max(min(width // 2, _MOST_FEATURES), math.isqrt(width))
+        forest = fastml.ensemble.RandomForestRegressor(**settings, oob_score=True)
         predicted = forest.fit(*data).oob_prediction_
     return float(np.mean(measure.errors(data.y, predicted)))

@@ -12,6 +12,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.categories import is_missing
 from fastml._core.frames import Column, group_together, split_columns
 from fastml._core.threads import threads_for
+from fastml.model_selection._rows import shape_of
 
 # Ranges end at these quantiles, which lie closer in the tails, where models tend to fail.
 _CUTS = np.array([0.2, 1, 2.5, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 97.5, 99, 99.8]) / 100
@@ -126,7 +127,7 @@ class Ranges:
         name, chosen = column.name, (bins >= first) & (bins <= last)
         if first == _MISSING:
             return f"{name} is missing", chosen
-        if first == last and (values := column.numbers()[chosen]).min() == values.max():
+        if last - first < 2 and (values := column.numbers()[chosen]).min() == values.max():
             return f"{name} = {_written(values[0], column)}", chosen
         low = _written(edges[first - 1], column) if first else None
         high = _written(edges[last], column) if last < len(edges) else None
@@ -165,7 +166,8 @@ def _edges(values: Array, of_times: bool) -> list[float]:
 
 
 def _of_columns(columns: list[Column], n_rows: int) -> list[Conditions]:
-    numeric, labelled = [], []
+    numeric: list[Column] = []
+    labelled = []
     for column in columns:
         if isinstance(column, _SparseColumn):
             numeric.append(column)
@@ -173,7 +175,7 @@ def _of_columns(columns: list[Column], n_rows: int) -> list[Conditions]:
         try:
             if column.is_labels or hasattr(column.values.dtype, "categories"):
                 labelled.append(column)
-            elif column.values.dtype != object or column.numbers().ndim == 1:
+            elif column.numbers().ndim == 1:
                 numeric.append(column)
         except (TypeError, ValueError):
             continue  # It holds lists or other objects, which only the model can read.
@@ -183,7 +185,7 @@ def _of_columns(columns: list[Column], n_rows: int) -> list[Conditions]:
 
 def feature_conditions(X: Data) -> list[Conditions]:
     """Those on the columns of X. Images and documents have none."""
-    shape = X.shape if hasattr(X, "shape") else np.asarray(X, object).shape
+    shape = shape_of(X)
     if len(shape) != 2:
         return []
     columns: list[Column]

@@ -137,8 +137,11 @@ def diagnose(
             gaps[name] = 0
     if held_error - start <= least < held_error - train_error:
         notes.append("The validation error is near the baseline, so closing the gap gains little.")
-    if held_error >= constant > 0:
+    advice = advise(model, gaps["bias"], gaps["variance"], curve[:, 2])
+    if held_error >= (1 - _NEGLIGIBLE) * constant > 0:
         notes.append("On the validation rows, the model does no better than a constant prediction.")
+        if not any(gaps.values()):
+            advice = ("Find features that say more about y, and check that X and y are in step.",)
 
     return Diagnosis(
         verdict=_VERDICTS[gaps["bias"] > 0, gaps["variance"] > 0],
@@ -149,7 +152,7 @@ def diagnose(
         train_sizes=curve[:, 0].astype(np.intp),
         train_errors=curve[:, 1],
         validation_errors=curve[:, 2],
-        advice=advise(model, gaps["bias"], gaps["variance"], curve[:, 2]),
+        advice=advice,
         notes=tuple(notes),
     )
 
@@ -208,9 +211,12 @@ def _noise(train: Array, validation: Array, measure: Measure) -> tuple[float, fl
     """How large the gaps of bias and of variance may be by the luck of the rows alone."""
     if not train.ndim:
         return 0, 0
-    # With no variance, validation errors would spread as the training ones do. Their own spread
-    # is no guide, since a few wild errors are just what overfitting looks like.
-    spread = (np.concatenate((train, validation)) if measure.errors is mistakes else train).std()
+    # Chance passes this many standard deviations about once in a hundred times.
+    limit = 2.33 * math.sqrt(1 / len(train) + 1 / len(validation))
+    variance = limit * np.concatenate((train, validation)).std()
+    if measure.errors is not mistakes:
+        # A few wild errors are just what overfitting looks like, and must not hide in their own
+        # spread. So a tripled error is judged by the training errors' spread alone.
+        variance = min(variance, max(2 * train.mean(), limit * train.std()))
     # One standard error is enough for bias, because the training error already leans low.
-    bias = train.std() / math.sqrt(len(train))
-    return bias, 1.645 * spread * math.sqrt(1 / len(train) + 1 / len(validation))
+    return train.std() / math.sqrt(len(train)), variance

@@ -34,7 +34,7 @@ def show(value: Any) -> str:
     elif isinstance(value, dict):
         return ", ".join(f"{show(name)}={show(each)}" for name, each in value.items())
     elif isinstance(value, (float, np.floating)):
-        text = f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        text = f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     else:
         text = _printable(" ".join(str(value).split()))
     if len(text) <= _LONGEST_CELL:

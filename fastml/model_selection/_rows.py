@@ -20,6 +20,10 @@ def count_rows(data: Data, name: str = "X") -> int:
         ) from None
 
 
+def shape_of(data: Data) -> tuple[int, ...]:
+    return data.shape if hasattr(data, "shape") else np.asarray(data, object).shape
+
+
 def take(data: Data, rows: Array) -> Data:
     if type(data) is np.ndarray and data.flags.c_contiguous:
         return data.take(rows, axis=0)
@@ -28,7 +32,7 @@ def take(data: Data, rows: Array) -> Data:
 
 def group_codes(labels: Data, name: str) -> Array:
     """Each row's place among the sorted distinct labels, or rows of labels."""
-    if len(labels.shape if hasattr(labels, "shape") else np.shape(labels)) == 1:
+    if len(shape_of(labels)) == 1:
         return code_labels(labels, name).codes()
     columns = [code_labels(column, name).codes() for column in np.asarray(labels).T]
     return np.unique(columns, axis=1, return_inverse=True)[1].ravel()

@@ -107,14 +107,7 @@ def select_model(
         raise failures[0]
 
     notes = [f"{show(labels[place])} failed: {error}" for place, error in failures.items()]
-    numeric = len(labels) > 2 and all(isinstance(label, Real) for label in labels)
-    at_end = numeric and labels[best] in (min(labels), max(labels))
-    # Below 0 and below a count of 1 there is nothing to try.
-    if (
-        at_end
-        and labels[best]
-        and not (labels[best] == 1 and rules.integer(1).accepts(labels[best]))
-    ):
+    if _is_open_end(labels[best], labels):
         notes.append(f"The best {parameter} is at an end of the range. Try values beyond it.")
     return Selection(
         parameter=parameter,
@@ -127,6 +120,14 @@ def select_model(
         test_error=float(measure.of(winner, tests[0]).mean()) if tests else None,
         notes=tuple(notes),
     )
+
+
+def _is_open_end(value: Any, tried: list[Any]) -> bool:
+    if len(tried) < 3 or not all(isinstance(each, Real) for each in tried):
+        return False
+    # Below 0, and below a count of 1, there is nothing to try.
+    floor = 1 if all(map(rules.integer(1).accepts, tried)) else 0
+    return value == max(tried) or floor != value == min(tried)
 
 
 def _try(

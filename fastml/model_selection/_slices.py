@@ -5,6 +5,7 @@ If a slice has nothing to do with the errors, its count of bad rows is hypergeom
 errors' distribution. Its p-value is multiplied by the number of slices tried (Bonferroni).
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class _Tally(NamedTuple):
     bad: Array
 
     def without(self, part: "_Tally") -> "_Tally":
-        return _Tally(*(whole - some for whole, some in zip(self, part, strict=True)))
+        return _Tally(*map(operator.sub, self, part))
 
     def evidence(self, rows: Array, bad: Array) -> Array:
         """The log likelihood ratio for each slice's having its own, higher, rate. Otherwise 0."""

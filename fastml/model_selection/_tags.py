@@ -39,7 +39,7 @@ def tag_conditions(tags: Data, n_rows: int) -> tuple[list[Conditions], list[Cond
 
 def _tag_column(values: Data, name: Any) -> Column | Marks:
     if hasattr(values, "to_frame"):
-        (column,) = split_columns(values.to_frame(), even_plain=True) or ()
+        column = (split_columns(values.to_frame(), even_plain=True) or [])[0]
         kind = str(values.dtype).lower()
         if not kind.startswith(("object", "list", "bool")):
             column.name = name
