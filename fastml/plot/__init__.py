@@ -1,5 +1,6 @@
 """Plots of fitted models and of results. Each takes ``ax=``, and returns the axes."""
 
+from fastml.plot._agents import episode_returns, grid_policy
 from fastml.plot._classes import confusion_matrix, precision_recall
 from fastml.plot._clusters import clusters, elbow, mixture_ellipses
 from fastml.plot._costs import cost_history
@@ -16,6 +17,8 @@ __all__ = [
     "decision_boundary",
     "dendrogram",
     "elbow",
+    "episode_returns",
+    "grid_policy",
     "importances",
     "learning_curve",
     "mixture_ellipses",

@@ -7,6 +7,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, as_doubles, as_matrix
 from fastml._core.drawing import AS_TEXT
 from fastml.decomposition import PCA
+from fastml.model_selection._rows import count_rows, take
 from fastml.plot._models import Step, predicted_classes, step_with
 from fastml.plot._points import Sample, dots, sample, scatter
 from fastml.plot._style import (
@@ -22,7 +23,7 @@ from fastml.plot._style import (
     short,
     whole_ticks,
 )
-from fastml.plot._table import Table, column_names, positions
+from fastml.plot._table import column_names, positions
 
 
 class _View(NamedTuple):
@@ -51,16 +52,16 @@ def _view(step: Step, rows: Data, features: Any) -> _View:
 
 def _members(step: Step, model: Any, X: Data) -> tuple[Sample, Data]:
     """A sample of the rows by cluster, and those rows as the last step sees them."""
-    table = Table(X)
+    n_rows = count_rows(X)
     if hasattr(step.model, "predict"):
-        labels = predicted_classes(model, table.X)
-    elif len(labels := step.model.labels_) != table.n_rows:
+        labels = predicted_classes(model, X)
+    elif len(labels := step.model.labels_) != n_rows:
         raise ValueError(
             f"{type(step.model).__name__} labels only the {len(labels)} rows that it was fitted "
-            f"to, so pass those. X has {table.n_rows}."
+            f"to, so pass those. X has {n_rows}."
         )
-    drawn = sample(table.n_rows, labels)
-    return drawn, as_matrix(step.inputs(table.take(drawn.rows).X))
+    drawn = sample(n_rows, labels)
+    return drawn, as_matrix(step.inputs(take(X, drawn.rows)))
 
 
 def _draw_members(ax: Any, points: Array, drawn: Sample, count: int) -> None:

@@ -13,7 +13,7 @@ _RECORDS = "history evals_result_ cost_history_ loss_curve_ lower_bounds_ train_
 # Each value of a curve this short gets a dot.
 _FEW = 25
 # A cost that diverges leaves the plot at this multiple of where the others lie.
-_HEADROOM = 2
+_HEADROOM = 1.5
 
 Curves = dict[str, Any]
 
@@ -49,7 +49,7 @@ def _rate_curves(result: RateComparison) -> Curves:
 
 
 def _frame_rates(ax: Any, result: RateComparison) -> None:
-    """Keep a cost that explodes from flattening the rest."""
+    """Keep a cost that explodes from flattening the rest, and point to one that is out of sight."""
     pairs = zip(result.costs, result.outcomes, strict=True)
     tame = np.concatenate([[], *(costs for costs, outcome in pairs if outcome != "diverges")])
     if not len(tame := tame[np.isfinite(tame)]) or not np.ptp(tame):
@@ -58,7 +58,11 @@ def _frame_rates(ax: Any, result: RateComparison) -> None:
     reach = _HEADROOM if "diverges" in result.outcomes else 1.05
     fit_scale(ax, tame)
     bottom = low / 1.3 if ax.get_yscale() == "log" else low - 0.05 * (high - low)
-    ax.set_ylim(bottom, low + reach * (high - low))
+    top = ax.set_ylim(bottom, low + reach * (high - low))[1]
+    for place, line in enumerate(ax.lines[-len(result.rates) :][::-1]):
+        if np.all(line.get_ydata() > top):
+            look = {"color": line.get_color(), "transform": ax.transAxes, "marker": "^"}
+            ax.scatter(0.04 * (1 + place), 0.98, **look)
 
 
 def cost_history(model: Any, *, label: str | None = None, ax: Any = None) -> Any:

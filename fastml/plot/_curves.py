@@ -1,7 +1,8 @@
 """Training against validation, as the rows or a parameter vary."""
 
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import model_selection
@@ -20,37 +21,40 @@ from fastml.plot._style import (
     note,
     point_style,
     sentence,
-    short,
     whole_ticks,
 )
 
 _NAMES = "Training", "Validation"
+_MOST_NAMES = 40
 
 
-def _score_name(options: dict[str, Any]) -> str:
-    scoring = options.get("scoring")
+def _score_name(scoring: Any) -> str:
     return scoring.replace("_", " ").capitalize() if isinstance(scoring, str) else "Score"
 
 
 def _draw_pair(ax: Any, x: Array, training: Array, validation: Array, *, joined: bool) -> None:
     """Two curves, from a value at each place or from one for each fold, which gives a band."""
-    if len(x) < 2:
-        raise ValueError("A curve needs two or more points, but only one was tried.")
     training, validation = (np.reshape(each, (len(x), -1)) for each in (training, validation))
-    display = model_selection.LearningCurveDisplay(
-        train_sizes=x, train_scores=training, test_scores=validation, score_name=ax.get_ylabel()
-    )
-    # scikit-learn's display writes both labels, and picks a scale.
-    labels = ax.get_xlabel(), ax.get_ylabel()
-    banded = joined and training.shape[1] > 1
-    display.plot(ax, std_display_style="fill_between" if banded else None)
-    axes(ax, *labels).set_xscale("linear")
-    for index, (line, name) in enumerate(zip(display.lines_, _NAMES, strict=True)):
+    bands: list[Any] = []
+    if joined := joined and len(x) > 1:
+        display = model_selection.LearningCurveDisplay(
+            train_sizes=x, train_scores=training, test_scores=validation
+        )
+        # scikit-learn's display writes both labels, and picks a scale.
+        labels = ax.get_xlabel(), ax.get_ylabel()
+        display.plot(ax, std_display_style="fill_between" if validation.shape[1] > 1 else None)
+        axes(ax, *labels).set_xscale("linear")
+        lines, bands = display.lines_, display.fill_between_ or []
+    else:
+        lines = ax.plot(x, training.mean(axis=1), x, validation.mean(axis=1))
+    for index, (line, name) in enumerate(zip(lines, _NAMES, strict=True)):
         line.set(label=name, markersize=5, **line_style(index) | point_style(index))
         if not joined:
             line.set(linestyle="none", markersize=7)
-        if banded:
-            display.fill_between_[index].set(color=line.get_color(), alpha=0.2, linewidth=0)
+        if np.isnan(line.get_ydata()).all():
+            line.remove()
+    for band, line in zip(bands, lines, strict=False):
+        band.set(color=line.get_color(), alpha=0.2, linewidth=0)
     if x.dtype.kind in "iu":
         whole_ticks(ax.xaxis)
 
@@ -97,7 +101,7 @@ def learning_curve(
         _require_data("learning_curve", "diagnose", model, X)
         options = {"shuffle": True, "random_state": 0} | options
         sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
-        ax = axes(ax, "Training rows", _score_name(options))
+        ax = axes(ax, "Training rows", _score_name(options.get("scoring")))
         _draw_pair(ax, sizes, *scores, joined=True)
     legend(ax)
     return ax
@@ -110,7 +114,7 @@ def _fit_errors(ax: Any, validation: Array) -> None:
         least = min(np.nanmin(line.get_ydata()) for line in ax.lines)
         if least < (floor := np.nanmin(validation) / 100):
             ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(floor)))
-            ax.set_ylim(-floor / 4, 2 * validation[np.isfinite(validation)].max())
+            ax.set_ylim(-floor, 2 * validation[np.isfinite(validation)].max())
 
 
 def _refuse_extras(source: str, X: Data, y: Data, options: dict[str, Any]) -> None:
@@ -132,18 +136,66 @@ def _draw_candidates(ax: Any, candidates: Any, training: Array, validation: Arra
     if len(np.unique(places[np.isfinite(places)])) < len(candidates):
         places = np.arange(len(candidates))
         _draw_pair(ax, places, training, validation, joined=False)
-        name_ticks(ax.xaxis, places, candidates, size="small")
+        named = slice(None, None, -(-len(places) // _MOST_NAMES))
+        name_ticks(ax.xaxis, places[named], map(_text, candidates[named]), size="small")
         ax.set_xlim(-0.5, len(places) - 0.5)
         return places
     order = places.argsort()
     _draw_pair(ax, places[order], training[order], validation[order], joined=True)
     gaps = np.diff(places[order])
-    if places.min() > 0 and gaps[-1] > 5 * gaps[0]:
+    widens = len(gaps) and gaps[-1] > 5 * gaps[0]
+    if widens and places.min() > 0:
         ax.set_xscale("log")
-    elif places.min() == 0 and gaps[-1] > 5 * gaps[0]:
+    elif widens and places.min() == 0:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(gaps[0])))
     ax.autoscale(axis="x")
     return places
+
+
+class _Trials(NamedTuple):
+    """What was varied, its values, and for each a result, or one for each fold."""
+
+    name: str
+    candidates: Sequence[Any]
+    training: Array
+    validation: Array
+
+
+def _highest(folds: Array) -> int:
+    return int(np.nan_to_num(folds.mean(axis=1), nan=-np.inf).argmax())
+
+
+def _searched(search: Any) -> tuple[_Trials, str, int]:
+    """A search's trials, the name of the score that decided, and the winner."""
+    results, scoring, key = search.cv_results_, search.scoring, "score"
+    if "mean_test_score" not in results:
+        first = next(name for name in results if name.startswith("mean_test_"))
+        key = search.refit if isinstance(search.refit, str) else first.removeprefix("mean_test_")
+        scoring = key
+    absent, splits = np.full(len(results["params"]), np.nan), range(search.n_splits_)
+    training, validation = (
+        np.column_stack([results.get(f"split{split}_{part}_{key}", absent) for split in splits])
+        for part in ("train", "test")
+    )
+    trials = _Trials("parameters", results["params"], training, validation)
+    return trials, _score_name(scoring), getattr(search, "best_index_", _highest(validation))
+
+
+def _text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, (float, np.floating)) else str(value)
+
+
+def _spelt_out(trials: _Trials) -> tuple[str, Sequence[Any]]:
+    """Sets of parameters as their values alone, under the names of those that vary."""
+    if trials.name != "parameters":
+        return trials.name, trials.candidates
+    sets = trials.candidates
+    keys = list(dict.fromkeys(key for each in sets for key in each))
+    keys = [key for key in keys if len({repr(each.get(key)) for each in sets}) > 1] or keys
+    name = ", ".join(key.rpartition("__")[2] for key in keys)
+    if len(keys) == 1:
+        return name, [each.get(keys[0], "-") for each in sets]
+    return name, [", ".join(_text(each.get(key, "-")) for key in keys) for each in sets]
 
 
 def validation_curve(
@@ -153,9 +205,9 @@ def validation_curve(
 
     Parameters
     ----------
-    model : result of `fastml.model_selection.select_model`, or estimator or pipeline
-        An estimator is cloned and cross-validated, and a band shows one standard deviation over
-        the folds.
+    model : result of `fastml.model_selection.select_model`, fitted search, estimator or pipeline
+        A search has training scores if it was made with ``return_train_score=True``. An estimator
+        is cloned and cross-validated. A band shows one standard deviation over the folds.
     X, y : arrays, optional
         For an estimator.
     ax : matplotlib.axes.Axes, optional
@@ -179,19 +231,24 @@ def validation_curve(
     """
     if isinstance(model, Selection):
         _refuse_extras("select_model", X, y, options)
-        candidates, best, validation = model.candidates, model.best_index, model.validation_errors
-        ax = axes(ax, model.parameter, sentence(model.metric))
-        places = _draw_candidates(ax, candidates, model.train_errors, validation)
-        _fit_errors(ax, validation)
+        trials = _Trials(
+            model.parameter, model.candidates, model.train_errors, model.validation_errors
+        )
+        measure, best = sentence(model.metric), model.best_index
+    elif hasattr(model, "cv_results_") and X is None:
+        _refuse_extras("a search", X, y, options)
+        trials, measure, best = _searched(model)
     else:
-        _require_data("validation_curve", "select_model", model, X)
-        training, folds = model_selection.validation_curve(model, X, y, **options)
-        candidates, validation = list(options["param_range"]), folds.mean(axis=1)
-        best = int(np.nan_to_num(validation, nan=-np.inf).argmax())
-        ax = axes(ax, options["param_name"], _score_name(options))
-        places = _draw_candidates(ax, candidates, training, folds)
-    winner = candidates[best]
-    name = f"{winner:.4g}" if isinstance(winner, (float, np.floating)) else short(winner)
-    mark(ax, places[best], validation[best], f"Best: {name}")
+        _require_data("validation_curve", "select_model or a search", model, X)
+        folds = model_selection.validation_curve(model, X, y, **options)
+        trials = _Trials(options["param_name"], tuple(options["param_range"]), *folds)
+        measure, best = _score_name(options.get("scoring")), _highest(trials.validation)
+    name, candidates = _spelt_out(trials)
+
+    ax = axes(ax, name, measure)
+    places = _draw_candidates(ax, candidates, trials.training, trials.validation)
+    if isinstance(model, Selection):
+        _fit_errors(ax, trials.validation)
+    mark(ax, places[best], trials.validation[best].mean(), f"Best: {_text(candidates[best])}")
     legend(ax)
     return ax

@@ -7,6 +7,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, as_doubles
 from fastml._core.labels import code_labels, is_continuous
 from fastml._core.rules import integer
+from fastml.model_selection._rows import count_rows, take
 from fastml.plot._models import Step, step_with
 from fastml.plot._points import dots, one_per_row, sample, scatter
 from fastml.plot._style import (
@@ -20,7 +21,7 @@ from fastml.plot._style import (
     note,
     whole_ticks,
 )
-from fastml.plot._table import Table, column_names, positions
+from fastml.plot._table import column_names, positions
 
 # Bars become too thin to see.
 _MOST_BARS = 60
@@ -107,17 +108,17 @@ def pca_projection(
     >>> from fastml import decomposition, plot
     >>> X = [[-3, 0], [3, 0], [0, -1], [0, 1]]
     >>> plot.pca_projection(decomposition.PCA().fit(X), X, list("aabb")).get_xlabel()
-    'Principal component 1 (90.0% of variance)'
+    'Component 1 (90.0% of variance)'
     """
-    step, table = _pca(model), Table(X)
+    step, n_rows = _pca(model), count_rows(X)
     shares = step.model.explained_variance_ratio_
     pair = positions(components, list(range(len(shares))), "components")
     title = getattr(y, "name", None) or None
-    is_quantity = y is not None and _is_quantity(y := one_per_row(y, table.n_rows))
-    drawn = sample(table.n_rows, None if is_quantity else y)
-    points = np.asarray(step.model.transform(step.inputs(table.take(drawn.rows).X)))[:, pair]
+    is_quantity = y is not None and _is_quantity(y := one_per_row(y, n_rows))
+    drawn = sample(n_rows, None if is_quantity else y)
+    points = np.asarray(step.model.transform(step.inputs(take(X, drawn.rows))))[:, pair]
 
-    ax = axes(ax, *(f"Principal component {i + 1} ({shares[i]:.1%} of variance)" for i in pair))
+    ax = axes(ax, *(f"Component {i + 1} ({shares[i]:.1%} of variance)" for i in pair))
     if is_quantity:
         values, style = np.asarray(y, np.float64)[drawn.rows], dots(len(points))
         shaded = ax.scatter(*points.T, c=values, cmap="viridis", plotnonfinite=True, **style)

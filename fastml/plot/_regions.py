@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.inspection import DecisionBoundaryDisplay
 
 from fastml._core.arrays import Array, Data
-from fastml._core.drawing import pyplot
 from fastml._core.labels import is_continuous
 from fastml.plot._models import last_step, predicted_classes, step_with, true_classes
 from fastml.plot._points import dots, sample, scatter
@@ -60,6 +59,7 @@ def decision_boundary(
     _shade(ax, plane, regions, [colour(code_of[label]) for label in found.tolist()])
     scatter(ax, plane.points, np.array([code_of[label] for label in labels.tolist()]), classes)
     legend(ax, "Predicted class" if y is None else "Class", beside=True)
+    plane.limit(ax)
     note(ax, drawn.remark, plane.remark)
     return ax
 
@@ -122,9 +122,9 @@ def anomaly_contours(model: Any, X: Data, *, features: Any = None, ax: Any = Non
     levels = np.unique(np.quantile(scores.compressed(), [0.1, 0.3, 0.5, 0.7, 0.85, 0.95]))
     if len(levels) > 1:
         lines = ax.contour(*plane.grid, scores, levels, colors=GREY, linewidths=0.7, linestyles="-")
-        ax.clabel(
-            lines, fmt=pyplot().FormatStrFormatter("%.3g"), fontsize="x-small", colors=[ink(ax)]
-        )
+        longest = [max(pieces, key=len) for pieces in lines.allsegs if pieces]
+        places = [piece[len(piece) // 2] for piece in longest if len(piece)]
+        ax.clabel(lines, fmt="%.3g", fontsize="x-small", colors=[ink(ax)], manual=places)
     style = dots(len(flagged))
     ax.scatter(*plane.points[~flagged].T, color=BLUE, label="Normal", **style)
     ax.scatter(*plane.points[flagged].T, color=VERMILION, marker="X", s=45, lw=0, label="Anomaly")
@@ -132,5 +132,6 @@ def anomaly_contours(model: Any, X: Data, *, features: Any = None, ax: Any = Non
         ax.contour(*plane.grid, scores, [offset], colors=[ink(ax)], linestyles="--")
         ax.plot([], [], "--", color=ink(ax), label="Threshold")
     legend(ax, beside=True)
+    plane.limit(ax)
     note(ax, "Contours of score_samples", drawn.remark, plane.remark)
     return ax

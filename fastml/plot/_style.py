@@ -12,11 +12,11 @@ from fastml._core.drawing import AS_TEXT, pyplot
 
 # Okabe and Ito's colours, which stay apart under each common kind of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442")
-BLUE, ORANGE, _, VERMILION, *_ = COLOURS
+BLUE, ORANGE, VERMILION = COLOURS[0], COLOURS[1], COLOURS[3]
 GREY = "#999999"
-# Colour never stands alone. These lengths share no factor with 7, so pairs are slow to repeat.
+# Colour never stands alone. The counts share no factor, so pairs are slow to repeat.
 _MARKERS = "os^DvPX<>"
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)))
 _LONGEST_NAME = 32
 MOST_IN_LEGEND = 16
 
@@ -77,7 +77,8 @@ def point_style(index: int) -> dict[str, Any]:
 
 
 def line_style(index: int) -> dict[str, Any]:
-    return {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
+    # Yellow is too pale for a thin line.
+    return {"color": colour(index % (len(COLOURS) - 1)), "linestyle": _DASHES[index % len(_DASHES)]}
 
 
 def next_line_style(ax: Any) -> dict[str, Any]:
@@ -149,11 +150,13 @@ def contrasting(image: Any) -> Array:
     return np.where(lightness > 0.5, "black", "white")
 
 
-def write_in_cells(ax: Any, image: Any, texts: Array, width: float) -> None:
-    """Write in an image's cells, which are so many points wide, unless it could not be read."""
-    size = min(width / (0.65 * max(2, np.strings.str_len(texts).max())), 11)
-    if size >= 5:
-        colours = contrasting(image)
-        for row, column in np.argwhere(texts != ""):
-            look = {"color": colours[row, column], "size": size, **AS_TEXT}
-            ax.text(column, row, str(texts[row, column]), ha="center", va="center", **look)
+def write_in_cells(ax: Any, image: Any, texts: Array, width: float, drop: Any = 0.0) -> bool:
+    """Write `drop` below the middles of cells so many points wide, if it could be read."""
+    # A letter's width is about 0.65 of the font's size.
+    if (size := min(width / (0.65 * max(2, np.strings.str_len(texts).max())), 11)) < 5:
+        return False
+    colours, drops = contrasting(image), np.broadcast_to(drop, texts.shape)
+    for row, column in np.argwhere(texts != ""):
+        look = {"color": colours[row, column], "size": size, "ha": "center", "va": "center"}
+        ax.text(column, row + drops[row, column], str(texts[row, column]), **look, **AS_TEXT)
+    return True

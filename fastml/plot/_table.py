@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, as_doubles, precision_of
+from fastml.model_selection._rows import take
 
 _CELLS = 250
 # A model is asked about this many values at a time.
@@ -52,7 +53,7 @@ class Table:
         self.names = column_names(None if self.frame is None else self.frame.columns, width)
 
     def take(self, rows: Array) -> "Table":
-        return Table(self.X[rows] if self.frame is None else self.frame[rows].to_native())
+        return Table(take(self.X, rows))
 
     def first_numeric(self) -> list[Any]:
         if self.frame is None or len(self.names) < 2:
@@ -104,6 +105,12 @@ class Plane:
         self.points = np.column_stack([table.numbers(column) for column in self.pair])
         self.grid = np.meshgrid(*map(_span, self.points.T, self.names))
         self.remark = "other columns at typical values" if len(table.names) > 2 else ""
+
+    def limit(self, ax: Any) -> None:
+        """Show the whole grid, and whole points where it stops at zero."""
+        for set_limits, axis in zip((ax.set_xlim, ax.set_ylim), self.grid, strict=True):
+            low, high = axis.min(), axis.max()
+            set_limits(low or -0.02 * high, high)
 
     def evaluate(self, function: Callable[[Data], Array]) -> Array:
         """A function of rows like the table's, at each point of the grid."""

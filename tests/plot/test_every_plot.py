@@ -17,6 +17,7 @@ from fastml.cluster import KMeans, linkage, select_k
 from fastml.decomposition import PCA
 from fastml.linear_model import LogisticRegression
 from fastml.mixture import GaussianMixture
+from fastml.rl import MDP
 from fastml.tree import DecisionTreeClassifier, plot_tree
 
 # Not valid as mathematics, and hidden from a legend.
@@ -37,6 +38,8 @@ PLOTS = {
     "decision_boundary": lambda: ((classifier(), X, y), {}),
     "dendrogram": lambda: ((linkage(rows[:3]),), {"labels": ["a", NAME, "c"]}),
     "elbow": lambda: ((select_k(X, [1, 2, 3]),), {"score_name": NAME}),
+    "episode_returns": lambda: (([1, 2, 3],), {"label": NAME}),
+    "grid_policy": lambda: ((MDP.from_grid([".G"], 0.5).solve(), [[NAME, "G"]]), {}),
     "importances": lambda: ((classifier(),), {}),
     "learning_curve": lambda: ((LogisticRegression(), X, y), {"train_sizes": [20, 30], "cv": 2}),
     "mixture_ellipses": lambda: ((GaussianMixture(2).fit(X), X), {}),

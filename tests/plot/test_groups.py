@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 import sklearn.cluster
 import sklearn.mixture
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn.datasets import make_blobs
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from fastml import cluster, plot
@@ -112,3 +116,19 @@ def test_a_pca_is_found_in_the_middle_of_a_pipeline():
 def test_a_quantity_shades_the_projection(values):
     (dots,) = plot.pca_projection(PCA().fit(X), X, values).collections
     np.testing.assert_array_equal(np.ma.filled(dots.get_array(), np.nan), values)
+
+
+def test_a_pipeline_may_start_from_documents():
+    texts = ["a cat sat", "the dog ran", "cat and dog", "the end"] * 2
+    for draw, last in (plot.clusters, cluster.KMeans(2)), (plot.pca_projection, PCA(2)):
+        ax = draw(make_pipeline(TfidfVectorizer(), last).fit(texts), texts)
+        assert sum(len(each.get_offsets()) for each in ax.collections[:2]) == len(texts)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 9), min_size=2, max_size=30), st.integers(2, 12))
+def test_the_leaves_of_any_dendrogram_account_for_every_row(values, leaves):
+    Z = cluster.linkage(np.array(values, float)[:, None], "average")
+    names = ticks(plot.dendrogram(Z, max_leaves=leaves, ax=Figure().subplots()))
+    assert len(names) == min(leaves, len(values))
+    assert sum(int(name[1:-1]) if "(" in name else 1 for name in names) == len(values)

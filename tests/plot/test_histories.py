@@ -122,3 +122,24 @@ def test_named_candidates_are_not_joined():
     ax.figure.draw_without_rendering()
     assert [text.get_text() for text in ax.get_xticklabels()] == ["$a^$", "_b"]
     assert ax.lines[0].get_linestyle() == "None"
+
+
+@pytest.mark.parametrize("options", [{}, {"scoring": ["r2"], "refit": False}])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_search_is_drawn_from_its_results(options, training):
+    grid = {"alpha": [1, 5], "tol": [0.1]}
+    search = model_selection.GridSearchCV(
+        Ridge(), grid, cv=2, return_train_score=training, **options
+    )
+    means = [v for k, v in search.fit(X, y).cv_results_.items() if k.startswith("mean_t")]
+    ax = plot.validation_curve(search)
+    assert_curves(ax, [*means[::-1], means[0].max()])
+    assert ax.get_xlabel() == "alpha"
+
+
+def test_several_parameters_are_named_once_and_one_candidate_is_enough():
+    grid = {"alpha": [0.5, 1], "fit_intercept": [True, False]}
+    ax = plot.validation_curve(select_model(Ridge(), TRAIN, VALIDATION, grid=grid))
+    assert (ax.get_xlabel(), ax.get_xticklabels()[0].get_text()) == (", ".join(grid), "0.5, True")
+    ax = plot.validation_curve(select_model(Ridge(), TRAIN, VALIDATION, grid={"alpha": [2]}))
+    assert [list(line.get_xdata()) for line in ax.lines] == [[2]] * 3
