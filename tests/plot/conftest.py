@@ -7,5 +7,7 @@ matplotlib.use("Agg")
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    """Before a test as well, because the docstrings' examples leave theirs open."""
+    pyplot.close("all")
     yield
     pyplot.close("all")
