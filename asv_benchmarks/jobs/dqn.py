@@ -24,7 +24,7 @@ def with_fastml(name):
     from fastml.rl import DQN
 
     env = gymnasium.make(name)
-    return lambda: DQN(**SHARED, random_state=0).fit(env, STEPS).returns_
+    return lambda: DQN(**SHARED, lookahead=5, random_state=0).fit(env, STEPS).returns_
 
 
 def with_stable_baselines(name):

@@ -1,6 +1,7 @@
 """Deep Q-learning."""
 
 import copy
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -11,11 +12,12 @@ from sklearn.callback import CallbackSupportMixin
 
 from fastml import nn
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, POSITIVE, Rule, integer, list_of
 from fastml.rl._agent import Agent, draw_seed
-from fastml.rl._replay import Memory, Observations
+from fastml.rl._replay import Memory, Observations, check_memory
 from fastml.rl._spaces import actions_of
 from fastml.rl._training import Training, new_network
 
@@ -30,7 +32,7 @@ class DQN(CallbackSupportMixin, Agent):
     ----------
     hidden : tuple of int, default=(64, 64)
         The widths of the ReLU layers.
-    learning_rate : float, default=5e-4
+    learning_rate : float, default=3e-4
         Adam's, on the mean squared error.
     gamma : float, default=0.99
     batch_size : int, default=64
@@ -46,7 +48,7 @@ class DQN(CallbackSupportMixin, Agent):
         The updates between those moves.
     double : bool, default=True
         Whether the network that learns picks the action whose value the target network gives.
-    lookahead : int, default=5
+    lookahead : int, default=3
         The most rewards in a target. They stop before a random action. 1 is the classic rule.
     standardize : bool, default=True
         Whether to scale array observations by their running mean and standard deviation.
@@ -100,11 +102,15 @@ class DQN(CallbackSupportMixin, Agent):
         "verbose": BOOLEAN | integer(0),
     }
 
+    _space: tuple[Any, ...]  # the fields of `Observations`
+    _memory: dict[str, Any] | None
+    n_updates_: int
+
     def __init__(
         self,
         hidden: Any = (64, 64),
         *,
-        learning_rate: float = 5e-4,
+        learning_rate: float = 3e-4,
         gamma: float = 0.99,
         batch_size: int = 64,
         buffer_size: int = 100_000,
@@ -113,7 +119,7 @@ class DQN(CallbackSupportMixin, Agent):
         tau: float = 0.005,
         target_update_freq: int = 1,
         double: bool = True,
-        lookahead: int = 5,
+        lookahead: int = 3,
         standardize: bool = True,
         epsilon_start: float = 1.0,
         epsilon_end: float = 0.05,
@@ -182,7 +188,7 @@ class DQN(CallbackSupportMixin, Agent):
         self.network_.compile(nn.Adam(), "mse")
         self.n_steps_, self._first_steps, self._standardized = 0, n_steps, bool(self.standardize)
         self.returns_, self.cost_history_ = np.zeros(0), np.zeros(0)
-        self._memory: dict[str, Any] | None = None
+        self._memory = None
 
     def _resume(self, env: Any) -> None:
         self._require_like(env)
@@ -261,3 +267,20 @@ class DQN(CallbackSupportMixin, Agent):
     def _greedy_policy(self, env: Any) -> Callable[[Any], int]:
         self._require_like(env)
         return self.predict
+
+    def _reopen(self, check: Check) -> None:
+        space, networks = Observations(*self._space), (self.network_, self.target_network_)
+        (n_actions,) = check.array(np.integer, (SOME,), "actions_")
+        check.count(0, math.inf, "n_steps_", "_first_steps", states=space.states)
+        check.array(np.float64, (space.width,), "mean_", "scale_")
+        check.instance(nn.Sequential, "network_", "target_network_")
+        ends = (None, space.states or space.width), (None, n_actions)
+        sizes = [[weight.storage.shape for weight in each.weights] for each in networks]
+        check.that(
+            sizes[0] == sizes[1]
+            and all((each.input_shape, each.output_shape) == ends for each in networks),
+            "its networks do not fit its observations and actions, or each other",
+        )
+        # A callback's copy, from the middle of the first fit, has no buffer yet.
+        if self._memory is not None:
+            check_memory(check, self._memory, space, n_actions)

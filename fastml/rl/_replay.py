@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.checks import SOME, Check
 from fastml._core.memory import require_memory
 from fastml._kernels.replay import Replay
 from fastml.rl._spaces import discrete_values
@@ -103,7 +104,9 @@ class Memory:
                 array[:filled] = kept[name][-filled:]
             if self._moments is not None:
                 self._moments[:] = kept["moments"]
-        self.ring = Replay(*self._arrays.values(), filled, self._moments, seen, space.states)
+        self.ring = Replay(
+            **self._arrays, filled=filled, moments=self._moments, seen=seen, states=space.states
+        )
 
     def observe(self, observation: Any, terminal: bool) -> None:
         if not self.ring.observe(self._space.one(observation), terminal):
@@ -124,3 +127,18 @@ class Memory:
             for name, array in self._arrays.items()
         }
         return slots | {"moments": self._moments, "seen": self.ring.seen}
+
+
+def check_memory(check: Check, kept: Any, space: Observations, n_actions: int) -> None:
+    """Check a loaded `Memory.state`."""
+    check.that(isinstance(kept, dict) and set(kept) == {*_DTYPES, "moments", "seen"}, "no buffer")
+    slots, _ = check.array(np.float32, (SOME, space.width), observations=kept["observations"])
+    for name in "rewards", "fates":
+        check.array(_DTYPES[name], (slots,), **{name: kept[name]})
+    check.indices(n_actions, (slots,), actions=kept["actions"])
+    check.count(slots, math.inf, seen=kept["seen"])
+    if kept["moments"] is not None:
+        check.array(np.float64, (3, space.width), moments=kept["moments"])
+    if space.states:
+        known = (kept["observations"] >= 0) & (kept["observations"] < space.states)
+        check.that(known.all(), "its buffer has a state that does not exist")

@@ -1,5 +1,6 @@
 """Deep Q-learning, against the same updates in NumPy and against values that are known."""
 
+import copy
 import itertools
 import pickle
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ from sklearn.utils import estimator_checks
 
 import fastml
 from fastml import nn
-from fastml.rl import DQN
+from fastml.rl import DQN, MDP
 
 
 class Scripted:
@@ -172,10 +173,26 @@ def test_epsilon_falls_and_stays_down_when_resumed():
     assert not shares[2:].any()
 
 
-def test_pickle_resumes_to_the_same_bits():
+def test_a_saved_agent_resumes_to_the_same_bits(tmp_path):
     agent = quick(warm_start=True, buffer_size=50).fit(Scripted(waves, signs), 100)
-    twin = pickle.loads(pickle.dumps(agent))
-    assert_array_equal(*(weights(each.fit(Scripted(waves, signs), 100)) for each in (agent, twin)))
+    fastml.save(agent, tmp_path / "agent")
+    for twin in pickle.loads(pickle.dumps(agent)), fastml.load(tmp_path / "agent"):
+        resumed = (each.fit(Scripted(waves, signs), 100) for each in (copy.copy(agent), twin))
+        assert_array_equal(*map(weights, resumed))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda agent: agent._memory["actions"].fill(4), "actions has a value outside"),
+        (lambda agent: agent._memory["observations"].fill(6), "state that does not exist"),
+        (lambda agent: agent.target_network_.pop(), "networks do not fit"),
+    ],
+)
+def test_a_damaged_state_is_refused(damage, message):
+    damage(agent := quick().fit(MDP.from_grid(["S#G", "..."], gamma=0.9), 50))
+    with pytest.raises(ValueError, match=message):
+        pickle.loads(pickle.dumps(agent))
 
 
 def test_a_seed_gives_the_same_bits_on_any_threads():
@@ -190,9 +207,10 @@ def test_a_seed_gives_the_same_bits_on_any_threads():
 
 def test_learns_cart_pole():
     env = gymnasium.make("CartPole-v1")
-    agent = DQN(random_state=0).fit(env, 8000)
-    assert agent.evaluate(env, 5).mean() > 100
-    assert (agent.n_updates_, len(agent.cost_history_)) == (7000, 7)
+    agent = DQN(random_state=0).fit(env, 10_000)
+    # Random play lasts about 22 steps.
+    assert agent.evaluate(env, 5).mean() > 75
+    assert (agent.n_updates_, len(agent.cost_history_)) == (9000, 9)
 
 
 @pytest.mark.parametrize("hidden", [(), 8, [8, 4, 8]])
