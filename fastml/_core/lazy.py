@@ -137,6 +137,10 @@ def lazy(method: _Method) -> _Method:
     return cast(_Method, in_memory_or_lazily)
 
 
+def _check_of(method: Any) -> Callable[[Any], Any]:
+    return lambda model: method.__get__(model, type(model))
+
+
 def answer_lazily(cls: type, names: Iterable[str]) -> None:
     """Wrap a class's methods of these names. A user's own need not work row by row, so are left."""
     if not cls.__module__.startswith("fastml."):
@@ -146,7 +150,7 @@ def answer_lazily(cls: type, names: Iterable[str]) -> None:
         if inspect.isfunction(method):
             setattr(cls, name, lazy(method))
         elif method is not None and hasattr(method, "__wrapped__"):  # from `available_if`
-            setattr(cls, name, available_if(method.__get__)(lazy(method.__wrapped__)))
+            setattr(cls, name, available_if(_check_of(method))(lazy(method.__wrapped__)))
 
 
 class Transforming(TransformerMixin):
