@@ -127,7 +127,8 @@ class RetrieveAndRank(Recommender):
         Parameters
         ----------
         X : array, frame or list of shape (m, 2), or sparse matrix
-            Users' and items' ids, oldest first. These count as seen, beside the model's own.
+            Users' and items' ids, oldest first. Unless their value is 0 they count as seen, beside
+            the model's own.
         y : array of shape (m,), default=None
             A user has liked the items that they gave their mean or more.
         item_categories : dict, series or table of two columns, default=None
@@ -150,7 +151,8 @@ class RetrieveAndRank(Recommender):
         }
         self._stocked = {name: stock() for name, stock in stockers.items() if name in shares}
         self._shares = [(source, share / sum(shares.values())) for source, share in shares.items()]
-        self._sample = np.sort(random.permutation(len(self.user_ids_))[:_SAMPLE]).astype(np.intc)
+        users = self._with_history(random.permutation(len(self.user_ids_)).astype(np.intc))
+        self._sample = users[users >= 0][:_SAMPLE]
         given = isinstance(self.n_candidates, Integral)
         self.n_candidates_ = int(self.n_candidates) if given else self._fewest_candidates()
         return self
@@ -187,7 +189,9 @@ class RetrieveAndRank(Recommender):
             )
         users, items, values = users[known], items[known], pairs.values[known]
         old_users, old_items = seen_pairs(self.model_)
-        remember_seen(self, np.append(old_users, users), np.append(old_items, items))
+        # Whether a 0 is a rating or no contact at all is for the model to say.
+        met = values != 0
+        remember_seen(self, np.append(old_users, users[met]), np.append(old_items, items[met]))
         means = mean_by(users, values, len(self.user_ids_), 0)[users]
         liked = values >= means - 1e-9 * np.abs(means)
         return users[liked], items[liked]
@@ -209,6 +213,12 @@ class RetrieveAndRank(Recommender):
 
     def _link(self, scores: Array) -> Array:
         return self.model_._link(scores)
+
+    def _with_history(self, users: Array) -> Array:
+        return self.model_._with_history(users)
+
+    def _codes_of(self, users: Data) -> Array:
+        return self._with_history(self._user_index().codes(users))
 
     def _visits(self, users: Array, n_candidates: int) -> list[Visits]:
         visits = []
@@ -248,7 +258,7 @@ class RetrieveAndRank(Recommender):
         self, users: Array, n: int, exclude_seen: bool = True, banned: Array | None = None
     ) -> tuple[Array, Array]:
         n, count = min(n, len(self.item_ids_)), self.n_candidates_
-        if (cold := users < 0).any():
+        if (cold := self._with_history(users) < 0).any():
             items, scores = super()._top_codes(np.full_like(users, -1), n, exclude_seen, banned)
             items[~cold], scores[~cold] = self._top_codes(users[~cold], n, exclude_seen, banned)
             return items, scores
@@ -273,7 +283,7 @@ class RetrieveAndRank(Recommender):
         ndarray of items' ids
         """
         self._require_fitted()
-        codes = self._user_index().codes([user])
+        codes = self._codes_of([user])
         visits = self._visits(codes, self.n_candidates_) if codes[0] >= 0 else []
         lists = [items for each in visits for items in each.items_of(0)]
         found = np.concatenate([np.empty(0, np.intc), *lists])
@@ -305,7 +315,7 @@ class RetrieveAndRank(Recommender):
         if n_candidates is None:
             n_candidates = np.unique((self.n_candidates_ << np.arange(6)) // 8).clip(1)
         list_of(COUNT).check(n_candidates, "n_candidates", "report")
-        codes = self._sample if users is None else self._user_index().codes(users)
+        codes = self._sample if users is None else self._codes_of(users)
         if not len(codes := codes[codes >= 0]):
             raise ValueError("None of these users is known. Pass some of user_ids_.")
         n = min(n, len(self.item_ids_))

@@ -3,7 +3,6 @@
 Its `visit_` function then says which of them give some users up to `count` candidates each.
 """
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -25,7 +24,7 @@ from fastml.recommend._shelves import Stock, Visits, shelve_groups, shelve_rows
 
 Stocked: TypeAlias = dict[str, Array]
 
-_TASTE_LENGTH, _NEIGHBOURS, _FAVOURITES = 1024, 32, 3
+_NEIGHBOURS, _FAVOURITES = 32, 3
 # Neighbours are sought in the nearest few clusters of items.
 _CELL_SIZE, _CELLS_SEARCHED, _ITEMS_PER_SEARCH = 1024, 8, 1 << 15
 _ROWS_PER_CLUSTER = 64
@@ -47,6 +46,11 @@ def _last_of_each(rows: Array, values: Array, n_rows: int, width: int) -> Array:
     return last
 
 
+def _taste_length(model: Recommender) -> int:
+    n_items = len(model.item_ids_)
+    return min(max(n_items // 256, 1024), 8192, n_items)
+
+
 def stock_tastes(model: Recommender, n_tastes: int, random: Any) -> Stocked:
     """Cluster the users by how they rank the items, and keep each cluster's best items."""
     users = model.user_factors_
@@ -63,9 +67,7 @@ def stock_tastes(model: Recommender, n_tastes: int, random: Any) -> Stocked:
     labels = np.unique(labels, return_inverse=True)[1]
     shares = weights / np.bincount(labels, weights)[labels]
     typical = sparse.csr_array((shares, (labels, np.arange(len(users))))) @ users
-    best = model._catalogue().top(
-        typical.astype(np.float32), min(_TASTE_LENGTH, len(model.item_ids_))
-    )
+    best = model._catalogue().top(typical.astype(np.float32), _taste_length(model))
     starts, members = shelve_rows(best[0])
     with serial_blas():
         directions = typical @ root[:-1] + root[-1]
@@ -77,8 +79,8 @@ def stock_tastes(model: Recommender, n_tastes: int, random: Any) -> Stocked:
 
 def visit_tastes(model: Recommender, stocked: Stocked, users: Array, count: int) -> Visits:
     signs = stocked["signs"]
-    # More candidates are best spent both on more tastes and on more of each one's items.
-    width = min(max(round(math.sqrt(count / 32)), -(-count // _TASTE_LENGTH)), len(signs))
+    # More candidates are best spent on a few more tastes, and on many more of each one's items.
+    width = min(max(round(count**0.25), -(-count // _taste_length(model))), len(signs))
     tastes = model._cached("tastes", lambda: Catalogue(signs[:, :-1], signs[:, -1]))
     nearest = tastes.top(model.user_factors_.take(users, axis=0), width)[0]
     return Visits(nearest, stocked["starts"], stocked["members"], count // width)

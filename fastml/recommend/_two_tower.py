@@ -52,8 +52,8 @@ class TwoTower(FeatureRecommender):
         The widths of each tower's ReLU layers. An empty tuple makes the tower linear.
     n_factors : int, default=32
         The width of both towers' last, linear, layer.
-    loss : {"squared", "logistic"}, default="squared"
-        Under "logistic" the targets are 0 and 1, and `predict` gives probabilities.
+    loss : {"squared_error", "log_loss"}, default="squared_error"
+        Under "log_loss" the targets are 0 and 1, and `predict` gives probabilities.
     alpha : float, default=1.0
         The weight of the kernels' squares, beside the sum of the losses. Squared errors are those
         of standardised ratings.
@@ -73,7 +73,7 @@ class TwoTower(FeatureRecommender):
     user_factors_, item_factors_ : ndarray of shape (n_users or n_items, n_factors)
     user_tower_, item_tower_ : fastml.nn.Sequential
         They take scaled features.
-    cost_history_ : list of float
+    cost_history_ : ndarray of shape (n_iter_,)
         The mean loss of each epoch's batches, without the penalty, in the targets' units.
     n_iter_ : int
 
@@ -94,7 +94,7 @@ class TwoTower(FeatureRecommender):
         "user_layers": _LAYERS,
         "item_layers": _LAYERS,
         "n_factors": integer(1),
-        "loss": one_of("squared", "logistic"),
+        "loss": one_of("squared_error", "log_loss"),
         "alpha": FINITE_NOT_NEGATIVE,
         "learning_rate": FINITE_POSITIVE,
         "batch_size": integer(1) | one_of("auto"),
@@ -109,7 +109,7 @@ class TwoTower(FeatureRecommender):
         item_layers: Sequence[int] = (128, 64),
         n_factors: int = 32,
         *,
-        loss: str = "squared",
+        loss: str = "squared_error",
         alpha: float = 1.0,
         learning_rate: float = 0.003,
         batch_size: int | str = "auto",
@@ -143,10 +143,10 @@ class TwoTower(FeatureRecommender):
         who = users.codes_of(pairs.user_ids, pairs.users)
         what = items.codes_of(pairs.item_ids, pairs.items)
         centre, spread = self._measure(pairs.values)
-        standard = (pairs.values - centre) / spread
-        targets = self._remember(X, Interactions(users.ids, items.ids, who, what, standard)).values
+        pairs = Interactions(users.ids, items.ids, who, what, pairs.values)
+        targets = self._remember(X, pairs, offset=centre, unit=spread).values
         mean = centre + spread * float(targets.mean(dtype=np.float64))
-        self._logistic, self._spread, self.global_mean_ = self.loss == "logistic", spread, mean
+        self._logistic, self._spread, self.global_mean_ = self.loss == "log_loss", spread, mean
         self._offset = math.log(mean / (1 - mean)) if self._logistic else centre
         self._scalings = {each.side: find_scaling(each.values) for each in (users, items)}
         self._columns = {each.side: each.columns for each in (users, items)}
@@ -169,17 +169,17 @@ class TwoTower(FeatureRecommender):
 
     def _measure(self, values: Array) -> tuple[float, float]:
         """The centre and the spread by which the targets are standardised."""
-        if self.loss == "logistic":
+        if self.loss == "log_loss":
             if (values.min(), values.max()) != (0, 1) or (values % 1).any():
                 raise ValueError(
-                    "The logistic loss needs labels of 0 and 1, with both present. Got "
+                    "loss='log_loss' needs labels of 0 and 1, with both present. Got "
                     f"{np.unique(values)[:5].tolist()}. For clicks alone, add some pairs that were "
                     "not clicked, or use ImplicitALS."
                 )
             return 0, 1
         if np.abs(values).max() > 1e30:
             raise ValueError("The ratings are beyond float32, in which towers work. Rescale them.")
-        return float(values.mean()), float(values.std()) or 1
+        return float(values.mean()), max(float(values.std()), 1e-30)
 
     def _train(
         self, X: Data, y: Data, inputs: Sequence[Matrix], rows: Sequence[Array], targets: Array
@@ -196,7 +196,7 @@ class TwoTower(FeatureRecommender):
         seed, unit = int(random.randint(2**31)), self._spread**2
         with Iterations(self, X, y, None, self.max_iter) as iterations:
             costs = train(users, items, targets, loss, unit, self.learning_rate, seed, iterations)
-        self.cost_history_, self.n_iter_ = costs, len(costs)
+        self.cost_history_, self.n_iter_ = np.array(costs), len(costs)
 
     def _inputs(self, features: Features) -> Matrix:
         return scaled(features.values, self._scalings[features.side], f"{features.side}_features")

@@ -27,8 +27,8 @@ from simd.vector cimport (
 
 
 cdef enum:
-    RUN = 8 * TILE_ROWS  # items that are gathered at once
-    AHEAD = 16
+    RUN = 2 * TILE_ROWS  # items that are gathered at once
+    AHEAD = 24
     FEW = 2  # visitors, who take their products one at a time
 
 
