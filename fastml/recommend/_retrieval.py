@@ -28,7 +28,7 @@ from fastml.recommend._base import COUNT, Recommender
 from fastml.recommend._features import mean_by, remember_seen, seen_pairs
 from fastml.recommend._ids import renumber
 from fastml.recommend._interactions import read_interactions
-from fastml.recommend._shelves import Stock, Visits
+from fastml.recommend._shelves import Stock, Visits, shelve_rows
 
 _DEFAULT_SHARES = {"tastes": 29, "similar": 1, "categories": 1, "popular": 1}
 _SOURCE = one_of(*_DEFAULT_SHARES) | FUNCTION
@@ -50,6 +50,8 @@ _BORROWED = [
     "global_mean_",
 ]
 _SAMPLE, _FEWEST_CANDIDATES, _USERS_PER_SEARCH = 500, 64, 1 << 15
+# Looking for repeats in a longer list would cost more than the exhaustive search.
+_LONGEST_LIST = 2000
 
 
 class RetrieveAndRank(Recommender):
@@ -220,7 +222,11 @@ class RetrieveAndRank(Recommender):
     def _codes_of(self, users: Data) -> Array:
         return self._with_history(self._user_index().codes(users))
 
-    def _visits(self, users: Array, n_candidates: int) -> list[Visits]:
+    def _visits(self, users: Array, n_candidates: int, banned: Array | None = None) -> list[Visits]:
+        # "popular" reaches every item in the end, so a few allowed ones are simply all ranked.
+        if banned is not None and "popular" in self._stocked and (~banned).sum() <= n_candidates:
+            shelf = shelve_rows(np.flatnonzero(~banned)[None])
+            return [Visits(np.zeros((len(users), 1), np.intc), *shelf, n_candidates)]
         visits = []
         for source, share in self._shares:
             count = max(round(share * n_candidates), 1)
@@ -246,7 +252,7 @@ class RetrieveAndRank(Recommender):
         items, seen = np.empty(scores.shape, np.intc), (self._seen_starts, self._seen_items)
         for start in range(0, len(users), _USERS_PER_SEARCH):
             part = slice(start, start + _USERS_PER_SEARCH)
-            some, visits = users[part], self._visits(users[part], n_candidates)
+            some, visits = users[part], self._visits(users[part], n_candidates, banned)
             rows = some if exclude_seen else np.full_like(some, -1)
             vectors = self.user_factors_.take(some, axis=0)
             items[part], scores[part] = stock.top(vectors, n, visits, rows, seen, banned)
@@ -258,6 +264,8 @@ class RetrieveAndRank(Recommender):
         self, users: Array, n: int, exclude_seen: bool = True, banned: Array | None = None
     ) -> tuple[Array, Array]:
         n, count = min(n, len(self.item_ids_)), self.n_candidates_
+        if n > _LONGEST_LIST:
+            return super()._top_codes(users, n, exclude_seen, banned)
         if (cold := self._with_history(users) < 0).any():
             items, scores = super()._top_codes(np.full_like(users, -1), n, exclude_seen, banned)
             items[~cold], scores[~cold] = self._top_codes(users[~cold], n, exclude_seen, banned)

@@ -119,6 +119,7 @@ def test_a_short_list_gets_more_candidates(shop):
     served = serve(shop, None, 4)
     assert served.recommend(n=30)[0].dtype.kind == "i"
     assert_array_equal(served.recommend(5, allow=[3, 4, 5]), shop[0].recommend(5, allow=[3, 4, 5]))
+    assert served.recommend(5, allow=[])[0].size == 0
     assert served.recommend([])[0].size == 0
 
 
