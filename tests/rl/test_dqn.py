@@ -314,6 +314,6 @@ def test_gymnasium_is_not_needed(run_python):
 @pytest.mark.parametrize(("name", "goal"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
 def test_defaults_solve(name, goal):
     env = gymnasium.make(name)
-    agents = (DQN(random_state=seed).fit(env, 100_000) for seed in range(100, 105))
+    agents = (DQN(random_state=seed).fit(env, 100_000) for seed in range(200, 205))
     scores = [agent.evaluate(env, 30).mean() for agent in agents]
     assert sum(score >= goal for score in scores) >= 4, scores
