@@ -1,5 +1,6 @@
 """Checks of a loaded state. Kernels follow indices and shapes without looking."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +11,8 @@ from scipy import sparse
 SOME, ANY = -1, -2
 # Squares of these stay finite. Fits refuse data well below it.
 _MODERATE = 1e150
+
+_EXACT = (np.intc, np.intp, np.longlong, np.uint64)
 
 Shape = tuple[int, ...]
 
@@ -28,6 +31,11 @@ def is_sound_sparse(X: Any) -> bool:
 
 def _within(values: Any, low: int, limit: int) -> bool:
     return not values.size or (low <= values.min().item() and values.max().item() < limit)
+
+
+def _is_of(found: np.dtype, wanted: Any) -> bool:
+    """C's long and long long are distinct types to NumPy, even where they are equal."""
+    return bool(found == wanted if wanted in _EXACT else np.issubdtype(found, wanted))
 
 
 class Check:
@@ -85,6 +93,7 @@ class Check:
         """Numbers that are finite, as their squares are."""
         for name, value in self._values(names, given):
             value = value.data if sparse.issparse(value) else np.asarray(value)
+            self.that(value.dtype.kind in "fiub", f"{name} has dtype {value.dtype}")
             self.that(
                 not value.size or (least <= float(value.min()) and float(value.max()) <= _MODERATE),
                 f"{name} has a value that is NaN or out of range",
@@ -94,7 +103,7 @@ class Check:
         """Arrays of this dtype, or kind of dtype, and all of one shape, which is returned."""
         for name, value in self._values(names, given):
             self.instance(np.ndarray, **{name: value})
-            self.that(np.issubdtype(value.dtype, dtype), f"{name} has dtype {value.dtype}")
+            self.that(_is_of(value.dtype, dtype), f"{name} has dtype {value.dtype}")
             shape = self._shape(name, value.shape, shape)
         return shape
 
@@ -111,3 +120,20 @@ class Check:
         """The length of a non-empty list of labels of any type."""
         ((name, value),) = self._values(names, given)
         return self._shape(name, np.shape(value), (SOME,))[0]
+
+    def runs(self, count: int, limit: int, starts: Any, members: Any) -> None:
+        """`count` runs of indices below `limit`, end to end, and where each starts."""
+        (size,) = self.array(np.intc, (ANY,), members=members)
+        self.indices(limit, (size,), members=members)
+        self.array(np.intp, (count + 1,), starts=starts)
+        rising = starts[0] == 0 and starts[-1] == size and (starts[:-1] <= starts[1:]).all()
+        self.that(rising, "its runs of indices do not lie end to end")
+
+    def seed(self, *names: str, **given: Any) -> None:
+        self.count(0, math.inf, *names, **given)
+
+    def members(self, name: str) -> None:
+        """Models that predict, and that are fitted if they are ours."""
+        for member in getattr(self._owner, name):
+            fitted = getattr(member, "_is_fitted", lambda: True)
+            self.that(hasattr(member, "predict") and fitted(), f"{name} holds what cannot predict")

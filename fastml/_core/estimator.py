@@ -149,3 +149,5 @@ class Estimator(Saved, BaseEstimator):
     def _reopen(self, check: Check) -> None:
         if "n_features_in_" in self.__dict__:
             check.count(0, math.inf, "n_features_in_")
+        if "feature_names_in_" in self.__dict__:
+            check.labels("feature_names_in_")

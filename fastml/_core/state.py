@@ -21,6 +21,8 @@ _PARTS = {
     "anomaly.Powers": "fastml.anomaly._bends:Powers",
     "nn.FunctionLoss": "fastml.nn._losses:_FunctionLoss",
     "nn.Weight": "fastml.nn._weights:Weight",
+    "rl.Dynamics": "fastml.rl._dynamics:Dynamics",
+    "rl.Names": "fastml.rl._names:Names",
     "rules.Conjunctions": "fastml.rules._base:Conjunctions",
     "tables.Schema": "fastml._core.tables:Schema",
     "tree.Tree": "fastml.tree._view:Tree",

@@ -91,7 +91,7 @@ NAMES = {
         f"scipy.sparse.{name}": _Kind(_sparse_state, _build_sparse)
         for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
     },
-    "sklearn.pipeline.Pipeline": _Kind(pipelines.estimator_state, pipelines.build_estimator),
+    "sklearn.pipeline.Pipeline": _Kind(pipelines.estimator_state, pipelines.build_pipeline),
     "sklearn.preprocessing.FunctionTransformer": _Kind(
         pipelines.estimator_state, pipelines.build_estimator
     ),

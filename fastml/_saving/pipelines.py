@@ -38,7 +38,15 @@ def estimator_state(model: Any) -> State:
     }
 
 
+def _check_steps(check: Check, steps: list[Any], method: str) -> None:
+    for step in steps:
+        is_step = step is None or isinstance(step, str) or hasattr(step, method)
+        check.that(is_step, f"it has a step that cannot {method}")
+
+
 def _finish(model: Any, state: State) -> Any:
+    if (names := state["fitted"].get("feature_names_in_")) is not None:
+        Check(model).array(np.generic, (state["fitted"]["n_features_in_"],), feature_names=names)
     if state["output"] is not None:
         # Before the steps are in place, since it would reach them, and they have their own.
         model.set_output(transform=state["output"])
@@ -58,6 +66,14 @@ def build_estimator(cls: type, state: State) -> Any:
     model = cls(**parameters)
     refuse_cache(Check(model), parameters)
     return _finish(model, state)
+
+
+def build_pipeline(cls: type, state: State) -> Any:
+    model = build_estimator(cls, state)
+    *steps, last = (step for _, step in model.steps)
+    _check_steps(Check(model), steps, "transform")
+    _check_steps(Check(model), [last], "fit")
+    return model
 
 
 def _plain_columns(transformers: Any) -> list[Any]:
@@ -96,6 +112,7 @@ def build_columns(cls: type, state: State) -> Any:
             state["fitted"]["n_features_in_"],
             state["positions"],
         )
+        _check_steps(check, [step for _, step, _ in state["fitted"]["transformers_"]], "transform")
         # Each column goes to a transformer or to the remainder.
         check.count(1, sum(map(len, positions.values())), n_features_in_=width)
         for each in positions.values():

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import config_context
 
 from fastml._core.arrays import Array
+from fastml._core.checks import Check
 from fastml._core.columns import column_moments
 from fastml._core.estimator import Estimator
 from fastml.preprocessing import PowerTransformer
@@ -57,6 +58,9 @@ class Logarithms(Estimator):
         bent *= self.signs
         return bent
 
+    def check_for(self, check: Check, width: int) -> None:
+        check.numbers((width,), signs=self.signs, edges=self.edges, units=self.units)
+
 
 class Powers(Estimator):
     """The Yeo-Johnson curve of greatest likelihood for each column."""
@@ -72,3 +76,7 @@ class Powers(Estimator):
     def transform(self, X: Array) -> Array:
         with config_context(transform_output="default"):
             return self.transformer.transform(np.clip(X, -self.limits, self.limits))
+
+    def check_for(self, check: Check, width: int) -> None:
+        check.instance(PowerTransformer, transformer=self.transformer)
+        check.numbers((width,), limits=self.limits)

@@ -274,5 +274,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         check.array(np.floating, (width,), "mean_", "var_")
         shape = (1, width, width) if np.ndim(self._whiteners) == 3 else (1, width)
         check.array(np.float64, shape, "_whiteners")
-        check.instance((type(None), *_BENDS.values()), "_bend")
+        if self._bend is not None:
+            check.instance(tuple(_BENDS.values()), "_bend")
+            self._bend.check_for(check, width)
         check.number("offset_")

@@ -282,6 +282,7 @@ class MiniBatchKMeans(CentreModel):
         count, _ = check.array(np.float64, (SOME, self.n_features_in_), "_means")
         check.array(np.float64, (count,), "_weights")
         check.moderate("_means")
+        check.seed("_seed")
         check.that((self._weights >= 0).all(), "a centre's weight is negative or NaN")
 
 

@@ -109,7 +109,7 @@ class BoostedTrees(CallbackSupportMixin, TableEstimator):
         chosen = None if amounts is None else amounts[splits]
         return np.bincount(self._trees.feature[splits], chosen, self.n_features_in_).astype(float)
 
-    def _check_rounds(self, check: Check, n_rounds: int) -> None:
+    def _check_rounds(self, check: Check, n_rounds: int, several_labels: bool = False) -> None:
         (n_scores,) = check.array(np.float64, (SOME,), "_baseline")
         check.count(0, 1 << 31, rounds=n_rounds)
         if n_rounds or "_trees" in self.__dict__:
@@ -118,4 +118,5 @@ class BoostedTrees(CallbackSupportMixin, TableEstimator):
             self._trees.check_for(check, self.n_features_in_, 1)
         if "classes_" in self.__dict__:
             n_classes = check.labels("classes_")
-            check.that(n_classes in (2, n_scores), "classes_ does not match the scores")
+            fits = n_classes == max(n_scores, 2) or (n_classes == 2 and several_labels)
+            check.that(fits, "classes_ does not match the scores")

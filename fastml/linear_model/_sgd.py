@@ -217,6 +217,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
 
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
+        check.that(0 <= getattr(self, "t_", 0) < 2**63, "t_ is not a count")
         if getattr(self, "_latest_", None):
             coef, intercept = self._latest_ or ()
             count, _ = check.array(np.floating, self._coef_matrix().shape, latest=coef)

@@ -118,6 +118,7 @@ class CategoricalNB(DiscreteBayes):
 
     def _check_tables(self, check: Check, count: int, width: int) -> None:
         tables = self.feature_log_prob_, self.category_count_
+        check.array(np.signedinteger, (width,), "n_categories_")
         check.indices(_MOST_CATEGORIES + 1, (width,), "n_categories_", least=1)
         check.that(len(tables[0]) == len(tables[1]) == width, "a column has no table")
         for size, logs, counts in zip(self.n_categories_, *tables, strict=True):

@@ -249,4 +249,5 @@ class BayesOptimalClassifier(Classifier, Estimator):
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
         check.labels("classes_")
-        check.numbers((len(self.estimators_),), "posteriors_")
+        check.members("estimators_")
+        as_shares(self.posteriors_, "posteriors_", len(self.estimators_), "estimators")

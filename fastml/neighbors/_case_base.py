@@ -333,8 +333,8 @@ class CaseBase(TableEstimator):
         count, _ = check.array(np.float64, (len(self.solutions_), width), cases=cases)
         check.array(np.float64, (width,), "field_weights_", spans=spans)
         check.array(np.float64, (5, width), moments=moments)
-        check.moderate("field_weights_", least=0)
-        check.that(count and self.field_weights_.any(), "it has no cases, or no field counts")
+        as_sum = self.field_weights_.min() >= 0 and abs(self.field_weights_.sum() - 1) < 1e-6
+        check.that(count and as_sum, "it has no cases, or its fields' weights do not sum to 1")
         del self._contents
         cases = as_fields(cases)
         self._store = CaseStore(self._schema, cases, self.field_weights_, spans, moments)

@@ -193,6 +193,12 @@ class Perceptron(CallbackSupportMixin, Estimator):
             _, width = check.numbers((width, SOME), coefs_=kernel)
             check.numbers((width,), intercepts_=bias)
         check.count(width, width, "n_outputs_")
+        if "classes_" in self.__dict__:
+            check.that(check.labels("classes_") >= width, "an output has no class")
+        if getattr(self, "_momenta", None) is not None:
+            _, n_steps, rate, _ = self._momenta
+            check.count(0, 1 << 62, steps=n_steps)
+            check.number(learning_rate=rate)
         self._adopt_weights()
 
     def _layers(self) -> Layers:

@@ -1,6 +1,7 @@
 """The dense layer, and the layers that only rearrange or activate values."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -221,7 +222,7 @@ class Reshape(Flatten):
     """
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
-        self.target_shape = tuple(target_shape)
+        self.target_shape = tuple(map(operator.index, target_shape))
         super().__init__(**kwargs)
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -288,6 +288,7 @@ class Layer(Saved):
         self._idle = {}
         if self._given_shape is not None:
             self._given_shape = as_shape(self._given_shape, "input_shape", self.name)
+        check.instance(np.random.Generator | None, "_generator")
         for weight in self._weights:
             check.instance(Weight, weight=weight)
         if not hasattr(self, "call"):

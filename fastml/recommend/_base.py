@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.rules import BOOLEAN, integer, one_of
 from fastml.recommend._catalogue import Catalogue, pair_products, squared_norms
@@ -249,3 +250,15 @@ class Recommender(Estimator):
             squares[:] = 0
         # |a - b|^2 / 2 = |a|^2 / 2 - (a . b - |b|^2 / 2), and float64 holds the products exactly.
         return vectors, squares / 2, Catalogue(vectors, -squares / 2)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        n_users, n_items = check.labels("user_ids_"), check.labels("item_ids_")
+        check.instance(np.ndarray, "user_ids_", "item_ids_")
+        _, depth = check.array(np.float32, (n_users, SOME), "user_factors_")
+        check.array(np.float32, (n_items, depth), "item_factors_")
+        check.array(np.float64, (n_users,), "user_biases_", "user_means_")
+        check.array(np.float64, (n_items,), "item_biases_", "item_means_")
+        check.moderate("user_factors_", "item_factors_", "user_biases_", "item_biases_")
+        check.moderate("user_means_", "item_means_", "global_mean_")
+        check.runs(n_users, n_items, self._seen_starts, self._seen_items)

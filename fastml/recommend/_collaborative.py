@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import LARGEST, Array, Data
+from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.rules import FINITE_NOT_NEGATIVE, FINITE_POSITIVE, NONE, Rule, integer, one_of
 from fastml._core.scoring import Regressor
@@ -253,3 +254,8 @@ class CollaborativeFilter(Regressor, FactorModel):
             "user_factors_": users.vectors() * math.sqrt(self._unit),
             "user_biases_": self._centre + self._unit * users.biases.astype(np.float64),
         }
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.moderate("_centre", "_base")
+        check.moderate("_unit", least=0.5 / _WIDEST_SPAN)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.checks import Check
 from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
@@ -138,6 +139,10 @@ class ContentRegressor(FeatureRecommender):
             item_means_=self._by_shared_model(features),
         )
         return self
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.array(np.float64, self.item_factors_.shape[1:], "_origin", "shared_coef_")
 
 
 def _require_float32(values: Array, name: str) -> None:

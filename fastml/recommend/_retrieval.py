@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, empty_result
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.rules import (
     FINITE_POSITIVE,
@@ -340,6 +341,19 @@ class RetrieveAndRank(Recommender):
             "seconds": seconds[1:],
             "speedup": seconds[0] / seconds[1:],
         }
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.instance(Recommender, "model_")
+        self.model_._require_fitted()
+        check.count(1, 1 << 40, "n_candidates_")
+        check.array(np.intc, (SOME,), "_sample")
+        check.indices(len(self.user_ids_), (SOME,), "_sample")
+        check.that(self._shares, "it has no sources")
+        for source, share in self._shares:
+            check.that(_SOURCE.accepts(source) and 1e-100 < share <= 1, "a source's share is wrong")
+            if not callable(source):
+                _sources.check_stocked(check, self, source, self._stocked[source])
 
 
 def _kept(scores: Array, best: Array) -> float:

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import SOME, Check
 from fastml._core.frames import Column
 from fastml._core.gram import gram
 from fastml._core.progress import Progress
@@ -175,3 +176,15 @@ def visit_function(
         lists.append(codes[codes >= 0])
     starts = np.cumsum([0, *map(len, lists)])
     return Visits(np.arange(len(users))[:, None], starts, np.concatenate(lists), count)
+
+
+def check_stocked(check: Check, model: Recommender, source: str, stocked: Stocked) -> None:
+    """Check that a loaded source's shelves hold items, and that its users' shelves exist."""
+    (n_users, depth), count = model.user_factors_.shape, len(stocked["starts"]) - 1
+    check.runs(count, len(model.item_ids_), stocked["starts"], stocked["members"])
+    if source == "tastes":
+        check.array(np.floating, (count, depth + 1), signs=stocked["signs"])
+        check.that(count, "it has no tastes")
+        check.moderate(signs=stocked["signs"])
+    else:
+        check.indices(count, (n_users, SOME), shelves=stocked["shelves"], least=-1)

@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
+from fastml import nn
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
@@ -253,3 +255,11 @@ class TwoTower(FeatureRecommender):
         means, biases = self._by_mean_user(vectors), np.zeros(len(vectors))
         self._admit(new, item_factors_=vectors, item_biases_=biases, item_means_=means)
         return self
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.array(np.float64, self.item_factors_.shape[1:], "_mean_user")
+        check.instance(nn.Sequential, "user_tower_", "item_tower_")
+        for side in "user", "item":
+            check.array(np.float64, (2, SOME), scaling=self._scalings[side])
+            check.instance(list | None, columns=self._columns[side])

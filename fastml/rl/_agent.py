@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array
+from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, FRACTION, NOT_NEGATIVE, RANDOM_STATE, Rule, integer
@@ -114,6 +115,10 @@ class Agent(Estimator):
                 stacklevel=2,
             )
         return returns
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.count(0, 1 << 62, "n_steps_")
 
 
 def _play(

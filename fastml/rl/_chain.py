@@ -8,14 +8,24 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, empty_result
+from fastml._core.checks import Check
 from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, RANDOM_STATE, integer
+from fastml._core.state import Saved
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.chains import walk
 from fastml.rl._agent import ZERO_TO_ONE, draw_seed
 from fastml.rl._graphs import closed_classes
 from fastml.rl._long_run import absorption_of, stationary_of
-from fastml.rl._matrices import Lottery, normalised, read_square, row_sums, scaled_rows, thinned
+from fastml.rl._matrices import (
+    Lottery,
+    check_matrix,
+    normalised,
+    read_square,
+    row_sums,
+    scaled_rows,
+    thinned,
+)
 from fastml.rl._mdp import MDP
 from fastml.rl._names import Names
 from fastml.rl._sequences import count_moves
@@ -65,7 +75,7 @@ def _power(P: Matrix, exponent: int) -> Matrix:
     return result
 
 
-class MarkovChain:
+class MarkovChain(Saved):
     """A process whose next state depends only on its present one.
 
     Parameters
@@ -199,6 +209,11 @@ class MarkovChain:
         walk(Lottery.of(self._P), paths, seed, threads_for(16 * paths.size))
         return self._states.take(paths[0] if n_paths is None else paths)
 
+    def _reopen(self, check: Check) -> None:
+        check.instance(Names, "_states")
+        check_matrix(check, (self.n_states, self.n_states), P=self._P)
+        self._P = normalised(self._P, self._states.describe)
+
 
 def _members(classes: Array) -> list[Array]:
     order = classes.argsort(kind="stable")
@@ -226,6 +241,8 @@ class MRP(MarkovChain):
     array([-2.,  0.])
     """
 
+    _caches = ("values",)
+
     def __init__(
         self,
         P: Data,
@@ -252,3 +269,8 @@ class MRP(MarkovChain):
     def values(self) -> Array:
         """Each state's expected discounted return, to within rounding."""
         return self._process.evaluate(np.zeros(self.n_states, np.intp))
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.instance(MDP, "_process")
+        check.numbers((self.n_states, 1), rewards=self._process._dynamics.rewards)

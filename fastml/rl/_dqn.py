@@ -269,13 +269,15 @@ class DQN(CallbackSupportMixin, Agent):
         return self.predict
 
     def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
         space, networks = Observations(*self._space), (self.network_, self.target_network_)
         (n_actions,) = check.array(np.integer, (SOME,), "actions_")
-        check.count(0, math.inf, "n_steps_", "_first_steps", states=space.states)
+        space.check(check)
+        check.count(0, math.inf, "_first_steps")
         check.array(np.float64, (space.width,), "mean_", "scale_")
         check.instance(nn.Sequential, "network_", "target_network_")
         ends = (None, space.states or space.width), (None, n_actions)
-        sizes = [[weight.storage.shape for weight in each.weights] for each in networks]
+        sizes = [[(weight.shape, weight.pitch) for weight in each.weights] for each in networks]
         check.that(
             sizes[0] == sizes[1]
             and all((each.input_shape, each.output_shape) == ends for each in networks),

@@ -7,15 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.checks import SOME, Check
+from fastml._core.state import Saved
 from fastml.rl._matrices import (
     Lottery,
     as_csr,
     as_numbers,
     as_sparse,
+    check_matrix,
     check_rewards,
     entry_rows,
     normalised,
     row_sums,
+    stored,
     thinned,
     without_rows,
 )
@@ -67,12 +71,15 @@ def _entries(matrix: Matrix, rows: Array, columns: Array) -> Array:
     return matrix[rows, columns] if len(rows) else np.empty(0)
 
 
-class Dynamics:
+class Dynamics(Saved):
     """A checked decision process.
 
     `P` has empty rows for terminal states and forbidden actions. `rewards` has the expected reward
     of each action: -inf if it is forbidden, and in a terminal state that state's value.
     """
+
+    _caches = ("outcomes",)
+    _table: tuple[Matrix, Array, Array] | None = None
 
     def __init__(
         self, P: Matrix, R: Data, terminal: Array, allowed: Data, states: Names, actions: Names
@@ -135,10 +142,13 @@ class Dynamics:
         self.P = sparse.csr_array(
             (chances[~ends], (rows[~ends], listed.indices[~ends])), listed.shape
         )
-        self.outcomes = Outcomes(Lottery.of(listed), rewards, ends, np.zeros(len(ends)))
+        self._table = listed, rewards, ends
 
     @cached_property
     def outcomes(self) -> Outcomes:
+        if self._table is not None:
+            listed, rewards, ends = self._table
+            return Outcomes(Lottery.of(listed), rewards, ends, np.zeros(len(ends)))
         P = as_csr(self.P)
         rows = entry_rows(P)
         if self._by_move is None:
@@ -147,3 +157,33 @@ class Dynamics:
             rewards = _entries(self._by_move, rows, P.indices)
         ends, prizes = self.terminal[P.indices], self.rewards[P.indices, 0]
         return Outcomes(Lottery.of(P), rewards, ends, np.where(ends, prizes, 0))
+
+    def _reopen(self, check: Check) -> None:
+        n_states, n_actions = check.array(np.bool_, (SOME, SOME), "allowed")
+        check.array(np.bool_, (n_states,), "terminal")
+        check.that(self.allowed.any(axis=1).all(), "a state allows no action")
+        check.that(self.allowed[self.terminal].all(), "a terminal state forbids an action")
+        shape = n_states * n_actions, n_states
+        unused = (~self.allowed | self.terminal[:, None]).ravel()
+        if self._table is not None:
+            listed, rewards, ends = self._table
+            check.instance(sparse.csr_array, table=listed)
+            check.numbers(shape, table=listed)
+            check.array(np.float64, listed.data.shape, chances=listed.data, rewards=rewards)
+            check.array(np.bool_, listed.data.shape, ends=ends)
+            normalised(listed.copy(), str, unused)
+            check.that(
+                (ends | ~self.terminal[listed.indices]).all(), "an episode goes past its end"
+            )
+            check.array(np.float64, self.allowed.shape, "rewards")
+            self.use_table(listed, rewards, ends)
+        else:
+            check_matrix(check, shape, P=self.P)
+            self.P = normalised(self.P, str, unused)
+            check.that(not stored(self.P[np.flatnonzero(unused)]).any(), "an unused action moves")
+        if self._by_move is not None:
+            check_matrix(check, shape, R=self._by_move)
+            check_rewards(self._expected_rewards())
+        check.array(np.float64, self.allowed.shape, "rewards")
+        check.that((self.rewards[~self.allowed] == -np.inf).all(), "a forbidden action is paid")
+        check_rewards(self.rewards[self.allowed])

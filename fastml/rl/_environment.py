@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.rules import NONE, integer
+from fastml._core.state import Saved
 from fastml._kernels.episodes import World
-from fastml.rl._matrices import Lottery
+from fastml.rl._matrices import Lottery, normalised
 from fastml.rl._names import Names
 
 
@@ -41,11 +43,13 @@ class Discrete:
     __contains__ = contains
 
 
-class Environment:
+class Environment(Saved):
     """A subclass defines `_move`, and `_world`, which does the same for the kernel.
 
     Observations and actions are numbers, even where the states and actions have names.
     """
+
+    _caches = ("_first", "n_states", "n_actions", "observation_space", "action_space")
 
     def __init__(self, states: Names, actions: Names, start: Data, max_steps: int | None) -> None:
         (NONE | integer(1)).check(max_steps, "max_steps", type(self).__name__)
@@ -105,3 +109,16 @@ class Environment:
     def close(self) -> None:
         """End the episode in progress."""
         self._state = None
+
+    def _reopen(self, check: Check) -> None:
+        check.instance(Names, "_states", "_actions")
+        check.instance(np.random.Generator, "_random")
+        check.count(0, 1 << 62, "_elapsed")
+        check.count(0, len(self._states) - 1, state=self._state or 0)
+        episode = {name: getattr(self, name) for name in ("_random", "_state", "_elapsed")}
+        start, limit = self._start, self.max_steps
+        Environment.__init__(self, self._states, self._actions, None, limit)
+        vars(self).update(episode)
+        if start is not None:
+            check.array(np.float64, (self.n_states,), start=start)
+            self._start = normalised(start[None], lambda _: "start")[0]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.checks import Check
 from fastml._core.memory import require_memory
 from fastml._kernels.chains import running_sums
 
@@ -157,3 +158,13 @@ class Lottery(NamedTuple):
 
     def pick(self, row: int, chance: float) -> int:
         return bisect(self.sums, chance, self.starts[row], self.starts[row + 1] - 1)
+
+
+def check_matrix(check: Check, shape: tuple[int, int], **given: Matrix) -> None:
+    """Check that a loaded matrix is as `as_numbers` or `as_sparse` leaves one."""
+    ((name, matrix),) = given.items()
+    check.instance(np.ndarray | sparse.csr_array, **given)
+    check.numbers(shape, **given)
+    check.that(matrix.dtype == np.float64, f"{name} is not float64")
+    # SciPy's graph searches never end on a matrix with repeated entries.
+    check.that(getattr(matrix, "has_canonical_format", True), f"{name} has entries out of order")

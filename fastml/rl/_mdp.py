@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
 from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, POSITIVE, instance, integer, one_of
 from fastml._kernels.episodes import TableWorld, World
@@ -301,3 +302,10 @@ class MDP(Environment):
         outcomes = self._dynamics.outcomes
         rewards = outcomes.earned(self.gamma)
         return TableWorld(self._first, outcomes.lottery, rewards, outcomes.ends, self.n_actions)
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.instance(Dynamics, "_dynamics")
+        check.numbers((self.n_states, self.n_actions), rewards=self._dynamics.rewards)
+        if self._start is not None:
+            check.that(not self._start[self._dynamics.terminal].any(), "it starts at an end")

@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import Check
+from fastml._core.state import Saved
 from fastml.rl._matrices import as_numbers, normalised
 
 
-class Names:
+class Names(Saved):
     """The names of `count` things of one `kind`. Without names, their numbers serve."""
+
+    _caches = ("_numbers", "_takes_numbers")
 
     def __init__(self, names: Iterable[Hashable] | None, count: int, kind: str) -> None:
         self.kind = kind
@@ -102,3 +106,11 @@ class Names:
 
     def describe(self, number: int) -> str:
         return f"{self.kind} {self.names[number]!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = None if isinstance(self.names, range) else self.names
+        return super().__getstate__() | {"names": names, "count": len(self)}
+
+    def _reopen(self, check: Check) -> None:
+        check.count(1, (1 << 31) - 1, "count")
+        Names.__init__(self, self.names, vars(self).pop("count"), self.kind)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
@@ -254,3 +255,10 @@ class QLearning(Agent):
             path.append(observation)
             ended = terminated or truncated
         return [env.states[state] if isinstance(env, MDP) else int(state) for state in path]
+
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        shape = check.numbers((SOME, SOME), "q_")
+        check.array(np.longlong, shape, "visits_")
+        check.count(-(1 << 62), 1 << 62, "_first_state", "_first_action")
+        check.count(1, 1 << 62, "_planned_steps")

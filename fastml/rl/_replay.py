@@ -79,6 +79,13 @@ class Observations(NamedTuple):
             raise ValueError(f"The observations must be {self}. Got {values[~known][0]:g}.")
         return numbers
 
+    def check(self, check: Check) -> None:
+        check.instance(tuple, shape=self.shape)
+        for length in self.shape:
+            check.count(1, math.inf, length=length)
+        check.count(0, 0 if self.shape else _MOST_STATES, states=self.states)
+        check.count(-(1 << 62), 1 << 62, first=self.first)
+
 
 class Memory:
     """A replay buffer for the length of one fit. See ``src_ext/rl/replay.pyx``."""

@@ -89,7 +89,6 @@ class RuleLearner(Classifier, TableEstimator):
         return value if is_plain else value.item()
 
     def _check_rules(self, check: Check, *names: str) -> None:
-        check.labels("classes_")
         check.instance(Conjunctions, *names)
         for name in names:
             check.indices(self.n_features_in_, (ANY,), features=getattr(self, name).features)

@@ -70,6 +70,12 @@ class _ConceptLearner(RuleLearner):
             for each in self._as_dicts(hypotheses)
         ]
 
+    def _reopen(self, check: Check) -> None:
+        super()._reopen(check)
+        check.that(check.labels("classes_") == 2, "it does not have two classes")
+        check.count(0, 1, "_positive")
+        self._check_rules(check, "_specific")
+
 
 class FindS(_ConceptLearner):
     """The most specific conjunction of attribute values that covers every positive example.
@@ -154,10 +160,6 @@ class FindS(_ConceptLearner):
         self._require_fitted()
         line = self._as_lines("S", self._specific)[0]
         return f"{line}  (covers {self.coverage_}, precision {self.precision_:.3f})"
-
-    def _reopen(self, check: Check) -> None:
-        super()._reopen(check)
-        self._check_rules(check, "_specific")
 
 
 class CandidateElimination(_ConceptLearner):
@@ -311,4 +313,4 @@ class CandidateElimination(_ConceptLearner):
 
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
-        self._check_rules(check, "_specific", "_general")
+        self._check_rules(check, "_general")

@@ -246,5 +246,5 @@ class FOIL(RuleLearner):
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
         self._check_rules(check, "_conjunctions")
-        check.numbers((len(self._conjunctions) + 1, len(self.classes_)), "class_counts_")
+        check.numbers((len(self._conjunctions) + 1, check.labels("classes_")), "class_counts_")
         check.that(check.labels("_labels") == len(self.class_counts_), "a rule has no label")

@@ -297,7 +297,9 @@ class Machine(Estimator):
         check.that(self.support_vectors_.dtype in ("f", "d"), "support_vectors_ is not floats")
         if self._form == "linear":
             check.numbers((n_pairs, width), "_planes")
+            check.that(self._planes.dtype == np.float64, "its planes are not float64")
         if self._form != "rows":
-            kind, degree, *_ = self._formula
+            kind, degree, gamma, coef0 = self._formula
+            check.number("_slack", gamma=gamma, coef0=coef0)
             check.that(NAMES[kind] == self._form and kind >= 0, "its kernel is unknown")
             check.count(0, 2**31 - 1, degree=degree)

@@ -10,7 +10,16 @@ from fastml._core.arrays import Array, Data, Matrix, row_range
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
-from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, FUNCTION, N_JOBS, NONE, Rule, integer
+from fastml._core.rules import (
+    BOOLEAN,
+    FINITE_NOT_NEGATIVE,
+    FUNCTION,
+    N_JOBS,
+    NONE,
+    Rule,
+    check_parameters,
+    integer,
+)
 from fastml._core.targets import as_targets, as_weights, flatten_column
 from fastml._core.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
@@ -248,6 +257,8 @@ class Forest(TreeModel):
         counts = np.array([count for count, _ in self._settings])
         check.indices(n_trees + 1, (SOME,), counts=counts, least=1)
         check.that(counts.sum() == n_trees, "its trees' parameters do not count them")
+        for _, parameters in self._settings:
+            check_parameters(type(self).__name__, parameters, GROWTH_RULES)
         if "_sampling" in self.__dict__:
             Sampling(*self._sampling).check(check)
 

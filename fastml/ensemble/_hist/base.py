@@ -272,3 +272,6 @@ class HistModel(BoostedTrees):
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
         self._check_rounds(check, self.n_iter_)
+        check.seed("_seed")
+        if self.is_categorical_ is not None:
+            check.array(np.bool_, (self.n_features_in_,), "is_categorical_")

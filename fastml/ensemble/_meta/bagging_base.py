@@ -245,5 +245,6 @@ class Bagging(MetaEstimator):
         for columns in self.estimators_features_:
             check.indices(self.n_features_in_, (SOME,), estimators_features_=np.asarray(columns))
         check.that(len(self.estimators_features_) >= len(self), "a member has no columns")
-        for _, sampling in self._origins:
+        for seed, sampling in self._origins:
+            check.seed(seed=seed)
             Sampling(*sampling).check(check)

@@ -131,6 +131,7 @@ class MetaEstimator(TableEstimator):
         super()._reopen(check)
         check.instance(list, "estimators_")
         check.that(self.estimators_, "it has no members")
+        check.members("estimators_")
         if "classes_" in self.__dict__:
             count = check.labels("classes_")
             check.count(count, count, "n_classes_")

@@ -127,7 +127,7 @@ class XGBFitted(XGBParameters):
 
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
-        self._check_rounds(check, self._n_rounds)
         check.that(self._objective in KINDS, "its objective is unknown")
+        self._check_rounds(check, self._n_rounds, KINDS[self._objective].loss != "softmax")
         if self._best is not None:
             check.count(0, self._n_rounds - 1, best_iteration=self._best[0])
