@@ -51,7 +51,7 @@ class CollaborativeFilter(Regressor, FactorModel):
     solver : {"als", "gd"}, default="als"
         Alternating least squares, or full-batch gradient descent with Adam's step sizes.
     learning_rate : float, default=0.1
-        Adam's, for "gd".
+        Adam's, for "gd". It falls to nothing over the second half of the iterations.
     verbose : int, default=0
         Whether to print each iteration's cost.
     random_state : int or RandomState, default=None
@@ -150,15 +150,16 @@ class CollaborativeFilter(Regressor, FactorModel):
         items = Side(by_item, self.n_factors, *self._penalties(by_item, 1), priors)
         items.scatter(check_random_state(self.random_state), 0.1)
 
+        limit = int(self.max_iter or _ITERATIONS[self.solver])
         if self.solver == "als":
             costs = alternate(users, items, self._kind())
         else:
-            costs = descend(users, items, self._kind(), float(self.learning_rate))
+            costs = descend(users, items, self._kind(), float(self.learning_rate), limit)
         self._iterate(
             X,
             y,
             (cost * self._unit**2 for cost in costs),
-            self.max_iter or _ITERATIONS[self.solver],
+            limit,
             lambda: {
                 **self._user_attributes(users),
                 "item_factors_": items.vectors() * math.sqrt(self._unit),

@@ -39,8 +39,10 @@ class FactorModel(Recommender):
         require_memory(n_bytes, "The fit", "Lower n_factors, or fit fewer users or items.")
 
     def _with_history(self, users: Array) -> Array:
-        starts = self._seen_starts
-        return np.where(starts.take(users + 1) > starts.take(users), users, -1)
+        has_history = self._cached("history", lambda: np.diff(self._seen_starts) > 0)
+        if self._cached("all have history", has_history.all):
+            return users
+        return np.where(has_history.take(users), users, -1)
 
     def _iterate(
         self,
@@ -74,7 +76,8 @@ class FactorModel(Recommender):
         # Where each user comes from, with the added ones numbered after the others.
         sources = np.concatenate([np.arange(n_before), n_before + np.flatnonzero(fresh)])
         sources[codes[~fresh]] = n_before + np.flatnonzero(~fresh)
-        derived: dict[str, Any] = dict(self.__dict__["_derived"])
+        kept = self.__dict__["_derived"].items()
+        derived = {name: value for name, value in kept if not name.endswith("history")}
         if fresh.any():
             self.user_ids_, order = joined_ids(self.user_ids_, ids[fresh])
             sources = sources[order]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_polars_series
 
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import as_objects, index_of, is_missing, look_up, number_array
@@ -10,10 +11,11 @@ from fastml._core.frames import Column, group_together, split_columns
 from fastml._core.labels import Coding
 from fastml._core.threads import threads_for
 from fastml._kernels.grouping import number_close
+from fastml._kernels.one_hot import number_items
 
 # Up to this many ids, looking each one up costs less than finding the distinct ones first.
 _FEW = 256
-# From this many, threads find the distinct ones.
+# From this many, routes that take longer to set up are quicker.
 _MANY = 1 << 16
 
 
@@ -75,17 +77,40 @@ def _length(row: Any) -> int:
 
 
 def group_ids(columns: list[Column]) -> None:
-    """Find the `groups` of long columns on several threads."""
+    """Find the `groups` of long columns, by the quickest route for their type."""
     if len(columns[0].values) < _MANY:
         return
     for column in columns:
         values = column.values
-        is_signed = getattr(values.dtype, "is_signed_integer", None)  # Polars
-        if (is_signed and is_signed()) or isinstance(values.dtype, np.dtype):
+        from_polars = is_polars_series(values)
+        if from_polars and values.dtype.to_python() is str:
+            column.grouped = _by_hash(values)
+        elif values.dtype.is_integer() if from_polars else isinstance(values.dtype, np.dtype):
             values = np.asarray(values)
             if values.dtype in (np.int32, np.int64) and values.flags.aligned:
                 column.grouped = number_close(values, threads_for(2 * len(values)))
+            elif values.dtype.kind == "O":
+                column.grouped = _by_address(values)
     group_together(columns)
+
+
+def _by_hash(text: Data) -> tuple[Array, Array] | None:
+    """The groups of a Polars series, unless two values share a hash."""
+    keys = np.empty(len(text), np.intc)
+    examples = text.gather(number_items(text.hash().to_numpy(), keys))
+    if not examples.gather(keys).eq_missing(text).all():
+        return None
+    return np.array(examples.to_list(), object), keys
+
+
+def _by_address(objects: Array) -> tuple[Array, Array] | None:
+    """The groups of objects, if equal ones are mostly the same one, and so need no comparing."""
+    keys = np.empty(len(objects), np.intc)
+    sample = objects[:_MANY]
+    if len(number_items(sample, keys)) > 1.1 * len(Column(sample, 0).groups()[0]):
+        return None
+    examples, places = Column(objects[number_items(objects, keys)], 0).groups()
+    return examples, renumber(keys, places)
 
 
 def number_ids(column: Column, name: str) -> tuple[Array, Array]:

@@ -113,8 +113,11 @@ def alternate(users: Side, items: Side, kind: int) -> Iterator[float]:
         yield cost + penalty
 
 
-def descend(users: Side, items: Side, kind: int, rate: float) -> Iterator[float]:
-    """Full-batch gradient descent on both sides at once, with Adam's step sizes."""
+def descend(users: Side, items: Side, kind: int, rate: float, limit: int) -> Iterator[float]:
+    """Full-batch gradient descent on both sides at once, with Adam's step sizes.
+
+    The rate falls to nothing over the second half of `limit` steps, or the vectors would jitter.
+    """
     sides = users, items
     # The column after the factors is the bias's.
     shapes = [(len(side.factors), side.factors.shape[1] + LANES) for side in sides]
@@ -126,7 +129,8 @@ def descend(users: Side, items: Side, kind: int, rate: float) -> Iterator[float]
         if step:
             yield cost + penalty
         step += 1
-        size = rate * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+        size = rate * min(1, 2 * (limit + 1 - step) / limit)
+        size *= (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
         for side, slope, mean, square in zip(sides, slopes, means, squares, strict=True):
             with np.errstate(over="ignore", invalid="ignore"):
                 mean += 0.1 * (slope - mean)

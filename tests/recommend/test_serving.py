@@ -176,6 +176,17 @@ def test_long_tables_are_grouped_as_scipy_groups_them(form, step, rng):
         assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("form", [np.asarray, lambda X: pl.DataFrame(X.tolist(), orient="row")])
+@pytest.mark.parametrize("shared", [True, False])
+def test_long_tables_of_text_keep_their_ids(form, shared, rng):
+    names, X = np.arange(100, 400).astype(str), rng.integers(300, size=(66_000, 2))
+    X = names.astype(object)[X] if shared else names[X].astype(object)
+    X[-1] = "".join("100"), "a new one"
+    pairs = read_interactions(form(X), None, default=1)
+    assert pairs.user_ids.tolist() == names.tolist()
+    assert_array_equal(np.stack([pairs.user_ids[pairs.users], pairs.item_ids[pairs.items]], 1), X)
+
+
 @pytest.mark.parametrize(
     "X",
     [
