@@ -67,14 +67,13 @@ def top_tens(fitted, data):
     return exhaustively(fitted, data)()
 
 
-def sought_per_found(fitted, data, items):
-    return items.size / (items[:, :, None] == top_tens(fitted, data)[:, None]).sum()
-
-
 def serving(name, input, fitted):
+    def sought_per_found(data, items):
+        return items.size / (items[:, :, None] == top_tens(fitted, data)[:, None]).sum()
+
     ours, peers = partial(by_retrieval, fitted), {"exhaustive": partial(exhaustively, fitted)}
     # The slack is that of keeping nine in ten.
-    return Job(name, input, ours, peers, partial(sought_per_found, fitted), 1 / 9, 10, False)
+    return Job(name, input, ours, peers, sought_per_found, 1 / 9, target=10, in_mean=False)
 
 
 JOBS = [
