@@ -46,7 +46,7 @@ def explicit_cmfrec(data, **options):
 def _precision_at_10(data, users, top):
     """Among the users who have held-out items, the share of their ten that is one of those."""
     held_out = _matrix(data.queries, 1, data)[users]
-    hits = held_out[np.arange(len(users))[:, None], top].sum()
+    hits = held_out[np.arange(len(users))[:, None], top.copy()].sum()
     return float(hits / (10 * np.count_nonzero(np.diff(held_out.indptr))))
 
 
