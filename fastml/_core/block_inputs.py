@@ -1,6 +1,7 @@
 """From Dask arrays and frames to `Blocks`."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -24,7 +25,11 @@ def row_runs(X: Data) -> Blocks:
         if X.numblocks[1:] != (1,) * (X.ndim - 1):
             X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         parts, sizes, row_shape = X.to_delayed().ravel().tolist(), X.chunks[0], X.shape[1:]
-    return Blocks(dict(parts[0].dask), [part.key for part in parts], sizes, row_shape)
+    graph = dict(parts[0].dask)
+    if distributed := sys.modules.get("distributed"):
+        # An optimised graph leaves out the futures of what is persisted, which keep it alive.
+        graph |= {future.key: future for future in distributed.futures_of(X)}
+    return Blocks(graph, [part.key for part in parts], sizes, row_shape)
 
 
 def without_blocks(X: Data) -> Data:

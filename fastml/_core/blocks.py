@@ -8,6 +8,7 @@ rows in memory, so a solver written with them serves both. Dask is imported only
 import math
 import operator
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -65,6 +66,10 @@ def merged(
     return function(X, *arguments)
 
 
+def kept(X: Any) -> Any:
+    return X.hold() if isinstance(X, Blocks) else X
+
+
 def add_each(a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(operator.add, a, b))
 
@@ -118,7 +123,9 @@ def _scheduler() -> tuple[Callable[..., Any], Any]:
 
 def _run(graph: dict[Any, Any], keys: Iterable[Any], **options: Any) -> list[Any]:
     # Tasks may run on other threads of this process, and need BLAS.
-    with blas_released():
+    with blas_released(), warnings.catch_warnings():
+        # Data is not scattered, as Dask advises, since a lost worker's could not be made again.
+        warnings.filterwarnings("ignore", "Sending large graph")
         return list(_scheduler()[0](graph, list(keys), **options))
 
 
@@ -210,16 +217,12 @@ class Blocks:
 
     def hold(self, beside: "Blocks | None" = None) -> "Blocks":
         """Work out each block once, on the worker that holds its match in `beside`."""
-        import dask
-
         source = self.map(_first, beside if beside is not None and beside.held else None)
         tasks = _named("block", source.parts)
         if _scheduler()[1] is None:
             held = self.given(_run(source.graph | tasks, tasks))
             return replace(self, graph={}, parts=held.parts, held=True)
-        # Data goes in the graph, and is not scattered, so that the scheduler can make it again.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            futures = _run(source.graph | tasks, tasks, sync=False)
+        futures = _run(source.graph | tasks, tasks, sync=False)
         graph = dict(zip(tasks, futures, strict=True))
         return replace(self, graph=graph, parts=list(tasks), held=True)
 

@@ -80,10 +80,9 @@ class Estimator(Saved, BaseEstimator):
     def _as_matrix(X: Data) -> Matrix:
         return as_matrix(X)
 
-    def _as_rows(self, X: Data) -> Matrix:
-        if self._fits_blocks and is_dask(X):
-            return as_blocks(filled_runs(X), self._as_matrix)
-        return self._as_matrix(X)
+    def _as_rows(self, X: Data, read: Callable[[Data], Matrix]) -> Matrix:
+        """What `read` makes of X, or of each of its blocks."""
+        return as_blocks(filled_runs(X), read) if self._fits_blocks and is_dask(X) else read(X)
 
     def _forget_fit(self) -> None:
         for name in (*self._learned, *self._caches):
@@ -92,7 +91,7 @@ class Estimator(Saved, BaseEstimator):
     def _start_fit(self, X: Data) -> Matrix:
         """Forget any earlier fit, and record the width and column names of X."""
         self._forget_fit()
-        matrix = self._as_rows(X)
+        matrix = self._as_rows(X, self._as_matrix)
         self._record_columns(X, matrix)
         return matrix
 
@@ -106,7 +105,7 @@ class Estimator(Saved, BaseEstimator):
         self._require_fitted()
         if not is_plain(X) or "feature_names_in_" in self.__dict__:
             self._check_names(X)
-            X = self._as_rows(X)
+            X = self._as_rows(X, self._as_matrix)
         self._check_width(X.shape[1])
         return X
 

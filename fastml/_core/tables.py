@@ -6,13 +6,22 @@ value becomes NaN, and so does a category that the fit never saw.
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
-from fastml._core.categories import NUMBERS, index_of, is_missing, look_up, sorted_categories
+from fastml._core.block_inputs import as_blocks, filled_runs
+from fastml._core.blocks import Blocks, is_dask, refuse_dask
+from fastml._core.categories import (
+    NUMBERS,
+    index_of,
+    is_missing,
+    look_up,
+    number_array,
+    sorted_categories,
+)
 from fastml._core.checks import ANY, Check
 from fastml._core.estimator import Estimator
 from fastml._core.frames import Column, few_rows, group_together, split_columns
@@ -25,6 +34,14 @@ from fastml._kernels.interleaving import has_infinity, interleave
 CATEGORICAL_FEATURES = NONE | one_of("from_dtype", "all") | ARRAY
 _MOST_FLOAT32_CODES = 1 << 24
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class _Tally(NamedTuple):
+    """The values that a categorical column has, and their rows' counts."""
+
+    column: str
+    values: Array
+    counts: Array
 
 
 class Schema(Saved):
@@ -133,23 +150,57 @@ def learn_table(
     mask, or a list of positions or names. Of more than `most_categories` in a column, the rarest
     are treated as missing.
     """
-    named = not (categorical_features is None or _is(categorical_features, "from_dtype"))
-    columns = split_columns(X, named)
+    if is_dask(X):
+        return _learn_blocks(X, categorical_features, most_categories)
+    columns = split_columns(X, named := _are_named(categorical_features))
     if columns is None:
         matrix = as_float_layout(as_matrix(X))
         if named and _chosen(categorical_features, [None] * matrix.shape[1]):
             raise ValueError("Sparse X cannot have categorical features. Pass it as an array.")
         return Schema(matrix.shape[1], {}), matrix
-    if named:
+    found = _tallies(columns, categorical_features)
+    categories = {j: _categories_of(*tally, most_categories) for j, tally in found.items()}
+    schema = Schema(len(columns), categories)
+    if is_plain(X) and not categories:
+        return schema, as_float_layout(X)
+    return schema, schema._encode_columns(columns)
+
+
+def _learn_blocks(X: Data, categorical_features: Any, most: int | None) -> tuple[Schema, Blocks]:
+    runs, found = filled_runs(X), {}
+    if _are_named(categorical_features) or hasattr(X, "columns") or X.dtype.kind not in NUMBERS:
+        found = runs.reduce(_block_tallies, _joined_tallies, categorical_features)
+    categories = {j: _categories_of(*found[j], most) for j in sorted(found)}
+    schema = Schema(math.prod(runs.row_shape), categories)
+    return schema, as_blocks(runs, schema.encode).cache()
+
+
+def _block_tallies(block: Data, categorical_features: Any) -> dict[int, _Tally]:
+    columns = split_columns(block, _are_named(categorical_features))
+    return {} if columns is None else _tallies(columns, categorical_features)
+
+
+def _joined_tallies(a: dict[int, _Tally], b: dict[int, _Tally]) -> dict[int, _Tally]:
+    joined = a | b
+    for j in a.keys() & b.keys():
+        if len(values := np.concatenate([a[j].values, b[j].values])):
+            distinct = number_array(values, keys := np.empty(len(values), np.intc))
+            counts = np.bincount(keys, np.concatenate([a[j].counts, b[j].counts]))
+            joined[j] = _Tally(a[j].column, distinct, counts)
+    return joined
+
+
+def _are_named(categorical_features: Any) -> bool:
+    return not (categorical_features is None or _is(categorical_features, "from_dtype"))
+
+
+def _tallies(columns: list[Column], categorical_features: Any) -> dict[int, _Tally]:
+    if _are_named(categorical_features):
         chosen = _chosen(categorical_features, [column.name for column in columns])
     else:
         chosen = [j for j, each in enumerate(columns) if categorical_features and each.is_labels]
     group_together([columns[feature] for feature in chosen])
-    categories = {j: _categories_of(columns[j], most_categories) for j in chosen}
-    schema = Schema(len(columns), categories)
-    if is_plain(X) and not chosen:
-        return schema, as_float_layout(X)
-    return schema, schema._encode_columns(columns)
+    return {j: _tally(columns[j]) for j in chosen}
 
 
 def _is(value: Any, option: str) -> bool:
@@ -189,7 +240,7 @@ def _chosen(given: Any, names: list[Any]) -> list[int]:
     return sorted({names.index(name) for name in picks.tolist()})
 
 
-def _categories_of(column: Column, most: int | None) -> Array:
+def _tally(column: Column) -> _Tally:
     values, keys = column.groups()
     # A categorical dtype may list values that no row has. The key -1 is a missing value.
     counts = np.bincount(np.add(keys, 1, dtype=np.intp), minlength=len(values) + 1)[1:]
@@ -197,7 +248,10 @@ def _categories_of(column: Column, most: int | None) -> Array:
         counts *= np.array([not (x is None or is_missing(x)) for x in values.tolist()], bool)
     elif values.dtype.kind in NUMBERS + "mM":
         counts *= values == values
-    values, counts = values[counts > 0], counts[counts > 0]
+    return _Tally(str(column), values[counts > 0], counts[counts > 0])
+
+
+def _categories_of(column: str, values: Array, counts: Array, most: int | None) -> Array:
     try:
         categories = sorted_categories(values)
     except TypeError:
@@ -226,6 +280,8 @@ class TableEstimator(Estimator):
     ) -> Matrix:
         """As ``_start_fit``, but X comes back as `learn_table` encodes it, ready for a kernel."""
         self._forget_fit()
+        if not self._fits_blocks:
+            refuse_dask(X, type(self).__name__)
         self._schema, matrix = learn_table(X, categorical_features, most_categories)
         if not self._allows_infinity:
             refuse_infinity(matrix)
@@ -238,7 +294,7 @@ class TableEstimator(Estimator):
             self._require_fitted()
             if not is_plain(X) or "feature_names_in_" in self.__dict__:
                 self._check_names(X)
-            X = self._schema.encode(X)
+            X = self._as_rows(X, self._schema.encode)
             self._check_width(X.shape[1])
         if not self._allows_infinity:
             refuse_infinity(X)

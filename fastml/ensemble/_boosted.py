@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
 from fastml._core.arrays import Array, Data, Matrix, take_rows
+from fastml._core.blocks import Blocks
 from fastml._core.checks import SOME, Check
 from fastml._core.rules import POSITIVE, Rule
 from fastml._core.tables import TableEstimator
@@ -37,7 +38,8 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         weights = None if self.weights is None else self.weights.take(rows)
-        return Rows(take_rows(self.X, rows), self.y.take(rows, axis=0), weights)
+        X = self.X.select(rows) if isinstance(self.X, Blocks) else take_rows(self.X, rows)
+        return Rows(X, self.y.take(rows, axis=0), weights)
 
 
 def check_domain(loss: Any, y: Array) -> None:

@@ -26,7 +26,6 @@ from simd.draws cimport draw_uniform, mix
 include "passes.pxi"
 
 
-@cython.final
 cdef class Grower(Passes):
     """The decisions between the passes, which one thread makes."""
 
@@ -150,8 +149,14 @@ cdef class Grower(Passes):
         right.slot = parent.slot
         return self._evaluate(left, right)
 
+    cdef Py_ssize_t _count_drawn(self) noexcept nogil:
+        cdef Py_ssize_t shard, count = 0
+        for shard in range(self.n_shards):
+            count += self.spans[shard].stop
+        return count
+
     cdef bint _plant(self, Sums sizes) noexcept nogil:
-        cdef Py_ssize_t shard, count = self.table.n_features
+        cdef Py_ssize_t count = self.table.n_features
         cdef int slot
         self.n_nodes, self.n_leaves, self.n_waiting, self.n_free = 0, 1, 0, self.n_slots
         for slot in range(self.n_slots):
@@ -164,9 +169,7 @@ cdef class Grower(Passes):
             return False
         cdef Bud root
         memset(&root, 0, sizeof(Bud))
-        for shard in range(self.n_shards):
-            root.count += self.spans[shard].stop
-        sizes.count = n_rows
+        root.count, sizes.count = self._count_drawn(), self.all_rows
         root.grid = fast_grid(sizes, self.rules.unit_hessians, not self.table.sparse)
         root.slot, root.low, root.high = -1, -self.rules.max_step, self.rules.max_step
         cdef Bud* bud = self._add_node(root)
@@ -268,3 +271,6 @@ cdef void _grow(Rounds rounds, Grower grower, Py_ssize_t k, int thread) noexcept
     rounds.counts[k] = grower.grow(Sums(rounds.sizes[k, 0], rounds.sizes[k, 1], 0))
     if rounds.counts[k] and rounds.adding:
         grower.add_values()
+
+
+include "relay.pxi"

@@ -65,6 +65,7 @@ cdef class Passes(Loop):
     cdef const uint8_t* weighty
     cdef int threads, capacity, n_slots, most_parts
     cdef Py_ssize_t n_shards, n_spans, n_runs, n_tasks, row_cycles
+    cdef Py_ssize_t all_rows  # the table's, unless it only stands for rows elsewhere
     cdef const int64_t[::1] stretches  # the first feature of each
 
     # The tree.
@@ -110,7 +111,7 @@ cdef class Passes(Loop):
         cells = binned.features["cell"]
         starts = np.searchsorted(cells, np.arange(0, n_cells, STRETCH))
         self.stretches = np.union1d(starts, [n_features])
-        self.row_cycles = binned.row_cycles
+        self.row_cycles, self.all_rows = binned.row_cycles, self.table.n_rows
         self.n_shards = (self.table.n_rows + SHARD - 1) // SHARD
         self.n_spans = self.n_shards * (2 if self.weighty or self.rules.subsample < 1 else 1)
         self.n_runs = min(self.n_shards, <Py_ssize_t>MOST_RUNS)

@@ -135,6 +135,10 @@ cdef inline vd top_field(vu words, int shift) noexcept nogil:
     return <vd>(raised | <vu>base) - (base + d_splat(1ULL << (63 - shift)))
 
 
+cdef inline double golden_ratio() noexcept nogil:
+    return 0.6180339887498949
+
+
 cdef inline Sums quantise(
     const uint64_t* pairs, const int* rows, int count, const Grid* grid, double salt,
     Format format, uint64_t* first, uint64_t* second, double* g_total,
@@ -146,7 +150,7 @@ cdef inline Sums quantise(
     cdef vd rounder = d_splat(6755399441055744.0), zero = d_splat(0)
     cdef vd g_scale = d_splat(grid.g_scale), h_scale = d_splat(grid.h_scale)
     # Multiples of the golden ratio spread the rounding evenly, so that it has no bias.
-    cdef vd golden = d_splat(0.6180339887498949 * grid.batched)
+    cdef vd golden = d_splat(golden_ratio() * grid.batched)
     cdef vd offset = d_splat(salt * grid.batched)
     cdef vd g, h, dither, g_sum = zero, g_sizes = zero, h_sum = zero
     cdef vu pair, high, low, one = u_splat(format.h_shift != 0)

@@ -48,6 +48,11 @@ def test_boosters(model, blobs):
     _assert_lazy(model.fit(*blobs), blobs[0])
 
 
+def test_a_method_that_has_a_condition_keeps_it():
+    assert hasattr(HistGradientBoostingClassifier(), "predict_proba")
+    assert not hasattr(HistGradientBoostingClassifier(loss=abs), "predict_proba")
+
+
 def test_several_outputs(blobs):
     X, y = blobs
     _assert_lazy(RandomForestClassifier(3).fit(X, np.column_stack([y, y > 0])), X)

@@ -1,5 +1,6 @@
 """Each value as the number of its bin, laid out for src_ext/boosting/table.pxd."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Matrix, float_type
+from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import Coder, code_columns
@@ -41,7 +43,7 @@ class Binned:
 
     Parameters
     ----------
-    X : array or CSR array
+    X : array, CSR array or `Blocks` of arrays
         From ``as_matrix`` or ``as_floats``; an array may have any numeric dtype and layout, and
         is not copied. NaN is missing, and infinities are values.
     weights : array, optional
@@ -56,6 +58,15 @@ class Binned:
         Sparse columns with fewer values than this cannot be split, and are left out.
     use_all_bins : bool
         Share out the bins that a common value would span. scikit-learn leaves them unused.
+    edges : Edges, optional
+        Those of the whole, if X is one block of it.
+
+    Attributes
+    ----------
+    blocks : Blocks
+        Only if X is in blocks: the `Binned` of each. They have the same features.
+    outline : Binned
+        Only then: one row with those features.
     """
 
     def __init__(
@@ -68,6 +79,7 @@ class Binned:
         seed: int = 0,
         min_samples_leaf: int = 1,
         use_all_bins: bool = False,
+        edges: Edges | None = None,
     ) -> None:
         self.n_rows, self.n_columns = X.shape
         if self.n_rows > _MOST_ROWS:
@@ -80,14 +92,23 @@ class Binned:
                 kept = np.repeat(~scarce, stored)
                 starts = np.concatenate([[0], np.cumsum(stored * ~scarce)])
                 X = sparse.csc_array((X.data[kept], X.indices[kept], starts), X.shape)
-        edges = Edges(X, weights, max_bins, self._categorical, seed, use_all_bins)
+        edges = edges or Edges(X, weights, max_bins, self._categorical, seed, use_all_bins)
         self.edges, self.edge_starts = edges.values, edges.starts
         if sparse.issparse(X):
             self._code_sparse(X, edges)
             return
+        if isinstance(X, Blocks):
+            code = partial(Binned, categorical=categorical, edges=edges)
+            self.blocks, self.outline = X.map(code).hold(), code(np.zeros((1, self.n_columns)))
+            self.features: Array = self.outline.features
+            return
         # The edges came from a sample, which may have had none of a column's missing values.
         while not np.array_equal(missing := self._code_dense(X, edges), edges.has_missing):
             edges.has_missing = missing
+
+    def __sizeof__(self) -> int:
+        """Dask reads this to decide what a worker moves to its disk."""
+        return sum(part.nbytes for part in getattr(self, "codes", ()) if part is not None)
 
     def _describe(self, edges: Edges, columns: Array) -> None:
         """Make these columns the features, with a byte each."""

@@ -60,47 +60,66 @@ class Booster:
         self._binned, self._y, self._weights = binned, as_targets(y), weights
         self._objective, self._settings = objective, settings
         self._seed, self._first_round = seed, first_round
-        n_scores, n_rows = objective.n_scores, binned.n_rows
+        self._plan = Plan(binned, weights, objective, settings)
+        self._grown: list[bytes] = []
+        self._lay_out(scores)
+        self._make_room(_FIRST_CAPACITY)
+
+    def _lay_out(self, scores: Array) -> None:
+        """Make the rows' scores and gradients."""
+        n_scores, n_rows = self._objective.n_scores, self._binned.n_rows
         require_memory(
             16 * n_scores * n_rows, "The rows' scores and gradients", "Use fewer rows or classes."
         )
         self._scores = np.empty((n_scores, n_rows))
         self._scores.T[:] = scores
-        self._gradients = Gradients(objective, self._y, weights)
-        self._plan = Plan(binned, weights, objective, settings)
-        self._grown: list[bytes] = []
-        self._make_room(_FIRST_CAPACITY)
+        self._gradients = Gradients(self._objective, self._y, self._weights)
 
     def _make_room(self, capacity: int) -> None:
+        self._capacity = min(capacity, self._plan.most_leaves)
+        self._nodes = np.empty((self._objective.n_scores, 2 * self._capacity), _NODE)
+        self._make_growers()
+
+    def _count_slots(self, n_growers: int) -> int:
+        """How many histograms each grower may keep."""
+        size = n_growers * (16 * int(self._binned.features["cell"][-1]) + 1)
+        n_slots = max(
+            2, min(self._plan.most_open + 1, self._capacity + 1, _HISTOGRAM_BYTES // size)
+        )
+        require_memory(n_slots * size, "The histograms", "Use fewer bins or columns.")
+        return n_slots
+
+    def _make_growers(self) -> None:
         binned, n_scores = self._binned, self._objective.n_scores
-        self._capacity = capacity = min(capacity, self._plan.most_leaves)
         n_cells = int(binned.features["cell"][-1])
         threads = threads_for(n_scores * (binned.n_rows * binned.row_cycles + 64 * n_cells))
         # Trees side by side need no waiting, but may leave threads idle at a round's end.
         busy = n_scores / (-(-n_scores // threads) * threads)
         apart = n_scores > 1 and (busy > 0.8 or binned.n_rows * binned.row_cycles < 1 << 19)
         n_growers = min(threads, n_scores) if apart else 1
-        size = 16 * n_cells + 1
-        n_slots = max(
-            2, min(self._plan.most_open + 1, capacity + 1, _HISTOGRAM_BYTES // n_growers // size)
-        )
-        require_memory(n_growers * n_slots * size, "The histograms", "Use fewer bins or columns.")
+        n_slots = self._count_slots(n_growers)
         growers = [
-            Grower(binned, self._plan, capacity, n_slots, 1 if apart else threads)
+            Grower(binned, self._plan, self._capacity, n_slots, 1 if apart else threads)
             for _ in range(n_growers)
         ]
-        self._nodes = np.empty((n_scores, 2 * capacity), _NODE)
         self._rounds = Rounds(growers, self._scores, self._nodes, self._seed)
+
+    def _grow(self, number: int, counts: Array, adding: bool) -> None:
+        """Grow the round's trees whose `counts` of nodes are 0, unless they outgrow their room."""
+        self._rounds.grow(self._gradients, number, counts, adding)
+
+    def _add_values(self) -> None:
+        self._rounds.add_values()
 
     def add_round(self) -> None:
         """Grow a tree for each score, and add its values to `scores`."""
         self._gradients.update(self._scores)
-        quantile, n_scores = self._objective.quantile, len(self._scores)
+        quantile, n_scores = self._objective.quantile, self._objective.n_scores
         number = self._first_round + len(self._grown) // n_scores
         counts, trees = np.zeros(n_scores, np.intc), {}
         exponential = self._objective.loss in ("poisson", "gamma")
         while True:
-            self._rounds.grow(self._gradients, number, counts, quantile is None and not exponential)
+            self._grow(number, counts, quantile is None and not exponential)
             if quantile is not None and counts[0]:
                 self._take_quantiles(self._nodes[0, : counts[0]], quantile)
             elif exponential and counts[0]:
@@ -124,7 +143,7 @@ class Booster:
                 values[node] = self._settings.learning_rate * value
         if self._plan.monotonic.any():
             _restore_order(nodes, np.asarray(self._settings.monotonic))
-        self._rounds.add_values()
+        self._add_values()
 
     def _limit_overshoot(self, values: Array) -> None:
         """Shorten the new tree's ruinous steps, and add its values to the scores.
@@ -135,7 +154,7 @@ class Booster:
         rate = self._settings.learning_rate
         most = np.log1p(np.abs(values) / rate) + _ROUNDS_TO_RECOVER * rate
         np.clip(values, -most, most, out=values)
-        self._rounds.add_values()
+        self._add_values()
 
     @property
     def scores(self) -> Array:
@@ -153,7 +172,7 @@ class Booster:
         starting scores. Thresholds are in X's own units. Nodes keep their rows' count, their sum
         of Hessians and their split's gain. ``trees(-1)`` is the last round, and is cheap.
         """
-        n_scores, binned = len(self._scores), self._binned
+        n_scores, binned = self._objective.n_scores, self._binned
         rounds = range(len(self._grown) // n_scores)[start:stop]
         grown = self._grown[rounds.start * n_scores : rounds.stop * n_scores]
         nodes = np.frombuffer(b"".join(grown), _NODE)

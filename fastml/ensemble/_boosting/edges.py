@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, float_type
+from fastml._core.arrays import Array, Matrix, float_type, is_dense
+from fastml._core.blocks import Blocks
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import place_edges, take_columns
 
@@ -37,9 +38,9 @@ class Edges:
         seed: int,
         use_all_bins: bool,
     ) -> None:
-        """X is an array, or a CSC array."""
+        """X is an array, `Blocks` of arrays, or a CSC array."""
         self._max_bins, self._use_all_bins = min(max_bins, MOST_BINS), use_all_bins
-        dense = isinstance(X, np.ndarray)
+        dense = is_dense(X)
         stored = np.full(X.shape[1], X.shape[0]) if dense else np.diff(X.indptr)
         room = np.where(categorical, MOST_BINS, np.minimum(stored + 1, self._max_bins))
         self.starts = np.concatenate([[0], np.cumsum(room)], dtype=np.int64)
@@ -47,7 +48,9 @@ class Edges:
         self.counts = np.zeros(X.shape[1], np.int64)
         self.has_missing = np.zeros(X.shape[1], np.bool_)
         self.sampled = dense and (len(X) > _SAMPLE_ROWS or weights is not None)
-        if dense:
+        if isinstance(X, Blocks):
+            X = self._place_blocks(X, *_sample(len(X), weights, seed))
+        elif dense:
             self._place_dense(X, *_sample(len(X), weights, seed))
         else:
             self._place_sparse(X, weights)
@@ -84,6 +87,13 @@ class Edges:
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if threads > 1 else map)(place_block, range(0, X.shape[1], step)))
 
+    def _place_blocks(self, X: Blocks, rows: Array, weights: Array | None) -> Array:
+        """Return `_highest`, which is all that the categories' edges need of X."""
+        self._place_dense(X[rows], np.arange(len(rows), dtype=np.int64), weights)
+        highest = X.reduce(_highest, _higher)
+        self.has_missing, self.sampled = np.isnan(highest[1]), False
+        return highest
+
     def _place_sparse(self, X: Matrix, weights: Array | None) -> None:
         missing = np.searchsorted(X.indptr, np.flatnonzero(np.isnan(X.data)), side="right") - 1
         self.has_missing[missing] = True
@@ -114,6 +124,15 @@ class Edges:
         self.has_missing[column] = len(known) < len(codes)
         edges = self.values[self.starts[column] : self.starts[column + 1]]
         edges[:count], edges[count:] = np.arange(count) + 0.5, np.inf
+
+
+def _highest(X: Array) -> Array:
+    """Each column's highest value: without its NaNs, and then with them."""
+    return np.array([np.fmax.reduce(X), X.max(axis=0)])
+
+
+def _higher(a: Array, b: Array) -> Array:
+    return np.array([np.fmax(a[0], b[0]), np.maximum(a[1], b[1])])
 
 
 def _sample(n_rows: int, weights: Array | None, seed: int) -> tuple[Array, Array | None]:

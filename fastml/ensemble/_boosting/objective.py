@@ -23,6 +23,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.blocks import Blocks, add_each
 from fastml._core.losses import Loss
 from fastml._core.threads import threads_for
 from fastml._kernels.derivatives import sum_terms
@@ -111,6 +112,9 @@ class Objective:
 
     def mean_loss(self, y: Array, scores: Array, weights: Array | None) -> float:
         """The weighted mean loss at (rows, n_scores) scores. NaN, for a function of arrays."""
+        if isinstance(y, Blocks):
+            total, weight = y.reduce(self._total_loss, add_each, scores, weights)
+            return total / weight
         if isinstance(self.loss, Loss):
             return float(np.average(self.loss.terms(y, scores.ravel())[0], weights=weights))
         if not isinstance(self.loss, str):
@@ -119,6 +123,10 @@ class Objective:
         inputs = as_targets(y), weights, by_score, None, None, (1, 1), threads_for(2 * scores.size)
         total = sum_terms(LOSSES.index(self.loss), self.parameter, *inputs)[0, 0]
         return float(total / (len(y) if weights is None else weights.sum()))
+
+    def _total_loss(self, y: Array, scores: Array, weights: Array | None) -> tuple[float, float]:
+        weight = len(y) if weights is None else float(weights.sum())
+        return weight and weight * self.mean_loss(y, scores, weights), weight
 
 
 def as_targets(y: Array) -> Array:
@@ -160,15 +168,9 @@ class Gradients:
 
     def update(self, scores: Array) -> None:
         """At (n_scores, rows) scores."""
-        objective, hessians = self._objective, None
-        if isinstance(objective.loss, str):
-            kind = LOSSES.index(objective.loss)
-        else:
-            kind, (scores, hessians) = _GIVEN, self._ask(objective.loss, scores)
-        inputs = objective.parameter, self._y, self._weights, scores, hessians, self.pairs
+        derive = self.deriver(scores)
         while True:
-            factors = self.factors[0], self.factors[1] * objective.hessian_factor
-            self.sizes = sum_terms(kind, *inputs, factors, self._threads)
+            self.sizes = derive((self.factors[0], self.factors[1] * self._objective.hessian_factor))
             largest = self.sizes.max(axis=0).tolist()
             if not math.isfinite(sum(largest)):
                 raise ValueError(
@@ -179,6 +181,16 @@ class Gradients:
             if wanted == self.factors:
                 return
             self.factors = wanted
+
+    def deriver(self, scores: Array) -> Callable[[tuple[float, float]], Array]:
+        """A function of two factors that fills `pairs` at these scores, and returns their sizes."""
+        objective, hessians = self._objective, None
+        if isinstance(objective.loss, str):
+            kind = LOSSES.index(objective.loss)
+        else:
+            kind, (scores, hessians) = _GIVEN, self._ask(objective.loss, scores)
+        inputs = objective.parameter, self._y, self._weights, scores, hessians, self.pairs
+        return lambda factors: sum_terms(kind, *inputs, factors, self._threads)
 
     def _ask(self, loss: Loss | Derivatives, scores: Array) -> list[Array]:
         """A user's gradients and Hessians, shaped as `scores` is."""

@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.arrays import Array, Data, Matrix, is_dense
+from fastml._core.blocks import Blocks, mapped, refuse_dask, refuse_option
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.holdout import split_rows
@@ -19,10 +20,11 @@ from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
 from fastml.ensemble._boosted import MOST_CATEGORIES, SHARE, BoostedTrees, Rows
 from fastml.ensemble._boosting.binning import Binned
+from fastml.ensemble._boosting.blocks import BlockBooster
 from fastml.ensemble._boosting.booster import Booster
 from fastml.ensemble._boosting.objective import Objective
 from fastml.ensemble._boosting.settings import Settings
-from fastml.ensemble._hist.stopping import Held, Monitor
+from fastml.ensemble._hist.stopping import Held, Monitor, raw_scores
 from fastml.tree._format import Trees
 
 USER_LOSS = Rule(
@@ -61,7 +63,7 @@ class HistModel(BoostedTrees):
         "colsample_bytree": SHARE,
         "grow_policy": one_of("lossguide", "depthwise"),
     }
-    _allows_infinity = True
+    _allows_infinity = _fits_blocks = True
 
     learning_rate: float
     max_iter: int
@@ -125,6 +127,9 @@ class HistModel(BoostedTrees):
         train = train._replace(weights=self._weigh(train.y, train.weights))
         train, held = self._hold_out(train, self._given_rows(X_val, y_val, sample_weight_val))
         objective = self._objective(train.y)
+        for rows in train, held.rows if held else train:
+            if isinstance(rows.X, Blocks):
+                self._require_sums(rows.X, objective)
         if not resumed:
             self._baseline = objective.baseline(train.y, train.weights)
             self.n_trees_per_iteration_ = len(self._baseline)
@@ -137,7 +142,7 @@ class HistModel(BoostedTrees):
             min_samples_leaf=int(self.min_samples_leaf),
         )
         start = self._raw(train.X) if resumed else self._baseline
-        booster = Booster(
+        booster = (BlockBooster if isinstance(train.X, Blocks) else Booster)(
             binned, *train[1:], objective, self._settings(), start, self._seed, self.n_iter_
         )
         monitor = None
@@ -146,6 +151,15 @@ class HistModel(BoostedTrees):
         with Iterations(self, X, y, train.weights, self.max_iter - self.n_iter_) as hook:
             self._boost(booster, monitor, hook)
         return self
+
+    def _require_sums(self, X: Blocks, objective: Objective) -> None:
+        """Refuse what needs more of the rows than sums over their blocks."""
+        if not is_dense(X):
+            raise refuse_option(self, "sparse blocks", "Make them dense with map_blocks.")
+        if objective.quantile is not None or not isinstance(objective.loss, str):
+            raise refuse_option(self, f"loss={self.loss!r}", "Use the default loss.")
+        if self.do_early_stopping_ and self.scoring != "loss":
+            raise refuse_option(self, f"scoring={self.scoring!r}", "Use scoring='loss'.")
 
     def _begin(self, X: Data) -> Matrix:
         matrix = self._start_table(X, self.categorical_features, MOST_CATEGORIES)
@@ -184,7 +198,7 @@ class HistModel(BoostedTrees):
         if given is not None or not self.do_early_stopping_ or self.validation_fraction is None:
             return rows, given
         kept, held = self._split(rows, self.validation_fraction)
-        if rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
+        if isinstance(rows.X, Blocks) or rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
             return rows.take(kept), Held(rows.take(held))
         dtype = np.uint8 if isinstance(rows.X, np.ndarray) else np.float64
         weights = np.ones(len(rows.y), dtype) if rows.weights is None else rows.weights.copy()
@@ -249,14 +263,13 @@ class HistModel(BoostedTrees):
 
     def _raw(self, X: Matrix) -> Array:
         """The scores of rows that are already encoded."""
-        if self.n_iter_:
-            return self._trees.sums(X, self._baseline)
-        return np.tile(self._baseline, (X.shape[0], 1))
+        return mapped(raw_scores, X, self._trees if self.n_iter_ else None, self._baseline)
 
     def _scores(self, X: Data) -> Array:
         return self._raw(self._read_table(X))
 
     def _staged_scores(self, X: Data) -> Iterator[Array]:
+        refuse_dask(X, "A staged prediction")
         X, scores = self._read_table(X), self._baseline
         for done in range(self.n_iter_):
             scores = self._rounds(done, done + 1).sums(X, scores)

@@ -4,12 +4,16 @@ import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.metrics import check_scoring
 
-from fastml._core.arrays import Array, as_float_layout
+from fastml._core.arrays import Array, Matrix, as_float_layout
+from fastml._core.block_inputs import cut_for
+from fastml._core.blocks import kept, mapped
 from fastml.ensemble._boosted import Rows
 from fastml.ensemble._boosting.booster import Booster
 from fastml.ensemble._boosting.objective import Objective
+from fastml.tree._format import Trees
 
 # A scorer can be slow, so it sees a sample of the training rows.
 _MOST_SCORED = 10_000
@@ -19,6 +23,11 @@ class Held(NamedTuple):
     rows: Rows
     # Their positions among the booster's own rows, if they are there with no weight.
     places: Array | None = None
+
+
+def raw_scores(X: Matrix, trees: Trees | None, start: Array) -> Array:
+    """`start`, for all rows or for each, plus what any trees add."""
+    return np.tile(start, (X.shape[0], 1)) if trees is None else trees.sums(X, start)
 
 
 def _scorer(model: Any, rows: Rows) -> Callable[[Array], float]:
@@ -54,7 +63,8 @@ class Monitor:
             score = _scorer(model, train.take(sample))
             self._score_training = lambda: score(booster.scores[sample])
         if held is not None:
-            X, y, weights = held.rows
+            self._X = X = kept(held.rows.X)
+            y, weights = cut_for(X, held.rows.y), cut_for(X, held.rows.weights)
             self._raw = model._raw(X) if held.places is None else booster.scores[held.places]
             self._score_held = (
                 (lambda raw: -objective.mean_loss(y, raw, weights))
@@ -74,7 +84,7 @@ class Monitor:
         if self._held is not None and self._held.places is not None:
             self._raw = self._booster.scores[self._held.places]
         elif self._held is not None:
-            self._raw = self._booster.trees(-1).sums(self._held.rows.X, self._raw)
+            self._raw = kept(mapped(raw_scores, self._X, self._booster.trees(-1), self._raw))
         self._record()
         history = self.training if self._held is None else self.validation
         if len(history) <= self._patience:
