@@ -109,7 +109,8 @@ def precision_of(*matrices: Matrix) -> type[np.floating]:
 def c_ordered(X: Array, dtype: type[np.floating] | None = None) -> Array:
     """A C-ordered copy, in another float type if one is given."""
     out = np.empty(X.shape, dtype or X.dtype)
-    if X.dtype == out.dtype and X.flags.aligned and X.strides[0] == X.itemsize:
+    alike = X.dtype == out.dtype and X.dtype.char in "fd"
+    if alike and X.flags.aligned and X.strides[0] == X.itemsize:
         transpose(X.T, out, threads_for(2 * X.size))
     else:
         out[:] = X
