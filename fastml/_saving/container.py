@@ -34,7 +34,7 @@ _PIECE = 1 << 20
 
 
 def can_hold(dtype: np.dtype) -> bool:
-    return bool(_DTYPE.fullmatch(dtype.newbyteorder("<").str))
+    return bool(_DTYPE.fullmatch(dtype.str.replace(">", "<")))
 
 
 def dtype_named(name: str) -> np.dtype:
