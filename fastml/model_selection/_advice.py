@@ -5,8 +5,8 @@ from numbers import Real
 from typing import Any
 
 from fastml._core.arrays import Array
+from fastml._core.predictions import is_network
 from fastml.model_selection._display import show
-from fastml.model_selection._models import is_network
 
 # Parameters, each with whether raising it lets the model fit the training rows more closely.
 _PENALTIES = {"alpha": False, "reg_lambda": False, "l2_regularization": False, "C": True}

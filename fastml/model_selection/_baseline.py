@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 
 import fastml
 from fastml._core.arrays import Array
+from fastml._core.predictions import classifies, read_targets
+from fastml._core.rows import shape_of
 from fastml.model_selection._measures import Measure, log_losses
-from fastml.model_selection._models import classifies, read_targets
-from fastml.model_selection._rows import Labelled, group_codes, shape_of
+from fastml.model_selection._rows import Labelled, group_codes
 
 # These keep the forest to about a second. Work grows with the classes and the columns tried.
 _MOST_ROWS, _MOST_WORK, _MOST_FEATURES, _MOST_DEPTH, _FEW_ROWS = 20_000, 100_000, 24, 24, 200

@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from fastml._core import predictions
 from fastml._core.arrays import Array
 from fastml._core.categories import look_up
+from fastml._core.rows import take
 from fastml.model_selection import _models as models
 from fastml.model_selection._measures import log_losses, squared_errors
-from fastml.model_selection._rows import Labelled, take
+from fastml.model_selection._rows import Labelled
 
 # Libraries report divergence as a ValueError, which only its words tell from one for bad input.
 _DIVERGED = re.compile("diverge|overflow|became NaN|non-finite parameter|weights are beyond")
@@ -25,7 +27,7 @@ Trainer = Callable[[float], Iterator[float]]
 
 def trainer(model: Any, data: Labelled, n_iter: int, params: Mapping[str, Any]) -> Trainer:
     """A function from a rate to its costs. Every rate gets the same start and order of rows."""
-    if models.is_network(model):
+    if predictions.is_network(model):
         start = copy.deepcopy(model)
         start.predict(take(data.X, np.arange(1)))  # which makes the weights, if there are none yet
         start._generator = np.random.default_rng(0)
@@ -89,10 +91,10 @@ def _estimator_costs(
         (log,) = model.evals_result_.values()
         yield from next(iter(log.values()))
         return
-    y = models.read_targets(model, data.y)
+    y = predictions.read_targets(model, data.y)
     if hasattr(model, "eta0") and not type(model).__module__.startswith("fastml."):
         # scikit-learn's SGD keeps no costs, so it is taken an epoch at a time.
-        classes = {"classes": np.unique(y)} if models.classifies(model) else {}
+        classes = {"classes": np.unique(y)} if predictions.classifies(model) else {}
         for _ in range(n_iter):
             yield _present_cost(model.partial_fit(*data, **classes, **params), data, y)
         return
@@ -113,7 +115,7 @@ def _estimator_costs(
 
 
 def _present_cost(model: Any, data: Labelled, y: Array) -> float:
-    if not models.classifies(model):
+    if not predictions.classifies(model):
         return squared_errors(y, model.predict(data.X)).mean()
     scores = model.decision_function(data.X).reshape(len(y), -1)
     # Each column tells one class from the rest. With two classes, it is the second.

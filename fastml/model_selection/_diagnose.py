@@ -10,14 +10,15 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._core import rules
+from fastml._core import predictions, rules
 from fastml._core.arrays import Array, Data
+from fastml._core.rows import take
 from fastml.model_selection import _models as models
 from fastml.model_selection._advice import advise
 from fastml.model_selection._baseline import constant_error, reachable_error
 from fastml.model_selection._measures import METRIC, Measure, choose_measure, mistakes
 from fastml.model_selection._results import Diagnosis, Verdict
-from fastml.model_selection._rows import Labelled, balanced_order, read_pairs, take
+from fastml.model_selection._rows import Labelled, balanced_order, read_pairs
 
 _SIZE = rules.Rule("a share up to 1.0", lambda size: rules.POSITIVE.accepts(size) and size <= 1)
 _RULES = {
@@ -106,7 +107,7 @@ def diagnose(
     train_errors, held_errors = measure.of(fitted, fit), measure.of(fitted, held)
     train_error, held_error = float(train_errors.mean()), float(held_errors.mean())
     random = check_random_state(random_state)
-    classes = models.read_targets(model, fit.y) if models.classifies(model) else None
+    classes = predictions.read_targets(model, fit.y) if predictions.classifies(model) else None
     order, notes = balanced_order(fit.n_rows, classes, random), []
 
     if models.is_trained_network(model):
@@ -188,7 +189,7 @@ def _curve_point(
         name: take(value, rows) if _has_rows(value, train.n_rows) else value
         for name, value in fit_params.items()
     }
-    if not models.is_network(model) and get_tags(model).input_tags.pairwise:
+    if not predictions.is_network(model) and get_tags(model).input_tags.pairwise:
         part, validation = (
             Labelled(X.tocsr()[:, rows] if hasattr(X, "tocsr") else np.asarray(X)[:, rows], y)
             for X, y in (part, validation)

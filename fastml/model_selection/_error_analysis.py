@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core import rules
+from fastml._core import predictions, rules
 from fastml._core.arrays import Array, Data
 from fastml._core.labels import code_labels
-from fastml.model_selection import _models as models
+from fastml._core.rows import take
 from fastml.model_selection._conditions import feature_conditions
 from fastml.model_selection._measures import absolute_errors, mistakes, predict_like
 from fastml.model_selection._results import Confusion, ErrorAnalysis, Mistake
-from fastml.model_selection._rows import read_pairs, take
+from fastml.model_selection._rows import read_pairs
 from fastml.model_selection._slices import Search
 from fastml.model_selection._tags import tag_conditions
 
@@ -70,7 +70,7 @@ def error_analysis(
     """
     rules.check_parameters("error_analysis", locals(), _RULES)
     (data,) = read_pairs(data=(X, y))
-    classifies, actual = models.classifies(model), models.read_targets(model, y)
+    classifies, actual = predictions.classifies(model), predictions.read_targets(model, y)
     labels, measured = ([], []) if tags is None else tag_conditions(tags, data.n_rows)
     predicted = predict_like(actual, model, X)
     errors = mistakes(actual, predicted) if classifies else _beyond_rounding(actual, predicted)
@@ -122,7 +122,7 @@ def _confidence(model: Any, X: Data, actual: Array, predicted: Array) -> Array:
     """For wrong rows: the top probability, or else the margin, or the share of wrong outputs."""
     if actual.ndim > 1:
         return (actual != predicted).mean(axis=1)
-    if (answer := models.probabilities(model, X)) is not None:
+    if (answer := predictions.probabilities(model, X)) is not None:
         return answer[1].max(axis=1)
     if not hasattr(model, "decision_function"):
         return np.ones(len(actual))

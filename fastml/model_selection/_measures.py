@@ -9,8 +9,8 @@ import numpy as np
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import look_up
 from fastml._core.labels import code_labels
+from fastml._core.predictions import classifies, predict, probabilities, read_targets
 from fastml._core.rules import FUNCTION, NONE, one_of
-from fastml.model_selection._models import classifies, predict, probabilities, read_targets
 from fastml.model_selection._rows import Labelled
 
 

@@ -1,49 +1,23 @@
-"""Fitting and asking a model, be it an estimator, a pipeline or a network."""
+"""Fitting copies of a model, be it an estimator, a pipeline or a network."""
 
 import copy
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from scipy import sparse, special
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
 
-from fastml._core.arrays import Array, Data
+from fastml._core.predictions import is_network
 from fastml._core.rules import NONE, instance
-from fastml._core.targets import as_targets, as_values
-from fastml.model_selection._rows import Labelled, count_rows
+from fastml.model_selection._rows import Labelled
 
 FIT_PARAMS = NONE | instance("a dict", Mapping)
 # What a fit raises when its data or parameters do not suit it.
 FIT_ERRORS = (ValueError, ArithmeticError)
 
 
-def is_network(model: Any) -> bool:
-    nn = sys.modules.get("fastml.nn")  # Whoever has a network has imported this.
-    return nn is not None and isinstance(model, nn.Sequential)
-
-
 def is_trained_network(model: Any) -> bool:
     """Such a model cannot be fitted afresh, because its first weights are gone."""
     return is_network(model) and bool(hasattr(model, "history") or model.optimizer.iterations)
-
-
-def classifies(model: Any) -> bool:
-    """Whether the model is a classifier and not a regressor. Anything else is refused."""
-    if is_network(model):
-        if not hasattr(model, "loss"):
-            raise ValueError("This network has no loss yet. Call compile first.")
-        return hasattr(model.loss, "from_logits")
-    if hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
-        if is_classifier(model):
-            return True
-        if is_regressor(model):
-            return False
-    raise TypeError(
-        "The model must be a classifier, a regressor, a pipeline that ends in one, or a compiled "
-        f"nn.Sequential. Got {model!r}."
-    )
 
 
 def fit_copy(model: Any, train: Labelled, fit_params: Mapping[str, Any]) -> Any:
@@ -68,51 +42,6 @@ def check_fit_params(model: Any, fit_params: Mapping[str, Any]) -> None:
             )
     elif is_network(model) and "epochs" not in fit_params:
         raise ValueError("Say how long to train the network, as in fit_params={'epochs': 50}.")
-
-
-def _flat(values: Array) -> Array:
-    values = values.reshape(len(values), -1)
-    return values[:, 0] if values.shape[1] == 1 else values
-
-
-def _has_softmax(network: Any) -> bool:
-    return network.loss._link == "softmax"
-
-
-def read_targets(model: Any, y: Data) -> Array:
-    """y in the form of `predict`'s answers: a vector, unless there are several outputs."""
-    y = y.toarray() if sparse.issparse(y) else y
-    targets = _flat(np.asarray(y) if is_network(model) else as_targets(y, count_rows(y, "y")))
-    if not classifies(model):
-        return as_values(targets)
-    if not is_network(model):
-        return targets
-    return targets.argmax(axis=1) if targets.ndim == 2 and _has_softmax(model) else targets.round()
-
-
-def predict(model: Any, X: Data) -> Array:
-    outputs = model.predict(X)
-    outputs = _flat(outputs.toarray() if sparse.issparse(outputs) else np.asarray(outputs))
-    if not (is_network(model) and classifies(model)):
-        return outputs
-    if _has_softmax(model):
-        return outputs.argmax(axis=1)
-    return (outputs > (0 if model.loss.from_logits else 0.5)).astype(np.intp)
-
-
-def probabilities(model: Any, X: Data) -> tuple[Array, Array] | None:
-    """The classes and a column for each, if the model has one output and gives probabilities."""
-    if not is_network(model):
-        if not hasattr(model, "predict_proba"):
-            return None
-        chances = model.predict_proba(X)
-        return None if isinstance(chances, list) else (model.classes_, np.asarray(chances))
-    chances = _flat(np.asarray(model.predict(X), np.float64))
-    if model.loss.from_logits:
-        chances = special.softmax(chances, 1) if _has_softmax(model) else special.expit(chances)
-    if chances.ndim == 1:
-        chances = np.column_stack((1 - chances, chances))
-    return np.arange(chances.shape[1]), chances
 
 
 def parameters_named(model: Any, name: str) -> list[str]:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._core import rules
+from fastml._core import predictions, rules
 from fastml._core.arrays import Data
 from fastml._core.progress import Progress
 from fastml.model_selection import _models as models
@@ -82,7 +82,7 @@ def select_model(
     last = {} if test is None else {"test": test}
     fit, held, *tests = read_pairs(train=train, validation=validation, **last)
     parameter, labels, candidates = _candidates(model, grid or {})
-    if len({models.classifies(candidate) for candidate in candidates}) > 1:
+    if len({predictions.classifies(candidate) for candidate in candidates}) > 1:
         raise ValueError("The candidates mix classifiers and regressors. Pass one kind.")
     measure, params = choose_measure(metric, candidates[0]), fit_params or {}
     for candidate in candidates:
@@ -155,7 +155,7 @@ def _candidates(model: Any, grid: Mapping[str, Any]) -> tuple[str, list[Any], li
     columns = [v.tolist() if isinstance(v, np.ndarray) else v for v in grid.values()]
     labels, candidates = [], []
     for (name, each), *values in itertools.product(named.items(), *columns):
-        models.classifies(each)
+        predictions.classifies(each)
         setting = dict(zip(grid, values, strict=True))
         labels.append({"model": name, **setting} if several else setting)
         full = {_full_name(each, key): clone(value, safe=False) for key, value in setting.items()}
@@ -182,7 +182,7 @@ def _full_name(model: Any, name: str) -> str:
         return matches[0]
     if matches:
         raise ValueError(f"{name!r} could mean any of {matches}. Give the full name.")
-    if models.is_network(model):
+    if predictions.is_network(model):
         cure = "Build a network for each value, and pass a dict of them."
     elif name == "degree":
         cure = "Pass make_pipeline(PolynomialFeatures(), StandardScaler(), model)."

@@ -9,9 +9,10 @@ from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data
 from fastml._core.holdout import split_rows
+from fastml._core.rows import count_rows, take
 from fastml._core.rules import BOOLEAN, FRACTION, RANDOM_STATE, check_parameters, integer
 from fastml._kernels import shuffling
-from fastml.model_selection._rows import count_rows, group_codes, take
+from fastml.model_selection._rows import group_codes
 
 _RULES = {
     "val_size": FRACTION | integer(1),

@@ -9,8 +9,8 @@ from scipy import sparse
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import is_missing
 from fastml._core.frames import Column, split_columns
+from fastml._core.rows import count_rows
 from fastml.model_selection._conditions import Categories, Conditions, Marks, Ranges, is_time
-from fastml.model_selection._rows import count_rows
 
 
 def tag_conditions(tags: Data, n_rows: int) -> tuple[list[Conditions], list[Conditions]]:

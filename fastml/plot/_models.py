@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._core.arrays import Array, Data
-from fastml.model_selection._models import is_network, predict, probabilities, read_targets
+from fastml._core.predictions import is_network, predict, probabilities, read_targets
 
 
 class Step(NamedTuple):

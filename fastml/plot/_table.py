@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array, Data, as_doubles, precision_of
-from fastml.model_selection._rows import take
+from fastml._core.rows import take
 
 _CELLS = 250
 # A model is asked about this many values at a time.
