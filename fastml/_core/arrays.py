@@ -1,9 +1,11 @@
 """From the user's data to the matrices that kernels read."""
 
 import math
+import reprlib
 from functools import partial
 from typing import Any, TypeAlias
 
+import narwhals
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -75,12 +77,27 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
         return sparse.csr_array(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
-    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
-    if X.dtype.kind == "O":
-        X = X.astype(np.float64)
+    try:
+        matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
+        X = matrix.astype(np.float64) if matrix.dtype.kind == "O" else matrix
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(
+            f"{name} has text{_in_columns(X)}: {error}. Encode it with OneHotEncoder in a "
+            "ColumnTransformer, or use trees or boosting, which take text as it is."
+        ) from None
     if X.dtype.kind not in "fiub":
         raise ValueError(f"{name} has dtype {X.dtype}. Convert it to numbers.")
     return X if isinstance(X, np.ndarray) else _canonical(X, name)
+
+
+def _in_columns(X: Data) -> str:
+    if not narwhals.dependencies.is_into_dataframe(X):
+        return ""
+    text = narwhals.String, narwhals.Categorical, narwhals.Enum, narwhals.Object
+    names = [name for name, dtype in narwhals.from_native(X).schema.items() if dtype in text]
+    return f" in the columns {reprlib.repr(names)}"
 
 
 def _canonical(X: Matrix, name: str) -> Matrix:

@@ -131,3 +131,10 @@ def test_a_model_from_a_newer_version_is_refused(estimator, blobs, monkeypatch):
         saved = pickle.dumps(estimator.fit(*blobs))
     with pytest.raises(ValueError, match="Upgrade fastml"):
         pickle.loads(saved)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_text_is_refused_with_its_columns_and_the_cure(library):
+    X = pytest.importorskip(library).DataFrame({"size": [1, 2], "tree": ["ash", "elm"]})
+    with pytest.raises(ValueError, match=r"text in the columns \['tree'\].*OneHotEncoder"):
+        KMeans(1).fit(X)
