@@ -51,6 +51,8 @@ class DescentModel(CallbackSupportMixin, LinearModel):
     random_state: int | np.random.RandomState | None
     loss: Any
     fit_intercept: bool
+    # compare_learning_rates sets this on a copy, to show how the cost rises.
+    _may_diverge = False
 
     def _as_attributes(self, theta: Array, dtype: type[np.floating]) -> dict[str, Any]:
         coef, intercept = theta[:-1].T.astype(dtype, order="C"), theta[-1].astype(dtype)
@@ -126,7 +128,7 @@ class _Monitor:
     ) -> None:
         self._rate, self._problem, self._tol = model.learning_rate, problem, tol
         self._first = self._best = self._last = start.cost
-        self._stale = 0
+        self._stale, self._strict = 0, not model._may_diverge
         # On a quadratic, a full step raises the cost only if later ones will do so ever faster.
         self._must_fall = model.loss == "squared_error" and not problem.batch_size
         # Stochastic steps from a start at the optimum may end well above it, and be sound.
@@ -136,7 +138,10 @@ class _Monitor:
     def review(self, cost: float) -> bool:
         """Take in an iteration's cost, and return whether it has settled."""
         rise, size = cost - self._last, abs(self._first) or 1
-        if not abs(cost) <= _RUNAWAY * size or (self._must_fall and rise > _ROUNDING * size):
+        runaway = not abs(cost) <= _RUNAWAY * size
+        if not self._strict:
+            return runaway
+        if runaway or (self._must_fall and rise > _ROUNDING * size):
             self._fail(self._last, cost)
         gain, self._last, self._best = self._best - cost, cost, min(self._best, cost)
         if self._tol is None:
@@ -147,7 +152,7 @@ class _Monitor:
     def check_end(self) -> None:
         """A bounded gradient, as of the log loss, makes too large a rate wander, not run away."""
         slack = 1 if self._problem.batch_size else _ROUNDING
-        if self._last - self._first > slack * abs(self._first):
+        if self._strict and self._last - self._first > slack * abs(self._first):
             self._fail(self._first, self._last)
 
     def _fail(self, before: float, after: float) -> NoReturn:

@@ -17,9 +17,22 @@ _SIZES = {
     "min_samples_leaf": False,
     "n_neighbors": False,
     "hidden_layer_sizes": True,
+    "n_estimators": True,
+    "max_iter": True,
 }
 # The least values, which there is no use in telling anyone to lower.
-_FLOORS = {"degree": 1, "max_depth": 1, "min_samples_leaf": 1, "n_neighbors": 1}
+_FLOORS = dict.fromkeys(_SIZES, 1)
+
+
+def _governs_fit(name: str, siblings: dict[str, Any]) -> bool:
+    """Some names also belong to imputers, to solvers, and to kernels and losses not in use."""
+    if name == "degree":
+        return siblings.get("kernel", "poly") == "poly"
+    if name == "alpha":
+        return "subsample" not in siblings
+    if name in ("n_estimators", "max_iter"):  # a booster's rounds
+        return "learning_rate" in siblings and (name != "max_iter" or "max_bins" in siblings)
+    return "missing_values" not in siblings
 
 
 def _changes(model: Any, parameters: dict[str, bool], closer: bool) -> str:
@@ -29,11 +42,8 @@ def _changes(model: Any, parameters: dict[str, bool], closer: bool) -> str:
         name = full.rpartition("__")[2]
         if name not in parameters:
             continue
-        sibling = full.removesuffix(name)
-        # These belong to kernels and losses that are not in use.
-        if name == "degree" and known.get(f"{sibling}kernel", "poly") != "poly":
-            continue
-        if name == "alpha" and f"{sibling}subsample" in known:
+        step = known[full.removesuffix(f"__{name}")] if "__" in full else model
+        if not _governs_fit(name, step.get_params(deep=False)):
             continue
         up = parameters[name] == closer
         if value is None:
@@ -70,7 +80,7 @@ def _against_variance(model: Any, validation_errors: Array) -> Iterator[str]:
             yield f"Regularise more: {penalties}."
         if sizes:
             yield f"Use a simpler model: {sizes}."
-        if not penalties:
+        if not penalties and not any(name.endswith("n_estimators") for name in model.get_params()):
             yield "Regularise: use a model with a penalty, or one that averages many fits."
     yield "Use fewer features."
     if levelled:

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing  # in scikit-learn's public reference, despite its name
 
 import fastml
-from fastml._core.arrays import Array
+from fastml._core.arrays import Array, Data
+from fastml._core.frames import split_columns
 from fastml._core.predictions import classifies, read_targets
-from fastml._core.rows import shape_of
+from fastml._core.rows import count_rows, shape_of
 from fastml.model_selection._measures import Measure, log_losses
 from fastml.model_selection._rows import Labelled, group_codes
 
 # These keep the forest to about a second. Work grows with the classes and the columns tried.
 _MOST_ROWS, _MOST_WORK, _MOST_FEATURES, _MOST_DEPTH, _FEW_ROWS = 20_000, 100_000, 24, 24, 200
+_ROWS_PER_LABEL, _FEW_LABELS = 50, 32
 
 
 def constant_error(model: Any, train: Labelled, validation: Labelled, measure: Measure) -> float:
@@ -49,14 +52,30 @@ def reachable_error(
     sample = train.take(rows)
     y, shape = read_targets(fitted, sample.y), shape_of(sample.X)
     X = np.reshape(sample.X, (len(y), -1)) if len(shape) > 2 else sample.X
+    errors, whole = [], False
     with suppress(ValueError, TypeError):
-        return _forest_error(Labelled(X, y), is_classifier, measure, seed)
-    if isinstance(fitted, Pipeline) and len(fitted) > 1:
+        kept = _telling_columns(X)
+        plain = X if kept is None else _safe_indexing(X, kept, axis=1)
+        errors.append(_forest_error(Labelled(plain, y), is_classifier, measure, seed))
+        whole = kept is None
+    if not whole and isinstance(fitted, Pipeline) and len(fitted) > 1:
         # Documents and the like are only readable as the features that the pipeline makes of them.
         with suppress(ValueError, TypeError):
             X = clone(fitted[:-1]).fit_transform(*sample)
-            return _forest_error(Labelled(X, y), is_classifier, measure, seed)
-    return None
+            errors.append(_forest_error(Labelled(X, y), is_classifier, measure, seed))
+    return min(errors, default=None)
+
+
+def _telling_columns(X: Data) -> list[int] | None:
+    """All but the ids and free text, which trees would learn by heart. None if that is all of X."""
+    columns = split_columns(X, even_plain=False) or []
+    most = max(count_rows(X) // _ROWS_PER_LABEL, _FEW_LABELS)
+    kept = [
+        column.position
+        for column in columns
+        if not column.is_labels or len(np.unique(column.groups()[1])) <= most
+    ]
+    return kept if len(kept) < len(columns) else None
 
 
 def _forest_error(data: Labelled, is_classifier: bool, measure: Measure, seed: int) -> float:

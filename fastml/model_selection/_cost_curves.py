@@ -98,7 +98,13 @@ def _estimator_costs(
         for _ in range(n_iter):
             yield _present_cost(model.partial_fit(*data, **classes, **params), data, y)
         return
-    model.fit(*data, **params)
+    try:
+        model.fit(*data, **params)
+    except ValueError as error:
+        if hasattr(model, "_may_diverge") and _DIVERGED.search(str(error)):
+            model._may_diverge = True
+            yield from model.fit(*data, **params).cost_history_
+        raise
     if hasattr(model, "cost_history_") or hasattr(model, "loss_curve_"):
         yield from model.cost_history_ if hasattr(model, "cost_history_") else model.loss_curve_
     elif hasattr(model, "staged_predict_proba"):

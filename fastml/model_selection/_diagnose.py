@@ -37,6 +37,7 @@ _VERDICTS: dict[tuple[bool, bool], Verdict] = {
 }
 # A gap below this share of a constant prediction's error is never high: it may be rounding.
 _NEGLIGIBLE = 1e-3
+_RARE = 0.05
 
 
 def diagnose(
@@ -61,7 +62,8 @@ def diagnose(
     ----------
     model : classifier, regressor, pipeline or compiled nn.Sequential
         It is left unchanged: copies are fitted to the training rows. A network that is already
-        trained is judged as it stands, with no learning curve.
+        trained is judged as it stands, with no learning curve. A fitted search stands for its
+        ``best_estimator_``.
     train, validation : (X, y)
     baseline : float, optional
         The error that can be hoped for, such as people's or a rival system's. By default it is
@@ -97,13 +99,14 @@ def diagnose(
     """
     rules.check_parameters("diagnose", locals(), _RULES)
     fit, held = read_pairs(train=train, validation=validation)
+    model = models.winner(model)
     measure, params = choose_measure(metric, model), fit_params or {}
     models.check_fit_params(model, params)
     if measure.errors is mistakes and baseline is not None and not 0 <= baseline <= 1:
         raise ValueError(f"baseline={baseline} is not an error rate. For 5%, pass 0.05.")
     sizes = _sizes(train_sizes, fit.n_rows)
 
-    fitted = models.fit_copy(model, fit, params)
+    fitted = models.winner(models.fit_copy(model, fit, params))
     train_errors, held_errors = measure.of(fitted, fit), measure.of(fitted, held)
     train_error, held_error = float(train_errors.mean()), float(held_errors.mean())
     random = check_random_state(random_state)
@@ -126,6 +129,8 @@ def diagnose(
     if baseline is None:
         baseline = reachable_error(fitted, fit, order, measure, int(random.randint(1 << 31)))
         notes.append(_NO_BASELINE if baseline is None else _ESTIMATED_BASELINE)
+        if (baseline or 0) > (reached := max(train_error, held_error)):
+            baseline, notes[-1] = reached, _OWN_BASELINE
     baseline = float(baseline or 0)
 
     constant = constant_error(model, fit, held, measure)
@@ -138,11 +143,16 @@ def diagnose(
             gaps[name] = 0
     if held_error - start <= least < held_error - train_error:
         notes.append("The validation error is near the baseline, so closing the gap gains little.")
-    advice = advise(model, gaps["bias"], gaps["variance"], curve[:, 2])
+    advice = advise(fitted, gaps["bias"], gaps["variance"], curve[:, 2])
     if held_error >= (1 - _NEGLIGIBLE) * constant > 0:
         notes.append("On the validation rows, the model does no better than a constant prediction.")
         if not any(gaps.values()):
             advice = ("Find features that say more about y, and check that X and y are in step.",)
+    if measure.errors is mistakes and 0 < constant < _RARE:
+        notes.append(
+            f"One class has {1 - constant:.1%} of the validation rows, so the error rate says "
+            "little about the others. Try metric='log_loss'."
+        )
 
     return Diagnosis(
         verdict=_VERDICTS[gaps["bias"] > 0, gaps["variance"] > 0],
@@ -161,6 +171,10 @@ def diagnose(
 _ESTIMATED_BASELINE = (
     "The baseline is a random forest's error on training rows that it had not seen. If you know "
     "that less can be reached, pass baseline=."
+)
+_OWN_BASELINE = (
+    "A random forest did worse than this model, so the baseline is the model's own error, and bias "
+    "may go unseen. If you know that less can be reached, pass baseline=."
 )
 _NO_BASELINE = "No baseline could be estimated from these rows, so it is 0. Pass baseline=."
 

@@ -20,6 +20,11 @@ def is_trained_network(model: Any) -> bool:
     return is_network(model) and bool(hasattr(model, "history") or model.optimizer.iterations)
 
 
+def winner(model: Any) -> Any:
+    """What a fitted search chose. The search's own parameters are those from before it ran."""
+    return getattr(model, "best_estimator_", model)
+
+
 def fit_copy(model: Any, train: Labelled, fit_params: Mapping[str, Any]) -> Any:
     """A copy that has learnt from `train` alone. A trained network is returned as it stands."""
     if not is_network(model):

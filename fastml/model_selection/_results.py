@@ -34,6 +34,14 @@ class Diagnosis(Report):
         What to try next, the most promising first.
     notes : tuple of str
         Where the baseline came from, and any reason for doubt.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.model_selection import diagnose
+    >>> train, validation = ([[0], [1], [2]], [0, 2, 4]), ([[3]], [6])
+    >>> diagnose(Ridge(), train, validation, train_sizes=[2]).train_sizes
+    array([2, 3])
     """
 
     verdict: Verdict
@@ -47,9 +55,14 @@ class Diagnosis(Report):
     advice: tuple[str, ...]
     notes: tuple[str, ...]
 
+    @property
+    def headline(self) -> str:
+        """The verdict, spelt out."""
+        return _HEADLINES[self.verdict]
+
     def _parts(self) -> Iterator[Part]:
         bias, variance = self.train_error - self.baseline, self.validation_error - self.train_error
-        yield Heading(_HEADLINES[self.verdict])
+        yield Heading(self.headline)
         errors = [
             ("baseline", self.baseline, "", ""),
             ("training", self.train_error, bias, "bias"),
@@ -86,6 +99,14 @@ class Selection(Report):
     test_error : float or None
         The winner's. No other candidate meets the test rows.
     notes : tuple of str
+
+    Examples
+    --------
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.model_selection import select_model
+    >>> train, validation = ([[0], [1], [2]], [0, 2, 4]), ([[3]], [6])
+    >>> select_model(Ridge(), train, validation, grid={"alpha": [10, 0.1]}).best_model
+    Ridge(alpha=0.1)
     """
 
     parameter: str
@@ -128,6 +149,13 @@ class RateComparison(Report):
     best_rate : float or None
         The fastest of those that fall steadily, if any does.
     notes : tuple of str
+
+    Examples
+    --------
+    >>> from fastml.linear_model import GDRegressor
+    >>> from fastml.model_selection import compare_learning_rates
+    >>> compare_learning_rates(GDRegressor(), [[-1], [1]], [1, 5], [0.5, 5]).outcomes
+    ('falls steadily', 'diverges')
     """
 
     rates: Array
@@ -201,6 +229,14 @@ class ErrorAnalysis(Report):
     n_slices_tried : int
     tags : tuple, as `slices`
         The tags that hold the most error, whether or not chance explains it.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import LogisticRegression
+    >>> from fastml.model_selection import error_analysis
+    >>> model = LogisticRegression().fit([[0], [9]], ["ash", "elm"])
+    >>> error_analysis(model, [[1], [8]], ["ash", "ash"]).confusions
+    (Confusion(actual='ash', predicted='elm', n_rows=1, share=0.5),)
     """
 
     metric: str

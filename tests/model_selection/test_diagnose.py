@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn import linear_model, metrics, svm
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import KNNImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from fastml import config_context, nn
@@ -93,7 +97,7 @@ def test_validation_rows_reach_no_fit_and_no_baseline(rng):
             fits.append(set(y))
 
         def predict(self, X):
-            return X[:, 0]
+            return X[:, 0] + 9
 
     train, (X, y) = halves(np.arange(60.0)[:, None], np.arange(60.0))
     options = {"fit_params": {"sample_weight": train[1]}}
@@ -184,3 +188,39 @@ def test_bad_input(xor, change, words):
     arguments = {"model": LogisticRegression(), "train": xor[0], "validation": xor[1]}
     with pytest.raises((TypeError, ValueError), match=words):
         diagnose(**arguments | change)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_search_is_advised_on_the_parameters_that_won(xor, fitted):
+    search = GridSearchCV(LogisticRegression(), {"C": [0.03]}, cv=2)
+    result = diagnose(search.fit(*xor[0]) if fitted else search, *xor, train_sizes=())
+    assert "Regularise less: raise C (now 0.03)." in result.advice
+
+
+def test_advice_names_a_boosters_rounds_and_no_imputers_parameters(xor):
+    model = make_pipeline(KNNImputer(), HistGradientBoostingClassifier(max_iter=2, max_depth=1))
+    advice = " ".join(diagnose(model, *xor, baseline=0, train_sizes=()).advice)
+    assert "raise max_iter (now 2)" in advice
+    assert "n_neighbors" not in advice
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_ids_do_not_hide_bias_from_the_baseline(rng, frame):
+    x = rng.normal(size=1000)
+    X = frame({"x": x} | {name: [f"id{i}" for i in rng.integers(300, size=1000)] for name in "abc"})
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), Ridge())
+    result = diagnose(model, *halves(X, x**2), train_sizes=())
+    assert result.verdict == "high bias"
+    assert result.baseline < 0.1 * result.train_error
+
+
+def test_an_estimated_baseline_is_no_worse_than_the_model(rng):
+    X = rng.normal(size=(400, 10))
+    result = diagnose(Ridge(), *halves(X, X.sum(axis=1) + rng.normal(size=400)), train_sizes=())
+    assert result.baseline == result.validation_error
+    assert "own error" in result.notes[0]
+
+
+def test_a_rare_class_is_pointed_out(xor):
+    rare = [(X, np.arange(200) < 4) for X, _ in xor]
+    assert "98.0%" in diagnose(LogisticRegression(), *rare, train_sizes=()).notes[-1]

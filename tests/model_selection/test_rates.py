@@ -22,10 +22,13 @@ def test_curves_are_those_of_gradient_descent(line):
     result = compare_learning_rates(model, 1000 * line[0], line[1], [3, 0.01, 0.5], n_iter=10)
     assert result.outcomes == ("falls steadily", "falls steadily", "diverges")
     assert (result.best_rate, result.notes) == (0.5, ())
-    A, w = np.column_stack((StandardScaler().fit_transform(line[0]), np.ones(200))), np.zeros(3)
-    for cost in result.costs[1]:
-        w -= 0.5 * A.T @ (A @ w - line[1]) / 200
-        assert cost == pytest.approx(np.mean((A @ w - line[1]) ** 2) / 2)
+    A = np.column_stack((StandardScaler().fit_transform(line[0]), np.ones(200)))
+    for rate, costs in zip(result.rates, result.costs, strict=True):
+        w = np.zeros(3)
+        assert len(costs) == 10
+        for cost in costs:
+            w -= rate * A.T @ (A @ w - line[1]) / 200
+            assert cost == pytest.approx(np.mean((A @ w - line[1]) ** 2) / 2)
 
 
 @pytest.mark.parametrize(
