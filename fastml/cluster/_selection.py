@@ -35,12 +35,13 @@ _DEFAULT_MOST = 20
 
 
 class Selection(NamedTuple):
-    """The chosen `k`, its fitted `model`, and the curve of `scores` against `ks`."""
+    """The chosen `k`, its fitted `model`, the curve of `scores` against `ks`, and the `method`."""
 
     k: int
     model: Any
     ks: Array
     scores: Array
+    method: str
 
 
 def _most_useful(n_rows: int) -> int:
@@ -144,8 +145,8 @@ def select_k(
     Returns
     -------
     Selection
-        A named tuple of the chosen `k`, its fitted `model`, the `ks` tried and their `scores`.
-        For "elbow" the scores are inertias. No count is tried after one that fits exactly.
+        A named tuple of the chosen `k`, its fitted `model`, the `ks` tried, their `scores` and
+        the `method`. For "elbow" the scores are inertias. No count is tried after an exact fit.
 
     Examples
     --------
@@ -193,4 +194,4 @@ def select_k(
         best = _elbow(tried[:useful], curve[:useful], width)
     else:
         best = int(curve.argmax() if method == "silhouette" else curve.argmin())
-    return Selection(counts[best], models[best], tried, curve)
+    return Selection(counts[best], models[best], tried, curve, method)

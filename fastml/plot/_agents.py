@@ -29,30 +29,25 @@ _BLANK, _WALL = "#DDDDDD", "#333333"
 
 
 class _Policy(NamedTuple):
-    """Each state's action values, and whether its best action means anything."""
+    """Each state's action values, whether its best action means anything, and any map."""
 
     q: Array
     best: Array
     acts: Array
+    grid: Array | None
 
 
 def _read_policy(model: Any) -> _Policy:
     step_with(model, "q_ q", "a fitted QLearning or the result of MDP.solve")
     if hasattr(model, "q_"):
-        return _Policy(model.q_, model.q_.argmax(axis=1), model.visits_.any(axis=1))
-    return _Policy(model.q, model.policy, ~model.terminal)
+        return _Policy(model.q_, model.q_.argmax(axis=1), model.visits_.any(axis=1), model.grid_)
+    return _Policy(model.q, model.policy, ~model.terminal, model.grid)
 
 
 def _letters(grid: Any, n_states: int) -> Array:
-    """The map, from its rows, or blank from a shape or from states named (row, column)."""
-    if hasattr(grid, "states"):
-        last = grid.states[-1]
-        is_cell = isinstance(last, tuple) and len(last) == 2 and all(map(integer(0).accepts, last))
-        shape = (last[0] + 1, last[1] + 1) if is_cell else (0, 0)
-        in_order = math.prod(shape) == n_states and list(grid.states) == list(np.ndindex(shape))
-        grid = shape if in_order else None
+    """The map, from its rows, or blank from a shape."""
     if not hasattr(grid, "__len__"):
-        raise ValueError("These states are not named (row, column). Pass a map or a shape as grid.")
+        raise ValueError("These states did not come from a map. Pass a map or a shape as grid.")
     if len(grid) == 2 and all(map(integer(1).accepts, grid)):
         letters = np.broadcast_to("", tuple(grid))
     else:
@@ -87,9 +82,9 @@ def grid_policy(
     ----------
     model : result of `fastml.rl.MDP.solve`, or fitted `fastml.rl.QLearning`
         Its states are the cells, row by row.
-    grid : map, MDP or pair of int, optional
-        The map that `MDP.from_grid` takes, whose walls and letters are then drawn, or the numbers
-        of rows and columns. A solution whose states are named ``(row, column)`` needs neither.
+    grid : map or pair of int, optional
+        A map such as `MDP.from_grid` takes, or the numbers of rows and columns. By default the map
+        of the MDP, or of FrozenLake.
     actions : list of "left", "down", "right" or "up", optional
         Each action's direction. By default the MDP's names, or without names that order, which is
         FrozenLake's.
@@ -104,13 +99,13 @@ def grid_policy(
     --------
     >>> from fastml import plot, rl
     >>> solution = rl.MDP.from_grid(["S.G"], gamma=0.5).solve()
-    >>> [text.get_text() for text in plot.grid_policy(solution, ["S.G"]).texts]
+    >>> [text.get_text() for text in plot.grid_policy(solution).texts]
     ['0.5', '1', 'S', 'G']
     """
-    q, best, acts = _read_policy(model)
-    letters = _letters(model if grid is None and hasattr(model, "states") else grid, len(q))
+    q, best, acts, known = _read_policy(model)
+    letters = _letters(known if grid is None else grid, len(q))
     if actions is None:
-        actions = getattr(model, "actions", getattr(grid, "actions", range(q.shape[1])))
+        actions = getattr(model, "actions", range(q.shape[1]))
     arrows = _arrows(actions, q.shape[1])[best].reshape(*letters.shape, 2)
     values, acts = q.max(axis=1).reshape(letters.shape), acts.reshape(letters.shape)
 

@@ -20,10 +20,17 @@ from fastml.plot._style import (
     legend,
     mark,
     note,
-    short,
     whole_ticks,
 )
 from fastml.plot._table import column_names, positions
+
+_SCORE_NAMES = {
+    "aic": "AIC",
+    "bic": "BIC",
+    "elbow": "Inertia",
+    "penalty": "Inertia plus penalty",
+    "silhouette": "Mean silhouette",
+}
 
 
 class _View(NamedTuple):
@@ -181,14 +188,12 @@ def mixture_ellipses(model: Any, X: Data = None, *, features: Any = None, ax: An
     return ax
 
 
-def elbow(selection: Any, *, score_name: str | None = None, ax: Any = None) -> Any:
+def elbow(selection: Any, *, ax: Any = None) -> Any:
     """Draw the score of each number of clusters, and ring the chosen one.
 
     Parameters
     ----------
     selection : result of `fastml.cluster.select_k`
-    score_name : str, optional
-        The label of the vertical axis, such as "BIC".
     ax : matplotlib.axes.Axes, optional
         By default those of a new figure.
 
@@ -205,17 +210,11 @@ def elbow(selection: Any, *, score_name: str | None = None, ax: Any = None) -> A
     """
     if not hasattr(selection, "ks"):
         raise TypeError(f"elbow needs the result of select_k. Got {type(selection).__name__}.")
-    k, model, ks, scores = selection
-    chosen = scores[ks.searchsorted(k)]
-    if score_name is None:
-        score_name = f"Score ({'lower' if chosen == scores.min() else 'higher'} is better)"
-        is_inertia = np.isclose(chosen, getattr(model, "inertia_", np.nan), rtol=1e-4, atol=0)
-        if is_inertia or scores.min() < chosen < scores.max():
-            score_name = "Inertia"
+    k, _, ks, scores, method = selection
 
-    ax = axes(ax, "Number of clusters", short(score_name))
+    ax = axes(ax, "Number of clusters", _SCORE_NAMES[method])
     ax.plot(ks, scores, "o-", color=BLUE, markersize=4)
-    mark(ax, k, chosen, f"Chosen: {k}")
+    mark(ax, k, scores[ks.searchsorted(k)], f"Chosen: {k}")
     whole_ticks(ax.xaxis)
     legend(ax)
     return ax

@@ -33,6 +33,9 @@ def _records(model: Any) -> tuple[str, str, Curves]:
         return "Round", "Loss" if model.scoring == "loss" else "Negative score", curves
     if hasattr(model, "train_score_"):
         return "Round", "Loss", {"Training": model.train_score_}
+    if hasattr(model, "returns_"):
+        curves = {"Training": model.cost_history_}
+        return "Thousands of steps of learning", "Mean squared error of the updates", curves
     costs = getattr(model, "cost_history_", getattr(model, "loss_curve_", None))
     if costs is None:
         costs = np.negative(getattr(model, "lower_bounds_", ()))
@@ -98,7 +101,7 @@ def cost_history(model: Any, *, label: str | None = None, ax: Any = None) -> Any
         if not (curves := {name: costs for name, costs in curves.items() if len(costs)}):
             raise ValueError(
                 f"This {type(model).__name__} recorded no costs. A booster records them only "
-                "with early_stopping=True or an eval_set."
+                "with early_stopping=True or an eval_set, and a DQN only after learning_starts."
             )
 
     ax = axes(ax, step, measure)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.base import is_classifier, is_regressor
 
 from fastml._core.arrays import Array, Data
 from fastml._core.drawing import pyplot
@@ -28,7 +29,9 @@ _NAMES = "Training", "Validation"
 _MOST_NAMES = 40
 
 
-def _score_name(scoring: Any) -> str:
+def _score_name(scoring: Any, model: Any) -> str:
+    if scoring is None and (is_classifier(model) or is_regressor(model)):
+        return "Accuracy" if is_classifier(model) else "R²"
     return scoring.replace("_", " ").capitalize() if isinstance(scoring, str) else "Score"
 
 
@@ -96,12 +99,12 @@ def learning_curve(
         _draw_pair(ax, np.asarray(model.train_sizes), *errors, joined=True)
         ax.axhline(model.baseline, color=GREY, linestyle=":", label="Baseline")
         _fit_errors(ax, model.validation_errors)
-        note(ax, f"Diagnosis: {model.verdict}")
+        note(ax, model.headline)
     else:
         _require_data("learning_curve", "diagnose", model, X)
         options = {"shuffle": True, "random_state": 0} | options
         sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
-        ax = axes(ax, "Training rows", _score_name(options.get("scoring")))
+        ax = axes(ax, "Training rows", _score_name(options.get("scoring"), model))
         _draw_pair(ax, sizes, *scores, joined=True)
     legend(ax)
     return ax
@@ -178,7 +181,8 @@ def _searched(search: Any) -> tuple[_Trials, str, int]:
         for part in ("train", "test")
     )
     trials = _Trials("parameters", results["params"], training, validation)
-    return trials, _score_name(scoring), getattr(search, "best_index_", _highest(validation))
+    best = getattr(search, "best_index_", _highest(validation))
+    return trials, _score_name(scoring, search), best
 
 
 def _text(value: Any) -> str:
@@ -242,7 +246,7 @@ def validation_curve(
         _require_data("validation_curve", "select_model or a search", model, X)
         folds = model_selection.validation_curve(model, X, y, **options)
         trials = _Trials(options["param_name"], tuple(options["param_range"]), *folds)
-        measure, best = _score_name(options.get("scoring")), _highest(trials.validation)
+        measure, best = _score_name(options.get("scoring"), model), _highest(trials.validation)
     name, candidates = _spelt_out(trials)
 
     ax = axes(ax, name, measure)

@@ -1,5 +1,6 @@
 """Finding, inside a pipeline or a search, the model that a plot is about."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,14 +26,24 @@ class Step(NamedTuple):
 
     def input_names(self) -> Array | None:
         """The names of the columns that the model sees, if they can be traced."""
-        if (names := getattr(self.model, "feature_names_in_", None)) is not None:
-            return names
-        try:
-            for transformer in self.before:
-                names = transformer.get_feature_names_out(names)
-        except (AttributeError, ValueError):
-            return None
-        return names
+        if (names := getattr(self.model, "feature_names_in_", None)) is None:
+            try:
+                for transformer in self.before:
+                    names = transformer.get_feature_names_out(names)
+            except (AttributeError, ValueError):
+                return None
+        return None if names is None else _without_prefixes(names, self.before)
+
+
+def _without_prefixes(names: Array, transformers: list[Any]) -> Array:
+    """Drop the "onehotencoder__" that a union of transformers adds, where no two become alike."""
+    for union in reversed(transformers):
+        parts = getattr(union, "transformers_", getattr(union, "transformer_list", ()))
+        prefixes = tuple(f"{name}__" for name, *_ in parts)
+        bare = [name.partition("__")[2] if name.startswith(prefixes) else name for name in names]
+        counts = Counter(bare)
+        names = np.where([counts[name] == 1 for name in bare], np.array(bare, object), names)
+    return names
 
 
 def _flatten(model: Any) -> list[Any]:

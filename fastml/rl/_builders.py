@@ -16,18 +16,31 @@ _MOVES = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}
 _WALL, _START = "#", "S"
 
 
+def read_grid(grid: str | Sequence[Sequence[str]]) -> Array:
+    """A map's letters, as a matrix."""
+    lines = [list(line) for line in (grid.split() if isinstance(grid, str) else grid)]
+    if len({len(line) for line in lines}) != 1 or not lines[0]:
+        raise ValueError("The grid needs at least one cell, and rows that are all of one length.")
+    return np.array(lines, str)
+
+
+def grid_of(env: Any, n_states: int) -> Array | None:
+    """The map of an MDP or of FrozenLake, if each of its cells is a state."""
+    for name in "grid", "desc":
+        letters = getattr(getattr(env, "unwrapped", env), name, None)
+        if isinstance(letters, np.ndarray) and letters.dtype.kind in "SU" and letters.ndim == 2:
+            return letters.astype(str) if letters.size == n_states else None
+    return None
+
+
 def grid_arguments(
-    grid: str | Sequence[Sequence[str]],
+    grid: Array,
     slip: float,
     rewards: Mapping[str, float],
     step_reward: float,
     terminal: Iterable[str],
 ) -> dict[str, Any]:
-    lines = [list(line) for line in (grid.split() if isinstance(grid, str) else grid)]
-    if len({len(line) for line in lines}) != 1 or not lines[0]:
-        raise ValueError("The grid needs at least one cell, and rows that are all of one length.")
-    height, width = len(lines), len(lines[0])
-    cells = np.array(lines, str).ravel()
+    (height, width), cells = grid.shape, grid.ravel()
     n_states = len(cells)
     here, is_wall = np.arange(n_states), cells == _WALL
     row, column = np.divmod(here, width)

@@ -15,7 +15,7 @@ from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, POSITIVE, instance, integer, one_of
 from fastml._kernels.episodes import TableWorld, World
 from fastml.rl._agent import ZERO_TO_ONE
-from fastml.rl._builders import grid_arguments, move_arguments, toy_text_table
+from fastml.rl._builders import grid_arguments, grid_of, move_arguments, read_grid, toy_text_table
 from fastml.rl._dynamics import Dynamics
 from fastml.rl._environment import Environment
 from fastml.rl._matrices import entry_rows, read_transitions
@@ -48,6 +48,7 @@ class Solution:
     states: Sequence[Any] = field(repr=False)
     actions: Sequence[Any] = field(repr=False)
     terminal: Array = field(repr=False)
+    grid: Array | None = field(default=None, repr=False)
 
     @property
     def named_values(self) -> dict[Any, float]:
@@ -83,6 +84,11 @@ class MDP(Environment):
     max_steps : int, optional
         An episode is truncated after this many steps. `solve` and `evaluate` know no such limit.
 
+    Attributes
+    ----------
+    grid : ndarray of letters, or None
+        The map, if the process was made from one.
+
     Examples
     --------
     >>> import numpy as np
@@ -95,6 +101,8 @@ class MDP(Environment):
     >>> solution.named_policy
     {1: 'left', 2: 'left', 3: 'left', 4: 'right'}
     """
+
+    grid: Array | None = None
 
     def __init__(
         self,
@@ -153,8 +161,11 @@ class MDP(Environment):
         FINITE.check(step_reward, "step_reward", "from_grid")
         (NONE | instance("a dict", Mapping)).check(rewards, "rewards", "from_grid")
         rewards = {"G": 1} if rewards is None else rewards
-        arguments = grid_arguments(grid, slip, rewards, step_reward, terminal)
-        return cls(gamma=gamma, max_steps=max_steps, **arguments)
+        letters = read_grid(grid)
+        arguments = grid_arguments(letters, slip, rewards, step_reward, terminal)
+        mdp = cls(gamma=gamma, max_steps=max_steps, **arguments)
+        mdp.grid = letters
+        return mdp
 
     @classmethod
     def from_reward_matrix(
@@ -199,6 +210,7 @@ class MDP(Environment):
             max_steps=getattr(getattr(env, "spec", None), "max_episode_steps", None),
         )
         mdp._dynamics.use_table(listed, rewards, ends | mdp.terminal[listed.indices])
+        mdp.grid = grid_of(env, mdp.n_states)
         return mdp
 
     @property
@@ -259,7 +271,7 @@ class MDP(Environment):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        return Solution(*answer, solver.n_iter, self.states, self.actions, self.terminal)
+        return Solution(*answer, solver.n_iter, self.states, self.actions, self.terminal, self.grid)
 
     def evaluate(self, policy: Data) -> Array:
         """Each state's value under a policy, to within rounding.

@@ -15,6 +15,7 @@ from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, POSITIVE, RANDOM_STATE, Rule, integer, one_of
 from fastml._kernels.episodes import Learner, PythonWorld, World
 from fastml.rl._agent import ZERO_TO_ONE, Agent, draw_seed
+from fastml.rl._builders import grid_of
 from fastml.rl._environment import Environment
 from fastml.rl._mdp import MDP
 from fastml.rl._spaces import actions_of, checked_reward, states_of
@@ -89,6 +90,8 @@ class QLearning(Agent):
     returns_, episode_lengths_ : ndarray of shape (n_episodes,)
         The sum of the rewards, not discounted, and the steps of each finished episode.
     n_steps_ : int
+    grid_ : ndarray of letters, or None
+        The environment's map, if its states are the cells of one.
 
     Examples
     --------
@@ -143,6 +146,7 @@ class QLearning(Agent):
         else:
             self._start(env, int(n_steps))
         self.q_, self.visits_ = self._table(env), self.visits_.copy()
+        self.grid_ = grid_of(env, len(self.q_))
         learner, last = self._learner(env), self.n_steps_ + int(n_steps)
         episodes, batch = [(self.returns_, self.episode_lengths_)], 1
         with Progress(type(self).__name__, int(n_steps), "step") as progress:

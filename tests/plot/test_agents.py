@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fastml import plot
-from fastml.rl import MDP, QLearning
+from fastml.rl import DQN, MDP, QLearning
 
 FLOOR = ["S#G", "..."]
 MAZE = MDP.from_grid(FLOOR, gamma=0.5)
@@ -19,7 +19,7 @@ def arrows(ax):
     return dict(zip(cells, zip(field.V, field.U, strict=True), strict=True))
 
 
-@pytest.mark.parametrize("grid", [FLOOR, "S#G ...", (2, 3), MAZE])
+@pytest.mark.parametrize("grid", [FLOOR, "S#G ...", (2, 3), None])
 @pytest.mark.parametrize("learnt", [False, True])
 def test_arrows_lead_to_the_goal_over_the_values(grid, learnt):
     model = QLearning(1.0, random_state=0).fit(MAZE, 2000) if learnt else MAZE.solve()
@@ -42,8 +42,9 @@ def test_named_actions_and_terminal_values_are_followed():
 
 def test_gymnasiums_maps_and_orders_of_actions_are_drawn():
     lake = gymnasium.make("FrozenLake-v1")
-    ax = plot.grid_policy(MDP.from_gymnasium(lake, 0.9).solve(), lake.unwrapped.desc)
-    assert (len(arrows(ax)), ax.texts[-1].get_text()) == (11, "G")
+    for model in MDP.from_gymnasium(lake, 0.9).solve(), QLearning(random_state=0).fit(lake, 5000):
+        ax = plot.grid_policy(model)
+        assert (len(arrows(ax)), ax.texts[-1].get_text()) == (11, "G")
     cliff = MDP.from_gymnasium(gymnasium.make("CliffWalking-v1"), 0.9).solve()
     ax = plot.grid_policy(cliff, (4, 12), actions=["up", "right", "down", "left"])
     assert (arrows(ax)[3, 0], arrows(ax)[2, 0]) == ((-1, 0), (0, 1))
@@ -80,3 +81,12 @@ def test_the_line_is_the_moving_mean_of_the_returns(window):
 def test_an_agent_that_ended_no_episode_is_told_to_train_longer():
     with pytest.raises(ValueError, match="train for longer"):
         plot.episode_returns(QLearning().fit(MAZE, 1))
+
+
+def test_a_dqns_returns_and_costs_are_drawn():
+    agent = DQN((8,), learning_starts=100, random_state=0).fit(gymnasium.make("CartPole-v1"), 2000)
+    dots = plot.episode_returns(agent).collections[0]
+    np.testing.assert_array_equal(dots.get_offsets()[:, 1], agent.returns_)
+    ax = plot.cost_history(agent)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), agent.cost_history_)
+    assert ax.get_xlabel() == "Thousands of steps of learning"

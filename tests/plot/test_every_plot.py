@@ -37,7 +37,7 @@ PLOTS = {
     "cost_history": lambda: ((classifier(),), {"label": NAME}),
     "decision_boundary": lambda: ((classifier(), X, y), {}),
     "dendrogram": lambda: ((linkage(rows[:3]),), {"labels": ["a", NAME, "c"]}),
-    "elbow": lambda: ((select_k(X, [1, 2, 3]),), {"score_name": NAME}),
+    "elbow": lambda: ((select_k(X, [1, 2, 3]),), {}),
     "episode_returns": lambda: (([1, 2, 3],), {"label": NAME}),
     "grid_policy": lambda: ((MDP.from_grid([".G"], 0.5).solve(), [[NAME, "G"]]), {}),
     "importances": lambda: ((classifier(),), {}),
@@ -51,7 +51,7 @@ PLOTS = {
         {"param_name": "class_weight", "param_range": [None, {NAME: 2}], "cv": 2},
     ),
 }
-NAMELESS = "learning_curve", "pca_variance"
+NAMELESS = "elbow", "learning_curve", "pca_variance"
 
 
 def draw(name, **more):

@@ -59,7 +59,7 @@ def test_ellipses_are_one_and_two_deviations_from_the_mean(mixture, kind):
 
 @pytest.mark.parametrize(
     ("method", "name"),
-    [("elbow", "Inertia"), ("bic", "lower is better"), ("silhouette", "higher is better")],
+    [("elbow", "Inertia"), ("bic", "BIC"), ("silhouette", "Mean silhouette")],
 )
 def test_the_elbow_rings_the_choice(method, name):
     choice = cluster.select_k(X, range(2, 6), method=method, random_state=0)

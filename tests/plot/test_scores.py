@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.inspection import permutation_importance
 from sklearn.pipeline import make_pipeline
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from fastml import plot
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.linear_model import LogisticRegression, Ridge
-from fastml.preprocessing import OneHotEncoder
+from fastml.preprocessing import OneHotEncoder, StandardScaler
 from fastml.svm import LinearSVC
 
 X, codes = make_classification(200, 5, n_informative=3, n_classes=3, flip_y=0.2, random_state=0)
@@ -96,3 +97,16 @@ def test_several_classes_and_shuffles_give_importances():
         assert drawn == pytest.approx(dict(zip("abcde", values, strict=True)))
     with pytest.raises(ValueError, match="must have 5 names"):
         plot.importances(model, feature_names="abc")
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_a_steps_name_is_kept_only_to_tell_columns_apart(output):
+    X = pd.DataFrame({"a": [0, 1, 2, 3], "b__c": [1, 0, 0, 2], "tree": ["ash", "elm"] * 2})
+    columns = make_column_transformer(
+        (StandardScaler(), ["a", "b__c"]),
+        ("passthrough", ["a"]),
+        (OneHotEncoder(sparse_output=False), ["tree"]),
+    ).set_output(transform=output)
+    ax = plot.importances(make_pipeline(columns, Ridge()).fit(X, [0, 1, 3, 2]))
+    names = {text.get_text() for text in ax.get_yticklabels()}
+    assert names == {"standardscaler__a", "passthrough__a", "b__c", "tree_ash", "tree_elm"}
