@@ -63,6 +63,15 @@ class Layer(Saved):
     trainable : bool, default=True
     input_shape : tuple, optional
         A sample's shape, which lets a model that starts with this layer build itself at once.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> class Square(nn.Layer):
+    ...     def call(self, inputs):
+    ...         return inputs**2
+    >>> nn.Sequential([Square()]).predict([[2, 3]]).tolist()
+    [[4.0, 9.0]]
     """
 
     _caches: ClassVar[tuple[str, ...]] = ("_idle",)
@@ -196,10 +205,12 @@ class Layer(Saved):
 
     @property
     def trainable_weights(self) -> list[Weight]:
+        """The weights that training moves."""
         return [weight for weight in self.weights if weight.trainable]
 
     @property
     def non_trainable_weights(self) -> list[Weight]:
+        """The weights that are frozen, or that hold statistics."""
         return [weight for weight in self.weights if not weight.trainable]
 
     variables, trainable_variables = weights, trainable_weights
@@ -210,6 +221,7 @@ class Layer(Saved):
         return [w.regularizer(w) for w in self.trainable_weights if w.regularizer]
 
     def count_params(self) -> int:
+        """The number of values in all the weights."""
         if not self.built:
             raise ValueError(f"{self.name!r} is not built yet. Give it an input shape, or call it.")
         return sum(math.prod(weight.shape) for weight in self.weights)

@@ -51,6 +51,15 @@ class Loss(Saved):
 
     Your own defines ``call(self, y_true, y_pred)`` in NumPy's operations, and returns a loss for
     each sample, or for each output. `compile` also takes such a function by itself.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> class Quartic(nn.losses.Loss):
+    ...     def call(self, y_true, y_pred):
+    ...         return (y_true - y_pred) ** 4
+    >>> float(Quartic()([[0.0], [0.0]], [[1.0], [2.0]]))
+    8.5
     """
 
     _caches = ("_identity",)

@@ -10,12 +10,26 @@ __all__ = ["linear", "relu", "sigmoid", "softmax", "tanh"]
 
 
 def linear(x: Data) -> Data:
-    """x itself."""
+    """x itself.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.activations.linear(-2.0)
+    -2.0
+    """
     return x
 
 
 def relu(x: Data) -> Data:
-    """``max(x, 0)``."""
+    """``max(x, 0)``.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.activations.relu([-2.0, 3.0])
+    array([0., 3.])
+    """
     return as_result(np.maximum(x, 0))
 
 
@@ -32,7 +46,14 @@ def sigmoid(x: Data) -> Data:
 
 
 def tanh(x: Data) -> Data:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.activations.tanh([0.0, 50.0])
+    array([0., 1.])
+    """
     return as_result(np.tanh(x))
 
 

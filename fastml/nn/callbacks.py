@@ -29,13 +29,17 @@ class Callback:
     model: Any
     params: dict[str, Any]
 
-    def on_train_begin(self, logs: Logs | None = None) -> None: ...
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        """Called before the first epoch."""
 
-    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None: ...
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        """Called before each epoch, which counts from 0."""
 
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None: ...
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        """Called after each epoch, with its loss and metrics in `logs`."""
 
-    def on_train_end(self, logs: Logs | None = None) -> None: ...
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        """Called after the last epoch."""
 
 
 class History(Callback):
@@ -46,6 +50,14 @@ class History(Callback):
     history : dict
         For the loss and each metric, its value in each epoch. Validation's start with "val_".
     epoch : list of int
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> net = nn.Sequential([nn.Dense(1)])
+    >>> net.compile("sgd", "mse")
+    >>> len(net.fit([[0], [1]], [1, 3], epochs=3, verbose=0).history["loss"])
+    3
     """
 
     def __init__(self) -> None:

@@ -29,7 +29,14 @@ _TRUNCATED_DEVIATION = 0.87962566103423978
 
 @dataclass
 class Constant:
-    """The same `value` everywhere, or an array of values."""
+    """The same `value` everywhere, or an array of values.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.initializers.Constant(0.5)((2,))
+    array([0.5, 0.5], dtype=float32)
+    """
 
     value: Any = 0.0
 
@@ -39,19 +46,39 @@ class Constant:
 
 @dataclass
 class Zeros(Constant):
-    """All zeros."""
+    """All zeros.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.initializers.Zeros()((2,))
+    array([0., 0.], dtype=float32)
+    """
 
 
 @dataclass
 class Ones(Constant):
-    """All ones."""
+    """All ones.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> nn.initializers.Ones()((2,))
+    array([1., 1.], dtype=float32)
+    """
 
     value: Any = 1.0
 
 
 @dataclass
 class RandomUniform:
-    """Uniform between `minval` and `maxval`."""
+    """Uniform between `minval` and `maxval`.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.RandomUniform(-1, 1))
+    """
 
     minval: float = -0.05
     maxval: float = 0.05
@@ -64,7 +91,13 @@ class RandomUniform:
 
 @dataclass
 class RandomNormal:
-    """Normal, with this `mean` and `stddev`."""
+    """Normal, with this `mean` and `stddev`.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.RandomNormal(stddev=0.1))
+    """
 
     mean: float = 0.0
     stddev: float = 0.05
@@ -93,23 +126,47 @@ class _ByFans:
 
 
 class GlorotUniform(_ByFans):
-    """Uniform, with variance 2 / (inputs + outputs)."""
+    """Uniform, with variance 2 / (inputs + outputs).
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.GlorotUniform(seed=0))
+    """
 
     _counts_outputs = True
 
 
 class GlorotNormal(GlorotUniform):
-    """Truncated normal, with variance 2 / (inputs + outputs)."""
+    """Truncated normal, with variance 2 / (inputs + outputs).
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.GlorotNormal(seed=0))
+    """
 
     _normal = True
 
 
 class HeUniform(_ByFans):
-    """Uniform, with variance 2 / inputs."""
+    """Uniform, with variance 2 / inputs.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.HeUniform(seed=0))
+    """
 
 
 class HeNormal(_ByFans):
-    """Truncated normal, with variance 2 / inputs."""
+    """Truncated normal, with variance 2 / inputs.
+
+    Examples
+    --------
+    >>> from fastml import nn
+    >>> layer = nn.Dense(8, kernel_initializer=nn.initializers.HeNormal(seed=0))
+    """
 
     _normal = True
 
