@@ -7,7 +7,14 @@ class Sweeps:
     noise: float
 
     def __init__(
-        self, P: Matrix, rewards: Array, gamma: float, values: Array, policy: Array, threads: int
+        self,
+        P: Matrix,
+        rewards: Array,
+        gamma: float,
+        may_end: bool,
+        values: Array,
+        policy: Array,
+        threads: int,
     ) -> None: ...
     def load(self, values: Array) -> None: ...
     def improve(self) -> float: ...

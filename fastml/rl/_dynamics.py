@@ -134,6 +134,11 @@ class Dynamics(Saved):
             self.terminal[resting] = self.allowed[resting] = True
             self.P = without_rows(self.P, np.repeat(self.terminal, n_actions))
 
+    @property
+    def may_end(self) -> bool:
+        listed = vars(self).get("outcomes")
+        return bool(self.terminal.any() or (listed is not None and listed.ends.any()))
+
     def use_table(self, listed: Matrix, rewards: Array, ends: Array) -> None:
         """Take outcomes that end by themselves, whatever state they reach, as Gymnasium's do."""
         rows, shape = entry_rows(listed), self.rewards.shape

@@ -4,6 +4,7 @@ Sweeps are fast where the chain mixes or drifts. Where it only diffuses, as alon
 grid, they are slow but a sparse factorisation is small. So sweeps go first, until they stall.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,17 +18,19 @@ from fastml._core.arrays import Array, Matrix, as_doubles
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.bellman import Sweeps
+from fastml.rl._matrices import ROUNDING, row_sums
 
 FEW_STATES = 128
 # Sweeps have stalled if a whole `patience` of them shrinks the change by less than this.
 PROGRESS = 10
+_BATCH = 60
 _EPSILON = np.finfo(np.float64).eps
 
 
 def patience(P: Matrix) -> int:
-    """About as many double sweeps as a factorisation costs."""
+    """About as many sweeps as a factorisation costs."""
     n_states = P.shape[1]
-    return 10 + n_states // 50 if isinstance(P, np.ndarray) else 50 + 2 * math.isqrt(n_states)
+    return 20 + n_states // 25 if isinstance(P, np.ndarray) else 100 + 3 * math.isqrt(n_states)
 
 
 class System:
@@ -56,14 +59,28 @@ class System:
 
     def _iterate(self, rewards: Array, guess: Array) -> Array | None:
         P, before = self._P, math.inf
+        may_end = row_sums(P).min() < 1 - 2 * ROUNDING
         sweeps = Sweeps(
-            P, rewards[:, None], self._gamma, guess, np.zeros(len(guess)), threads_for(8 * P.size)
+            P,
+            rewards[:, None],
+            self._gamma,
+            may_end,
+            guess,
+            np.zeros(len(guess)),
+            threads_for(8 * P.size),
         )
-        most = 2
-        while (change := sweeps.follow(most, 0)) < before / PROGRESS:
-            if change <= sweeps.noise:
+        last, window = math.inf, 1 + patience(P) // _BATCH
+        for batch in itertools.count():
+            if (change := sweeps.follow(_BATCH, 0)) <= sweeps.noise:
                 return sweeps.values
-            most, before = patience(P), change
+            # This near to rounding, the rate of a slow mode cannot be measured for a leap.
+            if last / 2 < change < 1e6 * sweeps.noise:
+                break
+            if batch % window == 0:
+                if not change < before / PROGRESS:
+                    break
+                before = change
+            last = change
         return None if isinstance(P, np.ndarray) else self._krylov(rewards, sweeps.values)
 
     def _krylov(self, rewards: Array, guess: Array) -> Array | None:

@@ -59,10 +59,6 @@ def read_transitions(P: Data) -> Matrix:
     )
 
 
-def stored(P: Matrix) -> Array:
-    return P if isinstance(P, np.ndarray) else P.data
-
-
 def row_sums(P: Matrix) -> Array:
     return P.sum(axis=1) if isinstance(P, np.ndarray) else P @ np.ones(P.shape[1])
 
@@ -80,14 +76,20 @@ def scaled_rows(P: Matrix, factors: Array) -> Matrix:
 
 
 def without_rows(P: Matrix, dropped: Array) -> Matrix:
-    """P with the `dropped` rows empty."""
+    """P with the `dropped` rows empty. A sparse P, which is never the user's own, is changed."""
     rows = np.flatnonzero(dropped)
-    return scaled_rows(P, ~dropped) if len(rows) and stored(P[rows]).any() else P
+    if isinstance(P, np.ndarray):
+        return scaled_rows(P, ~dropped) if P[rows].any() else P
+    starts, lengths = P.indptr[rows], P.indptr[rows + 1] - P.indptr[rows]
+    if count := lengths.sum():
+        P.data[np.arange(count) + np.repeat(starts + lengths - lengths.cumsum(), lengths)] = 0
+        P.eliminate_zeros()
+    return P
 
 
 def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = None) -> Matrix:
     """Check that each row, but for the `empty` ones, is a distribution, and remove its rounding."""
-    if not stored(P).min(initial=0) >= 0:
+    if not (P if isinstance(P, np.ndarray) else P.data).min(initial=0) >= 0:
         entries = sparse.coo_array(P)
         first = np.argmin(entries.data >= 0)
         raise ValueError(

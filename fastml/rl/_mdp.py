@@ -236,7 +236,8 @@ class MDP(Environment):
 
     def _problem(self) -> Problem:
         ZERO_TO_ONE.check(self.gamma, "gamma", "MDP")
-        return Problem(self._dynamics.P, self._dynamics.rewards, float(self.gamma), self._states)
+        process = self._dynamics
+        return Problem(process.P, process.rewards, float(self.gamma), self._states, process.may_end)
 
     def solve(
         self, method: str = METHODS[0], *, tol: float = 1e-6, max_iter: int = 100_000

@@ -57,6 +57,6 @@ def policy_values(problem: Problem, policy: Data, actions: Names, terminal: Arra
         P = sparse.csr_array((chances[rows], (origins, rows)), (n_states, len(chances))) @ P
     rewards = np.bincount(origins, chances[rows] * rewards[rows], n_states)
     if problem.gamma == 1:
-        chain = Problem(P, rewards[:, None], 1, problem.states)
+        chain = Problem(P, rewards[:, None], 1, problem.states, problem.may_end)
         chain.require_an_end(" under this policy" * (len(actions) > 1))
     return System(P, problem.gamma).solve(rewards)

@@ -27,8 +27,8 @@ from fastml.rl._matrices import ROUNDING, row_sums
 from fastml.rl._names import Names
 
 METHODS = ("modified_policy_iteration", "policy_iteration", "value_iteration")
-# Between improvements: the most double sweeps, and the share of the change at which they stop.
-_MOST_SWEEPS, _ENOUGH = 8, 0.01
+# Between improvements: the most sweeps, and the share of the change at which they stop.
+_MOST_SWEEPS, _ENOUGH = 24, 0.01
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -42,8 +42,11 @@ class Answer(NamedTuple):
 class Problem:
     """P and the rewards as `Sweeps` takes them, and a gamma."""
 
-    def __init__(self, P: Matrix, rewards: Array, gamma: float, states: Names) -> None:
+    def __init__(
+        self, P: Matrix, rewards: Array, gamma: float, states: Names, may_end: bool
+    ) -> None:
         self.P, self.rewards, self.gamma, self.states = P, rewards, gamma, states
+        self.may_end = may_end
 
     @cached_property
     def leaks(self) -> Array:
@@ -89,7 +92,7 @@ class Solver:
             values = np.full(len(policy), least / (1 - self._gamma))
         threads = threads_for(4 * problem.P.size)
         self._sweeps = sweeps = Sweeps(
-            problem.P, problem.rewards, self._gamma, values, policy, threads
+            problem.P, problem.rewards, self._gamma, problem.may_end, values, policy, threads
         )
         if method != "policy_iteration" and (answer := self._sweep(method != "value_iteration")):
             return answer
@@ -107,10 +110,10 @@ class Solver:
         """Value iteration, modified if it is to `follow` each policy. None asks for exact steps."""
         sweeps, gamma, before = self._sweeps, self._gamma, math.inf
         enough = self._tol * (1 - gamma) / 2
-        window = patience(self._problem.P) // (2 if follow else 1)
+        window = patience(self._problem.P) // (8 if follow else 1) + 2
         while True:
             change, is_last = sweeps.improve(), self._is_last_iteration()
-            if change <= max(enough, sweeps.noise) or is_last:
+            if change <= max(enough, 4 * sweeps.noise) or is_last:
                 return self._certify() if gamma < 1 else None
             if (follow or gamma == 1) and self.n_iter % window == 1:
                 if change > before / PROGRESS:

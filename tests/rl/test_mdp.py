@@ -78,7 +78,7 @@ def test_a_sparse_ring_takes_memory_in_proportion(method, peak_bytes):
 
 @each_method
 @pytest.mark.parametrize("tol", [1, 1e-3, 1e-8])
-@pytest.mark.parametrize(("n_states", "density"), [(7, 1), (200, 1), (200, 0.01)])
+@pytest.mark.parametrize(("n_states", "density"), [(7, 1), (150, 1), (150, 0.02)])
 def test_tol_bounds_the_error(method, tol, n_states, density, rng):
     P, R = random_process(rng, n_states, 3, density)
     values, q = optimum(P, R, 0.97)
@@ -269,7 +269,7 @@ def test_errors_name_the_cause(call, message):
 
 
 def test_a_bound_that_is_not_reached_is_reported(rng):
-    P, R = random_process(rng, 20, 2)
+    P, R = random_process(rng, 20, 2, 0.3)
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         solution = MDP(P, R, 0.99).solve("value_iteration", max_iter=3)
     assert np.abs(solution.values - optimum(P, R, 0.99)[0]).max() <= solution.error_bound
@@ -277,8 +277,8 @@ def test_a_bound_that_is_not_reached_is_reported(rng):
         assert MDP(P, R * 1e12, 0.99).solve().n_iter < 100
 
 
-def test_ctrl_c_stops_a_solve(ctrl_c_after, rng):
-    mdp = MDP(*random_process(rng, 100, 2), 1 - 1e-9)
+def test_ctrl_c_stops_a_solve(ctrl_c_after):
+    mdp = MDP(np.eye(3)[[1, 0, 2], None], [1, 1, 0], 1 - 1e-9)
     ctrl_c_after(0.05)
     with pytest.raises(KeyboardInterrupt):
         mdp.solve("value_iteration", max_iter=10**9)
