@@ -136,8 +136,7 @@ class Dynamics(Saved):
 
     @property
     def may_end(self) -> bool:
-        listed = vars(self).get("outcomes")
-        return bool(self.terminal.any() or (listed is not None and listed.ends.any()))
+        return bool(self.terminal.any()) or self._table is not None
 
     def use_table(self, listed: Matrix, rewards: Array, ends: Array) -> None:
         """Take outcomes that end by themselves, whatever state they reach, as Gymnasium's do."""

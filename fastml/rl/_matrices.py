@@ -59,6 +59,10 @@ def read_transitions(P: Data) -> Matrix:
     )
 
 
+def stored(P: Matrix) -> Array:
+    return P if isinstance(P, np.ndarray) else P.data
+
+
 def row_sums(P: Matrix) -> Array:
     return P.sum(axis=1) if isinstance(P, np.ndarray) else P @ np.ones(P.shape[1])
 
@@ -89,7 +93,7 @@ def without_rows(P: Matrix, dropped: Array) -> Matrix:
 
 def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = None) -> Matrix:
     """Check that each row, but for the `empty` ones, is a distribution, and remove its rounding."""
-    if not (P if isinstance(P, np.ndarray) else P.data).min(initial=0) >= 0:
+    if not stored(P).min(initial=0) >= 0:
         entries = sparse.coo_array(P)
         first = np.argmin(entries.data >= 0)
         raise ValueError(
