@@ -135,5 +135,5 @@ class Check:
     def members(self, name: str) -> None:
         """Models that predict, and that are fitted if they are ours."""
         for member in getattr(self._owner, name):
-            fitted = getattr(member, "_is_fitted", lambda: True)
+            fitted = getattr(member, "_holds_a_fit", lambda: True)
             self.that(hasattr(member, "predict") and fitted(), f"{name} holds what cannot predict")

@@ -142,7 +142,7 @@ class Estimator(Saved, BaseEstimator):
         with contextlib.suppress(AttributeError):
             super().__setstate__(state)
 
-    def _is_fitted(self) -> bool:
+    def _holds_a_fit(self) -> bool:
         return self.__sklearn_is_fitted__()
 
     def _reopen(self, check: Check) -> None:

@@ -77,13 +77,8 @@ class Saved:
     # Attributes that are left out of the state, because they can be made again from it.
     _caches: ClassVar[tuple[str, ...]] = ()
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if (name := name_of(type(self))) is None and type(self).__reduce__ is not Saved.__reduce__:
-            return self.__reduce__()
-        return blank, (name or type(self),), self.__getstate__()
-
     def __reduce__(self) -> Any:
-        return blank, (type(self),), self.__getstate__()
+        return blank, (name_of(type(self)) or type(self),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in self._caches}
@@ -91,7 +86,7 @@ class Saved:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._take_state(state)
-        if self._is_fitted():
+        if self._holds_a_fit():
             self._reopen(Check(self))
 
     def _take_state(self, state: dict[str, Any]) -> None:
@@ -99,7 +94,8 @@ class Saved:
         vars(self).update(state)
         vars(self).pop(VERSION_KEY, None)
 
-    def _is_fitted(self) -> bool:
+    def _holds_a_fit(self) -> bool:
+        """Whether there is anything for `_reopen` to check."""
         return True
 
     def _reopen(self, check: Check) -> None:

@@ -124,7 +124,7 @@ class Decoder:
         if isinstance(model, Estimator):
             refuse_cache(check, state)
         model._take_state(state | {VERSION_KEY: self._version})
-        if model._is_fitted():
+        if model._holds_a_fit():
             if isinstance(model, Estimator):
                 check_parameters(type(model).__name__, vars(model), model._rules)
             model._reopen(check)

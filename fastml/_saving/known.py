@@ -26,9 +26,10 @@ CLASS_DEFAULTS = frozenset(
     | {"_kind", "_first_decay", "_second_decay", "_epsilon"}
 )
 
-_NUMPY_TYPES = [np.dtype(code).type for code in "?bBhHiIlLefd"] + [np.int64, np.uint64, np.number]
+_NUMPY_TYPES = ["bool", "number", "float16", "float32", "float64"]
+_NUMPY_TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, int, float, str, object)}
-_TYPES |= {f"numpy.{kind.__name__}": kind for kind in _NUMPY_TYPES}
+_TYPES |= {f"numpy.{name}": getattr(np, name) for name in _NUMPY_TYPES}
 _ACTIVATIONS = "nn.activations."
 
 

@@ -303,7 +303,7 @@ class Layer(Saved):
         check.instance(np.random.Generator | None, "_generator")
         for weight in self._weights:
             check.instance(Weight, weight=weight)
-        if not hasattr(self, "call"):
+        if not hasattr(type(self), "call"):
             check_settings(self)
             if self.built:
                 self._check_weights(check)

@@ -276,6 +276,7 @@ class DQN(CallbackSupportMixin, Agent):
         check.count(0, math.inf, "_first_steps")
         check.array(np.float64, (space.width,), "mean_", "scale_")
         check.instance(nn.Sequential, "network_", "target_network_")
+        check.that(all(each._compiled for each in networks), "a network has a layer of your own")
         ends = (None, space.states or space.width), (None, n_actions)
         sizes = [[(weight.shape, weight.pitch) for weight in each.weights] for each in networks]
         check.that(
