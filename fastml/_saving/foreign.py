@@ -83,6 +83,7 @@ _INITIALIZERS = (
     *("Constant", "GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform"),
     *("Ones", "RandomNormal", "RandomUniform", "Zeros"),
 )
+_SPLITTERS = ("GroupKFold", "KFold", "ShuffleSplit", "StratifiedKFold", "TimeSeriesSplit")
 NAMES = {
     "numpy.ndarray": _Kind(_objects_state, _build_objects),
     "numpy.random.Generator": _Kind(_generator_state, _build_generator),
@@ -98,8 +99,7 @@ NAMES = {
     "sklearn.compose.ColumnTransformer": _Kind(pipelines.columns_state, pipelines.build_columns),
     "sklearn.impute.SimpleImputer": _Kind(pipelines.imputer_state, pipelines.build_imputer),
     "sklearn.compose.make_column_selector": _Kind(),
-    "sklearn.model_selection.KFold": _Kind(),
-    "sklearn.model_selection.StratifiedKFold": _Kind(),
+    **{f"sklearn.model_selection.{name}": _Kind() for name in _SPLITTERS},
     "fastml.nn.regularizers.L2": _Kind(),
     **{f"fastml.nn.initializers.{name}": _Kind() for name in _INITIALIZERS},
 }

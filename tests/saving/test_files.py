@@ -19,6 +19,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 from specimens import CLASSES, CUSTOM_OBJECTS, FRAME, VALUES, Gated, X, make, widest_gap
 
@@ -71,6 +72,7 @@ def test_an_array_keeps_its_values_dtype_and_order(tmp_path_factory, array, orde
         [np.float32, int, np.dtype("U3"), np.dtype(object), slice("a", None, 2), pd.NA],
         np.array([["a", None], [(1, 2), 0.5]], object),
         np.array(["a", "bc"], "T"),
+        [GroupKFold(3), KFold(3), ShuffleSplit(3, test_size=0.5), TimeSeriesSplit(gap=1)],
     ],
 )
 def test_labels_and_containers_keep_their_types(value, path):
