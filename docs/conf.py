@@ -21,7 +21,9 @@ myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# Types are prose, whose words must not become links, and one entry may have several names.
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 

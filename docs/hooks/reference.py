@@ -21,7 +21,9 @@ def entries(module, seen):
             continue
         seen.add(thing)
         if inspect.isclass(thing):
-            options = "   :members:\n   :inherited-members:\n   :undoc-members:\n"
+            # What dozens of classes inherit is listed once, under their base.
+            bases = "" if name == "Sequential" else "Layer, Callback"
+            options = f"   :members:\n   :undoc-members:\n   :inherited-members: {bases}\n"
             yield f".. autoclass:: {module.__name__}.{name}\n{options}"
         else:
             yield f".. autofunction:: {module.__name__}.{name}\n"

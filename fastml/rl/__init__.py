@@ -3,8 +3,17 @@
 from fastml.rl._chain import MRP, MarkovChain
 from fastml.rl._dqn import DQN
 from fastml.rl._function_env import FunctionEnv
-from fastml.rl._mdp import MDP
+from fastml.rl._mdp import MDP, Solution
 from fastml.rl._q_learning import QLearning
 from fastml.rl._returns import discounted_return
 
-__all__ = ["DQN", "MDP", "MRP", "FunctionEnv", "MarkovChain", "QLearning", "discounted_return"]
+__all__ = [
+    "DQN",
+    "MDP",
+    "MRP",
+    "FunctionEnv",
+    "MarkovChain",
+    "QLearning",
+    "Solution",
+    "discounted_return",
+]

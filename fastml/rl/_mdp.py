@@ -38,6 +38,12 @@ class Solution:
     error_bound : float
         No entry of `values` or `q` is further than this from the optimum.
     n_iter : int
+
+    Examples
+    --------
+    >>> from fastml.rl import MDP
+    >>> MDP.from_grid(["S.G"], gamma=0.5).solve().named_policy
+    {(0, 0): 'right', (0, 1): 'right'}
     """
 
     values: Array
