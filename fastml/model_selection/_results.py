@@ -10,6 +10,7 @@ from fastml.model_selection._display import Bullets, Heading, Part, Report, Tabl
 Verdict = Literal["high bias", "high variance", "both", "neither"]
 Outcome = Literal["falls steadily", "oscillates", "diverges", "does not fall"]
 
+_LONG_NAME = 40
 _HEADLINES = {
     "high bias": "High bias: the model underfits",
     "high variance": "High variance: the model overfits",
@@ -287,7 +288,10 @@ def _slice_table(title: str, slices: tuple[Slice, ...], classifies: bool) -> Tab
         errors: tuple[Any, ...] = (part.error, part.error_elsewhere)
         if classifies:
             errors = (f"{part.n_mistakes:,}", *(f"{error:.1%}" for error in errors))
-        rows.append((part.name, f"{len(part.rows):,}", *errors, f"{part.share:.0%}"))
+        # A long name gets a line for each condition, so that none is cut out of its middle.
+        first, *more = part.name.split(" and ") if len(part.name) > _LONG_NAME else [part.name]
+        cells = (f"{len(part.rows):,}", *errors, f"{part.share:.0%}")
+        rows += [(first, *cells), *((f"and {each}", *[""] * len(cells)) for each in more)]
     middle = ("mistakes", "rate") if classifies else ("mean error",)
     columns = (title, "rows", *middle, "elsewhere", "of all error")
     return Table(columns, rows, "<".ljust(len(columns), ">"))

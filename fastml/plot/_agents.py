@@ -183,6 +183,7 @@ def episode_returns(
     window = min(window or math.ceil(len(returns) / 20), len(returns))
     episodes, sums = np.arange(1, len(returns) + 1), returns.cumsum()
     sums[window:] = sums[window:] - sums[:-window]
+    means = sums / np.minimum(episodes, window)
 
     ax = axes(ax, "Episode", "Return")
     style, drawn = next_line_style(ax), sample(len(returns))
@@ -194,8 +195,9 @@ def episode_returns(
     }
     ax.scatter(episodes[drawn.rows], returns[drawn.rows], **faint)
     name = f"Mean of the last {window:,}" if label is None else label
-    ax.plot(episodes, sums / np.minimum(episodes, window), label=entry(name), lw=2, **style)
+    ax.plot(episodes, means, label=entry(name), lw=2, **style)
     whole_ticks(ax.xaxis)
-    legend(ax, loc="lower right")
+    rose_early = means[len(means) // 2] > (means.min() + means.max()) / 2
+    legend(ax, loc="lower right" if rose_early else "upper left")
     note(ax, drawn.remark.replace("rows", "episodes as dots"))
     return ax

@@ -19,6 +19,7 @@ from fastml.plot._style import (
     legend,
     name_ticks,
     note,
+    short,
     whole_ticks,
 )
 from fastml.plot._table import column_names, positions
@@ -140,7 +141,9 @@ def _importances(model: Any) -> tuple[str, Array, Array | None, Any]:
         return "Importance", step.model.feature_importances_, None, step.input_names()
     weights = np.atleast_2d(as_doubles(step.model.coef_))
     if len(weights) == 1:
-        return "Coefficient", weights[0], None, step.input_names()
+        classes = getattr(step.model, "classes_", ())
+        towards = f", towards {short(classes[1], 24)}" if len(classes) == 2 else ""
+        return f"Coefficient{towards}", weights[0], None, step.input_names()
     return "Mean absolute coefficient", np.abs(weights).mean(axis=0), None, step.input_names()
 
 
@@ -177,7 +180,7 @@ def importances(
     names = column_names(known if feature_names is None else feature_names, len(values))
     if len(names) != len(values):
         raise ValueError(f"feature_names must have {len(values)} names. Got {len(names)}.")
-    merits = np.abs(values) if measure == "Coefficient" else values
+    merits = np.abs(values) if measure.startswith("Coefficient") else values
     top = np.argsort(-merits, kind="stable")[:max_features]
 
     ax = axes(ax, measure, "Feature")

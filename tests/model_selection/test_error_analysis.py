@@ -169,3 +169,11 @@ def test_bad_input():
         error_analysis(LinearRegression(), [[1], [2]], [0, 1])
     with pytest.raises(ValueError, match="predicts shape"):
         error_analysis(Regressor(), [[1], [2]], np.eye(2))
+
+
+def test_a_long_slice_shows_every_condition(rng):
+    names = [f"the_{place}_of_three_long_column_names" for place in ("first", "second", "third")]
+    X = pd.DataFrame(rng.integers(2, size=(400, 3)), columns=names)
+    model = LinearRegression().fit(X, np.zeros(400))
+    report = repr(error_analysis(model, X, X.all(axis=1) * 1.0))
+    assert all(f"{name} = 1" in report for name in names)

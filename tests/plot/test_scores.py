@@ -110,3 +110,8 @@ def test_a_steps_name_is_kept_only_to_tell_columns_apart(output):
     ax = plot.importances(make_pipeline(columns, Ridge()).fit(X, [0, 1, 3, 2]))
     names = {text.get_text() for text in ax.get_yticklabels()}
     assert names == {"standardscaler__a", "passthrough__a", "b__c", "tree_ash", "tree_elm"}
+
+
+def test_a_coefficients_sign_is_explained():
+    model = LogisticRegression().fit(X, np.where(codes, "spam", "ham"))
+    assert plot.importances(model).get_xlabel() == "Coefficient, towards spam"
