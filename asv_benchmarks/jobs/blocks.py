@@ -39,22 +39,22 @@ def on_workers(*arrays):
     return held
 
 
-def warmed(fit):
-    """The first fit also imports and compiles on the workers."""
-    fit()
-    return fit
+def warmed(fit, *arrays):
+    """A first fit, to a few rows of each block, imports and compiles on the workers."""
+    fit(*(each[::200] for each in arrays))
+    return partial(fit, *arrays)
 
 
 def fit_kmeans(library, data):
     KMeans, (X,) = import_module(f"{library}.cluster").KMeans, on_workers(data.X)
     model = KMeans(64, init=data.X[:64].copy(), max_iter=20, tol=0, n_init=1)
-    return warmed(lambda: model.fit(X).cluster_centers_)
+    return warmed(lambda rows: model.fit(rows).cluster_centers_, X)
 
 
 def fit_logistic(library, data, **options):
     model = import_module(f"{library}.linear_model").LogisticRegression(**options)
-    X, y = on_workers(data.X, data.y)
-    return warmed(lambda: np.append(model.fit(X, y).coef_, model.intercept_))
+    arrays = on_workers(data.X, data.y)
+    return warmed(lambda X, y: np.append(model.fit(X, y).coef_, model.intercept_), *arrays)
 
 
 def objective(data, weights):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,6 +146,9 @@ class Blocks:
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("These rows lie in Dask blocks, and are not gathered in one place.")
 
     @cached_property
     def bounds(self) -> NDArray[np.int64]:

@@ -35,13 +35,15 @@ def start_cluster():
 
 @pytest.fixture(scope="module")
 def _client(start_cluster):
-    with start_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+    # By default, a worker tries for 30 seconds to fetch a block from one that has died.
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
+    with impatient, start_cluster() as cluster, Client(cluster) as client:
         yield client
 
 
 @pytest.fixture
 def client(_client, _in_this_thread):
-    with dask.config.set(scheduler=_client.get):
+    with dask.config.set(scheduler="dask.distributed"):
         yield _client
 
 
@@ -80,8 +82,7 @@ def same_fit():
 
     def check(model, *data, tolerance=1e-9, **more):
         found = clone(model).fit(*data, **more)
-        with dask.config.set(scheduler="synchronous"):
-            data, more = _in_memory(data), dict(zip(more, _in_memory(more.values()), strict=True))
+        data, more = _in_memory(data), dict(zip(more, _in_memory(more.values()), strict=True))
         _assert_same(found, clone(model).fit(*data, **more), tolerance)
         return found
 

@@ -1,5 +1,7 @@
 """Every model answers lazily for Dask rows."""
 
+import inspect
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -9,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import fastml
+from fastml._core.estimator import Estimator
 from fastml._core.lazy import ROW_METHODS
 from fastml.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, XGBRegressor
 from fastml.linear_model import Ridge
@@ -51,6 +54,17 @@ def test_boosters(model, blobs):
 def test_a_method_that_has_a_condition_keeps_it():
     assert hasattr(HistGradientBoostingClassifier(), "predict_proba")
     assert not hasattr(HistGradientBoostingClassifier(loss=abs), "predict_proba")
+
+
+@pytest.mark.parametrize("family", [name for name in fastml._FAMILIES if name != "plot"])
+def test_no_public_model_is_left_out(family):
+    module = getattr(fastml, family)
+    for cls in (getattr(module, name) for name in getattr(module, "__all__", ())):
+        if isinstance(cls, type) and issubclass(cls, Estimator):
+            for name in (*ROW_METHODS, "transform", "fit_transform"):
+                method = inspect.getattr_static(cls, name, None)
+                if inspect.isfunction(method):
+                    assert method.__code__.co_name == "in_memory_or_lazily", (cls, name)
 
 
 def test_several_outputs(blobs):
