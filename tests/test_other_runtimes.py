@@ -22,7 +22,7 @@ THREADED_WORK = {
 }
 
 
-@pytest.mark.parametrize("order", itertools.permutations(THREADED_WORK), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(THREADED_WORK)), ids="-".join)
 def test_any_import_order_works_before_and_after_a_fork(run_python, order):
     if not all(map(importlib.util.find_spec, order)):
         pytest.skip("needs lightgbm and torch")
