@@ -63,9 +63,8 @@ def main(folder, user=1, title="Toy Story"):
     familiar = counts.index[counts >= FEWEST_RATINGS]
     films, stars = model.recommend(int(user), allow=familiar)
     show(f"For user {user}, with predicted stars:", titles[films], stars)
-    films, distances = model.similar_items(matches[0], len(counts), metric="cosine")
-    shown = np.flatnonzero(np.isin(films, familiar))[:10]
-    show(f"Like {titles[matches[0]]}, with distances:", titles[films[shown]], distances[shown])
+    films, distances = model.similar_items(matches[0], metric="cosine", allow=familiar)
+    show(f"Like {titles[matches[0]]}, with distances:", titles[films], distances)
     errors = errors_on_new_films(ratings, movies)
     show("RMSE on films held out entirely:", ["the global mean", "TwoTower on genres"], errors)
 

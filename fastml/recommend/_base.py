@@ -17,6 +17,7 @@ from fastml.recommend._interactions import Groups, Interactions, read_interactio
 
 _Made = TypeVar("_Made")
 COUNT, _METRIC = integer(1), one_of("euclidean", "cosine")
+_MIN_USERS = one_of("auto") | integer(0)
 
 
 class Recommender(Estimator):
@@ -44,6 +45,8 @@ class Recommender(Estimator):
     global_mean_: float
 
     _caches: ClassVar[tuple[str, ...]] = ("_derived",)
+    # The users that it takes for an item's vector to mean something.
+    _enough_users: ClassVar[int] = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -206,7 +209,14 @@ class Recommender(Estimator):
         return self._item_index().labels(items), scores
 
     def similar_items(
-        self, items: Data, n: int = 10, *, metric: str = "euclidean"
+        self,
+        items: Data,
+        n: int = 10,
+        *,
+        metric: str = "euclidean",
+        min_users: int | str = "auto",
+        allow: Data = None,
+        deny: Data = None,
     ) -> tuple[Array, Array]:
         """The other items whose vectors are nearest to each item's, nearest first.
 
@@ -216,6 +226,12 @@ class Recommender(Estimator):
         n : int, default=10
         metric : {"euclidean", "cosine"}, default="euclidean"
             The cosine distance is 1 minus the cosine, and 1 from a vector of zeros.
+        min_users : int or "auto", default="auto"
+            Items with fewer users are not given, as their vectors are mostly noise. "auto" is 20
+            for `CollaborativeFilter`, 1 for `ImplicitALS` and 0 for the models that read features.
+            It is lowered as far as needed to keep ``10 * n`` items and half of all pairs.
+        allow, deny : collection of item ids, default=None
+            As in `recommend`.
 
         Returns
         -------
@@ -225,15 +241,37 @@ class Recommender(Estimator):
         self._require_fitted()
         COUNT.check(n, "n", "similar_items")
         _METRIC.check(metric, "metric", "similar_items")
-        found = self._similar_codes(self._item_index().codes(items), int(n), metric)
+        _MIN_USERS.check(min_users, "min_users", "similar_items")
+        banned = self._obscure(min_users, int(n), self._banned(allow, deny))
+        found = self._similar_codes(self._item_index().codes(items), int(n), metric, banned)
         return self._as_lists(*found, is_one_id(items))
 
-    def _similar_codes(self, items: Array, n: int, metric: str) -> tuple[Array, Array]:
+    def _obscure(self, min_users: Any, n: int, banned: Array | None) -> Array | None:
+        """`banned`, and also the items that have too few users."""
+        automatic = isinstance(min_users, str)
+        if not (least := self._enough_users if automatic else min_users):
+            return banned
+        counts, falling, median = self._cached("items' history", self._count_users)
+        if automatic:
+            if banned is not None:
+                falling = np.sort(np.where(banned, 0, counts))[::-1]
+            least = max(1, min(least, median, falling[min(10 * n, len(falling)) - 1]))
+        return counts < least if banned is None else banned | (counts < least)
+
+    def _count_users(self) -> tuple[Array, Array, int]:
+        """Each item's number of users, the same in falling order, and that of the median pair."""
+        counts = np.bincount(self._seen_items, minlength=len(self.item_ids_))
+        falling = np.sort(counts)[::-1]
+        return counts, falling, falling[falling.cumsum().searchsorted(len(self._seen_items) / 2)]
+
+    def _similar_codes(
+        self, items: Array, n: int, metric: str, banned: Array | None
+    ) -> tuple[Array, Array]:
         """`similar_items` in codes. Short lists end in -1 and inf."""
         vectors, halves, catalogue = self._cached(metric, lambda: self._item_space(metric))
         rows = np.arange(len(items) + 1)
         themselves = rows[:-1].astype(np.intc), (rows, items)
-        found, scores = catalogue.top(vectors[items], min(n, catalogue.size), *themselves)
+        found, scores = catalogue.top(vectors[items], min(n, catalogue.size), *themselves, banned)
         if metric == "cosine":
             distances = (1 - scores).clip(0, 2)
         else:

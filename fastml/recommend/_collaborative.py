@@ -88,6 +88,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         "solver": one_of(*_ITERATIONS),
         "learning_rate": FINITE_POSITIVE,
     }
+    _enough_users: ClassVar[int] = 20
 
     def __init__(
         self,

@@ -66,6 +66,8 @@ class ImplicitALS(FactorModel):
         "confidence": FINITE_NOT_NEGATIVE,
         "max_iter": integer(1),
     }
+    # Every user's silence places an item too, so one use is enough.
+    _enough_users: ClassVar[int] = 1
 
     def __init__(
         self,

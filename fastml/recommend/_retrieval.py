@@ -220,6 +220,9 @@ class RetrieveAndRank(Recommender):
     def _with_history(self, users: Array) -> Array:
         return self.model_._with_history(users)
 
+    def _obscure(self, min_users: Any, n: int, banned: Array | None) -> Array | None:
+        return self.model_._obscure(min_users, n, banned)
+
     def _codes_of(self, users: Data) -> Array:
         return self._with_history(self._user_index().codes(users))
 

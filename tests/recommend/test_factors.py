@@ -286,6 +286,16 @@ def test_movielens_error_under_the_defaults(data_file, seed):
     assert np.sqrt(np.mean(errors**2)) <= 0.855
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_films_like_toy_story_are_mostly_for_children(data_file, metric):
+    table = pd.read_parquet(data_file("movielens_small_ratings.parquet"))
+    films = pd.read_parquet(data_file("movielens_small_movies.parquet")).set_index("movieId")
+    model = CollaborativeFilter(random_state=0).fit(table[["userId", "movieId"]], table["rating"])
+    alike = model.similar_items(1, 5, metric=metric)[0]
+    assert table["movieId"].value_counts()[alike].min() >= 20
+    assert films["genres"][alike].str.contains("Children").sum() >= 3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", [1, 10**12])
 @pytest.mark.parametrize("model", [CollaborativeFilter(max_iter=1), ImplicitALS(max_iter=1)])

@@ -83,7 +83,7 @@ def test_with_every_item_as_a_candidate_it_is_the_model(model):
 def test_similar_gives_the_neighbours_of_the_last_liked_items(shop):
     model, pairs, y = shop
     recent = pairs[:20, 1][y[:20] >= y[:20].mean()][-3:]
-    expected = set(model.similar_items(recent, 5)[0].ravel()) - set(pairs[:20, 1])
+    expected = set(model.similar_items(recent, 5, min_users=0)[0].ravel()) - set(pairs[:20, 1])
     assert set(serve(shop, ["similar"], 15).candidates(0)) == expected
 
 

@@ -96,11 +96,32 @@ def test_similar_items_are_the_nearest_others(metric, table):
     model = fit(*table)
     distances = cdist(model.item_factors_, model.item_factors_, metric)
     np.fill_diagonal(distances, np.inf)
-    items, found = model.similar_items([*range(150), -1], 6, metric=metric)
+    items, found = model.similar_items([*range(150), -1], 6, metric=metric, min_users=0)
     assert_array_equal(items[:-1], distances.argsort()[:, :6])
     assert_allclose(found[:-1], np.sort(distances)[:, :6], atol=1e-6)
     assert items[-1].tolist() == [None] * 6
     assert (found[-1] == np.inf).all()
+
+
+@pytest.mark.parametrize(
+    ("counts", "options", "least"),
+    [
+        ([40] * 30 + [20, 19] * 9 + [1] * 50, {}, 20),
+        ([40] * 30 + [20, 19] * 9 + [1] * 50, {"min_users": 21}, 21),
+        ([40] * 30 + [20, 19] * 9 + [1] * 50, {"deny": range(47)}, 1),
+        ([40] * 10 + [7] * 10 + [6] * 30, {}, 7),  # to keep ten items for each place
+        ([9] * 25 + [5] * 60 + [4] * 20, {}, 5),  # to keep half of the pairs
+        ([3, 2, 1, 0, 0], {}, 1),
+    ],
+)
+def test_similar_items_leave_out_those_with_few_users(counts, options, least, rng):
+    rated = rng.permuted(np.arange(50)[:, None] < counts, axis=0)
+    model = fit(sparse.csr_array(rated * rng.integers(1, 6, rated.shape)), None)
+    distances = cdist(model.item_factors_, model.item_factors_)
+    np.fill_diagonal(distances, np.inf)
+    distances[:, np.less(counts, least)] = distances[:, list(options.get("deny", []))] = np.inf
+    found = model.similar_items(model.item_ids_, 2, **options)[1]
+    assert_allclose(found, np.sort(distances)[:, :2], atol=1e-6)
 
 
 NAMINGS = {
