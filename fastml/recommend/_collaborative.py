@@ -14,14 +14,14 @@ from fastml._core.rules import FINITE_NOT_NEGATIVE, FINITE_POSITIVE, NONE, Rule,
 from fastml._core.scoring import Regressor
 from fastml._kernels.alternation import LABELS, RATINGS
 from fastml.recommend._factors import FACTOR_RULES, WEIGHTS, FactorModel
-from fastml.recommend._interactions import Groups, Interactions, read_interactions
+from fastml.recommend._interactions import Groups, Interactions, moments, read_interactions
 from fastml.recommend._solvers import Fixed, Side, alternate, descend, settle
 
 _ITERATIONS = {"als": 10, "gd": 200}
 # Vectors are kept as float32, and grow as the square root of the ratings.
 _WIDEST_SPAN = 1e60
-# The ratings' spread is judged from about this many.
-_SAMPLE = 1 << 17
+# A weight stays within this factor of the median, so that float32 holds its square.
+_WIDEST_WEIGHTS = 1e15
 
 
 class CollaborativeFilter(Regressor, FactorModel):
@@ -89,6 +89,8 @@ class CollaborativeFilter(Regressor, FactorModel):
         "learning_rate": FINITE_POSITIVE,
     }
     _enough_users: ClassVar[int] = 20
+    # The fit's median sample weight, which is 1 in the solvers' units.
+    _usual_weight = 1.0
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         self.random_state = random_state
 
     @fitting
-    def fit(self, X: Data, y: Data = None) -> Self:
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Learn from ratings. A pair that is rated more than once counts once, with its mean.
 
         Parameters
@@ -126,23 +128,29 @@ class CollaborativeFilter(Regressor, FactorModel):
             zeros included, and its ids are its row and column numbers.
         y : array of shape (m,), default=None
             The ratings of pairs.
+        sample_weight : array of shape (m,), default=None
+            Multiplies the loss of each pair. A row of weight 0 is as if absent.
 
         Returns
         -------
         self
         """
         self._binary = self.loss == "log_loss"
-        pairs = read_interactions(X, y)
+        pairs = read_interactions(X, y, sample_weight=sample_weight)
+        self.__dict__.pop("_usual_weight", None)
+        if pairs.weights is not None:
+            self._usual_weight = float(np.median(pairs.weights))
+        pairs = self._reweighted(pairs)
         self._require_room(pairs, 2 if self.solver == "als" else 8)
         self._centre, self._unit = self._measure(pairs)
         by_user = self._remember(X, pairs, offset=self._centre, unit=self._unit)
         del pairs
         by_item = by_user.transposed(len(self.item_ids_))
         sums = by_item.sums()
-        mean = float(sums.sum() / len(by_item.values))
+        mean = float(sums.sum() / by_item.total_weights().sum())
         self.global_mean_ = self._centre + self._unit * mean
         self._base = float(logit(np.clip(mean, 1e-6, 1 - 1e-6))) if self._binary else mean
-        self._spread = float(by_item.values[:: 1 + len(by_item.values) // _SAMPLE].std(dtype=float))
+        self._spread = moments(by_item.values, by_item.weights)[1]
 
         item_means = self._means(by_item, self.shrinkage, sums)
         self.item_means_ = self._centre + self._unit * item_means
@@ -159,7 +167,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         self._iterate(
             X,
             y,
-            (cost * self._unit**2 for cost in costs),
+            (cost * self._unit**2 * self._usual_weight for cost in costs),
             limit,
             lambda: {
                 **self._user_attributes(users),
@@ -170,7 +178,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         return self
 
     @fitting
-    def fold_in(self, X: Data, y: Data = None) -> Self:
+    def fold_in(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Add users from their ratings, leaving the items and the other users as they are.
 
         A user who is already known is replaced, so give all of that user's ratings. Ratings of
@@ -178,7 +186,7 @@ class CollaborativeFilter(Regressor, FactorModel):
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight
             As in `fit`.
 
         Returns
@@ -186,7 +194,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         self
         """
         self._require_fitted()
-        pairs = read_interactions(X, y)
+        pairs = self._reweighted(read_interactions(X, y, sample_weight=sample_weight))
         self._measure(pairs)
         pairs = self._among_known_items(X, pairs)
         by_user = pairs.by_user(offset=self._centre, unit=self._unit)
@@ -202,6 +210,18 @@ class CollaborativeFilter(Regressor, FactorModel):
     def _link(self, scores: Array) -> Array:
         return expit(scores) if self._binary else scores
 
+    def _reweighted(self, pairs: Interactions) -> Interactions:
+        """The pairs, with their weights in the solvers' units."""
+        if pairs.weights is None and self._usual_weight == 1:
+            return pairs
+        weights = np.ones(len(pairs.values)) if pairs.weights is None else pairs.weights
+        if weights.max() / _WIDEST_WEIGHTS > self._usual_weight:
+            raise ValueError(
+                f"A sample_weight of {weights.max():g} is too far above the fit's median, "
+                f"{self._usual_weight:g}. Narrow the weights' range."
+            )
+        return pairs._replace(weights=np.maximum(weights / self._usual_weight, 1 / _WIDEST_WEIGHTS))
+
     def _measure(self, pairs: Interactions) -> tuple[float, float]:
         """Check the ratings, and return a centre and a unit in which float32 holds them well."""
         low, high = float(pairs.values.min()), float(pairs.values.max())
@@ -215,16 +235,16 @@ class CollaborativeFilter(Regressor, FactorModel):
         if max(-low, high) > LARGEST or high - low > _WIDEST_SPAN:
             raise ValueError(f"The ratings run from {low:g} to {high:g}. Rescale them.")
         # The solvers see about the spread of one to five stars, whatever the ratings' scale.
-        sample = pairs.values[:: 1 + len(pairs.values) // _SAMPLE]
-        spread = max(float(sample.std()), (high - low) * 1e-4, 1 / _WIDEST_SPAN)
+        mean, spread = moments(pairs.values, pairs.weights)
+        spread = max(spread, (high - low) * 1e-4, 1 / _WIDEST_SPAN)
         # Rounded, so that the order of the pairs seldom matters.
         unit = 2.0 ** round(math.log2(spread)) if high > low else 1.0
-        return round(float(sample.mean()) / unit) * unit if high > low else low, unit
+        return round(mean / unit) * unit if high > low else low, unit
 
     def _means(self, groups: Groups, shrinkage: float, sums: Array) -> Array:
         """In the solvers' units. A row with no ratings has the overall mean."""
-        overall, sizes = (self.global_mean_ - self._centre) / self._unit, groups.sizes()
-        return overall + (sums - sizes * overall) / (np.maximum(sizes, 1) + float(shrinkage))
+        overall, sizes = (self.global_mean_ - self._centre) / self._unit, groups.total_weights()
+        return overall + (sums - sizes * overall) / (np.where(sizes, sizes, 1) + float(shrinkage))
 
     def _priors(self, means: Array, groups: Groups) -> Array:
         """The scores that would predict `means`. Half a label of each kind keeps them finite."""
@@ -238,11 +258,13 @@ class CollaborativeFilter(Regressor, FactorModel):
     def _penalties(self, groups: Groups, side: int) -> tuple[Array | float, float]:
         """The weights of a side's vectors and of its biases, in the solvers' units."""
         if not isinstance(self.alpha, str):
-            return self._alphas()[side] / self._unit, self._alphas()[side]
+            alpha = self._alphas()[side] / self._usual_weight
+            return alpha / self._unit, alpha
         # Noise alone would give singular values of about this size. A bias gets the weight of
         # five ratings, and a label's weight is its variance.
         spread = max(self._spread, 1e-3)
-        return 1.2 * spread * np.sqrt(groups.sizes()), 5 * spread**2 if self._binary else 5.0
+        noise = spread * np.sqrt(groups.total_weights(2))
+        return 1.2 * noise, 5 * spread**2 if self._binary else 5.0
 
     def _user_side(self, by_user: Groups, n_factors: int) -> tuple[Side, Array]:
         """The users before any fitting, and their mean ratings."""
@@ -261,3 +283,4 @@ class CollaborativeFilter(Regressor, FactorModel):
         super()._reopen(check)
         check.moderate("_centre", "_base")
         check.moderate("_unit", least=0.5 / _WIDEST_SPAN)
+        check.that(0 < self._usual_weight < np.inf, "_usual_weight is not a positive number")

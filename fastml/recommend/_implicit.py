@@ -87,7 +87,7 @@ class ImplicitALS(FactorModel):
         self.random_state = random_state
 
     @fitting
-    def fit(self, X: Data, y: Data = None) -> Self:
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Learn from uses. The counts of a repeated pair are added, and a count of 0 is no use.
 
         Parameters
@@ -97,12 +97,14 @@ class ImplicitALS(FactorModel):
             its row and column numbers.
         y : array of shape (m,), default=None
             The counts of pairs. None counts each row once.
+        sample_weight : array of shape (m,), default=None
+            Multiplies the counts. A row of weight 0 is as if absent.
 
         Returns
         -------
         self
         """
-        pairs = self._read_uses(X, y)
+        pairs = self._read_uses(X, y, sample_weight)
         if not len(pairs.users):
             raise ValueError("Every count is zero. At least one must be positive.")
         self._require_room(pairs, 2)
@@ -124,7 +126,7 @@ class ImplicitALS(FactorModel):
         return self
 
     @fitting
-    def fold_in(self, X: Data, y: Data = None) -> Self:
+    def fold_in(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Add users from what they used, leaving the items and the other users as they are.
 
         A user who is already known is replaced, so give all of that user's history. Unknown items
@@ -132,7 +134,7 @@ class ImplicitALS(FactorModel):
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight
             As in `fit`.
 
         Returns
@@ -140,15 +142,18 @@ class ImplicitALS(FactorModel):
         self
         """
         self._require_fitted()
-        pairs = self._among_known_items(X, self._read_uses(X, y))
+        pairs = self._among_known_items(X, self._read_uses(X, y, sample_weight))
         by_user = pairs.by_user(average=False)
         users = self._user_side(by_user, self.item_factors_.shape[1])
         settle(users, Fixed(self.item_factors_, self.item_biases_), COUNTS)
         self._add_users(pairs.user_ids, by_user, **self._user_attributes(users))
         return self
 
-    def _read_uses(self, X: Data, y: Data) -> Interactions:
-        pairs = read_interactions(X, y, default=1)
+    def _read_uses(self, X: Data, y: Data, sample_weight: Data) -> Interactions:
+        pairs = read_interactions(X, y, 1, sample_weight)
+        if pairs.weights is not None:
+            with np.errstate(over="ignore"):
+                pairs = pairs._replace(values=pairs.values * pairs.weights, weights=None)
         low, high = float(pairs.values.min()), float(pairs.values.max())
         if low < 0:
             raise ValueError(

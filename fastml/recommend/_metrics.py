@@ -53,7 +53,7 @@ def _judge(recommended: Any, X: Data, y: Data, k: int) -> _Judged:
     pairs = read_interactions(X, y, default=1)
     if pairs.values.min() < 0 or not (largest := pairs.values.max()):
         raise ValueError("Relevance must be 0 or more, and above 0 for at least one pair.")
-    starts, items, values = pairs._replace(values=pairs.values / largest).by_user()
+    starts, items, values, _ = pairs._replace(values=pairs.values / largest).by_user()
     relevant = np.flatnonzero(values)
     counts = np.diff(relevant.searchsorted(starts))
     users, counts = pairs.user_ids[counts > 0], counts[counts > 0]
@@ -135,7 +135,7 @@ def ndcg_at_k(
     0.5
     """
     judged = _judge(recommended, X, y, k)
-    starts, _, values = judged.truth
+    starts, _, values, _ = judged.truth
     rows = np.repeat(np.arange(len(judged.users)), np.diff(starts))
     places = np.arange(len(rows)) - starts[rows]
     best = values[np.lexsort((-values, rows))] * (places < k) / np.log2(2 + places)

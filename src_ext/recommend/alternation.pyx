@@ -3,7 +3,7 @@
 A row with vector x and bias b meets some members, with vectors q and biases c. With scores
 s = q . x + c + b, its cost is
 
-    sum of loss(value, s) + (alpha |x|^2 + bias_alpha (b - prior)^2 + x' gram x) / 2.
+    sum of weight loss(value, s) + (alpha |x|^2 + bias_alpha (b - prior)^2 + x' gram x) / 2.
 
 Conjugate gradients minimise that, or for the log loss its quadratic upper bound (Jaakkola and
 Jordan's), from the row's present vector. A step takes 4 flops for each member and factor, where
@@ -135,6 +135,7 @@ cdef class _Improve(Loop):
     cdef float[:, ::1] factors, slopes
     cdef float[::1] biases
     cdef double[:, ::1] costs
+    cdef const float* sample_weights
     cdef const float* gram  # in blocks, as if its rows were members
     cdef Py_ssize_t vectors, width, held, steps
     cdef float lanes[F_LANES]
@@ -222,6 +223,15 @@ cdef class _Improve(Loop):
                 prefetch(coming + v * F_LANES)
                 f_store(block + (v * F_LANES + r) * F_LANES, f_load(source + v * F_LANES))
 
+    cdef inline vf _entries(self, const float* each, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+        cdef float padded[F_LANES]
+        cdef Py_ssize_t r
+        if at + F_LANES <= self.values.shape[0]:
+            return f_load(each + at)
+        for r in range(F_LANES):
+            padded[r] = each[min(at + r, end - 1)]
+        return f_load(padded)
+
     cdef double _descend(self, Py_ssize_t row, Work* work, float* total_weight) noexcept nogil:
         """Add the losses' negative gradient to the residual, and return twice their sum."""
         cdef Py_ssize_t i, r, at, first = self.starts[row], end = self.starts[row + 1]
@@ -238,12 +248,7 @@ cdef class _Improve(Loop):
             if self.kind != COUNTS:
                 for r in range(F_LANES):
                     offsets[r] = self.other_biases[self.members[min(at + r, end - 1)]]
-            if at + F_LANES <= self.values.shape[0]:
-                value = f_load(&self.values[at])
-            else:
-                for r in range(F_LANES):
-                    pulls[r] = self.values[min(at + r, end - 1)]
-                value = f_load(pulls)
+            value = self._entries(&self.values[0], at, end)
             self._gather(at, end, block)
             score = _scores(block, work.x, self.vectors)
             if self.kind == COUNTS:
@@ -258,7 +263,8 @@ cdef class _Improve(Loop):
                 f_store(pulls, value)
                 _log_loss(offsets, pulls, weights)
                 weight, pull, loss = f_load(weights), f_load(pulls), f_load(offsets)
-            present = f_if_less(f_load(self.lanes), f_splat(end - at), one, zero)
+            present = self._entries(self.sample_weights, at, end) if self.sample_weights else one
+            present = f_if_less(f_load(self.lanes), f_splat(end - at), present, zero)
             weight, pull, losses = weight * present, pull * present, f_madd(loss, present, losses)
             all_pulls, all_weights = all_pulls + pull, all_weights + weight
             f_store(weights, weight)
@@ -303,8 +309,10 @@ def improve(side, other, int kind, gram, steps, slopes, costs, int threads):
     For each of the side's chunks of rows, add its cost and then its penalty alone to `costs`.
     """
     cdef _Improve loop = _Improve()
-    cdef const float[::1] gram_blocks = gram
-    loop.starts, loop.members, loop.values = side.groups
+    cdef const float[::1] sample_weights, gram_blocks = gram
+    loop.starts, loop.members, loop.values, sample_weights = side.groups
+    if sample_weights is not None:
+        loop.sample_weights = &sample_weights[0]
     loop.factors, loop.biases, loop.priors = side.factors, side.biases, side.priors
     loop.alphas, loop.bias_alphas, loop.chunks = side.alphas, side.bias_alphas, side.chunks
     loop.others, loop.other_biases = other.factors, other.biases

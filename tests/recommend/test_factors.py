@@ -41,7 +41,7 @@ def fitted(model, X, y):
     return clone(model).fit(X, y >= 4 if is_binary(model) else y)
 
 
-def objective(model, X, y):
+def objective(model, X, y, sample_weight=1):
     """The documented cost, and its gradients in the users' and in the items' parameters."""
     U, V = model.user_factors_.astype(float), model.item_factors_.astype(float)
     scores = U @ V.T + model.user_biases_[:, None] + model.item_biases_
@@ -49,10 +49,10 @@ def objective(model, X, y):
     alphas, biases = np.broadcast_to(model.alpha, 2), [model.user_biases_, model.item_biases_]
     binary = is_binary(model)
     if implicit := isinstance(model, ImplicitALS):
-        targets[*X.T], weights[*X.T] = 1, model.confidence * y
+        targets[*X.T], weights[*X.T] = 1, model.confidence * y * sample_weight
         weights += 1
     else:
-        targets[*X.T], weights[*X.T] = y, 1
+        targets[*X.T], weights[*X.T] = y, sample_weight
         link = logit if binary else np.asarray
         means = model.user_means_ if model.normalize == "user" else model.global_mean_
         biases[0] = biases[0] - link(means)
@@ -94,6 +94,59 @@ def test_the_fit_reaches_a_stationary_point_of_the_documented_cost(model, rng):
     assert max(np.abs(slope).max() for slope in slopes) < 0.05
     if getattr(model, "solver", "als") == "als":
         assert np.diff(model.cost_history_).max() < 2e-5 * cost
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    "model",
+    [
+        CollaborativeFilter(3, 9.0, 300),
+        CollaborativeFilter(3, 9.0, 300, loss="log_loss"),
+        CollaborativeFilter(3, 9.0, 600, solver="gd"),
+        ImplicitALS(2, 9.0, 0.2, 300),
+    ],
+    ids=str,
+)
+def test_weights_multiply_the_losses_in_a_fit_and_in_fold_in(model, rng):
+    X, y = ratings(rng)
+    y, weights = 1.0 * (y >= 4) if is_binary(model) else y, rng.uniform(0.5, 9, len(y))
+    model = clone(model).set_params(random_state=0).fit(X, y, weights)
+    cost, *slopes = objective(model, X, y, weights)
+    assert model.cost_history_[-1] == pytest.approx(cost, rel=2e-5)
+    assert max(np.abs(slope).max() for slope in slopes) < 0.05
+    for given, meant in ((weights[::-1], weights[::-1]), (None, 1)):
+        assert np.abs(objective(model.fold_in(X, y, given), X, y, meant)[1]).max() < 0.01
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_rows_of_no_weight_are_absent_and_the_defaults_ignore_the_weights_scale(scale, rng):
+    X, y = ratings(rng)
+    kept = (X[:, 0] != 3) & (X[:, 1] != 4) & (rng.random(len(y)) < 0.8)
+    model = CollaborativeFilter(4, random_state=0).fit(X, np.where(kept, y, -1e9), scale * kept)
+    answers = model.predict(X), model.recommend(5, 30)[1]
+    model.fit(X[kept], y[kept])
+    assert_allclose(answers[0], model.predict(X), atol=1e-5)
+    assert_allclose(answers[1], model.recommend(5, 30)[1], atol=1e-5)
+
+
+def test_a_repeated_pair_has_its_weighted_mean_and_its_mean_weight():
+    model = CollaborativeFilter(shrinkage=0).fit([(1, 1), (1, 1), (2, 1)], [1, 5, 1], [1, 3, 4])
+    assert_allclose(model.user_means_, [4, 1])
+    assert_allclose(model.item_means_, [2])
+    with pytest.raises(ValueError, match="not a sparse matrix"):
+        model.fit(sparse.eye_array(2), sample_weight=[1, 2])
+    with pytest.raises(ValueError, match="too far above"):
+        model.fit([(1, 1), (1, 2), (2, 1)], [1, 5, 1], [1, 1, 1e30])
+
+
+def test_likes_and_dislikes_by_turns_fit_as_they_do_in_any_order(rng):
+    """Every second row alone would show no spread."""
+    X = rng.integers(2000, size=(140_000, 2))
+    y, order = np.arange(len(X)) % 2, rng.permutation(len(X))
+    model = CollaborativeFilter(2, max_iter=3, solver="gd", random_state=0)
+    assert_allclose(
+        clone(model).fit(X, y).cost_history_, model.fit(X[order], y[order]).cost_history_
+    )
 
 
 @pytest.mark.kernel

@@ -193,7 +193,7 @@ def test_long_tables_are_grouped_as_scipy_groups_them(form, step, rng):
     assert_array_equal(np.stack([pairs.user_ids[pairs.users], pairs.item_ids[pairs.items]], 1), X)
     expected = sparse.csr_array((pairs.values.copy(), (pairs.users, pairs.items)))
     parts = expected.indptr, expected.indices, expected.data
-    for ours, theirs in zip(pairs.by_user(average=False), parts, strict=True):
+    for ours, theirs in zip(pairs.by_user(average=False)[:3], parts, strict=True):
         assert_array_equal(ours, theirs)
 
 
