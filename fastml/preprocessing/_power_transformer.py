@@ -247,5 +247,5 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
         check.numbers((self.n_features_in_,), "lambdas_", "_pivots", "_means", "_gains")
-        check.numbers((2, self.n_features_in_), "_seen")
+        check.array(np.float64, (2, self.n_features_in_), "_seen")
         check.that(self._offset in (0, 1), "its method is unknown")

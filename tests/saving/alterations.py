@@ -1,8 +1,9 @@
 """Alter our own saved files, one array or value at a time, then load and use each.
 
 ``python tests/saving/alterations.py FOLDER SEED [NAME...]`` tries one alteration of each array and
-value, chosen by SEED, or every alteration if that is "all". It prints each outcome that is neither
-a result nor a clear error. FOLDER/case names the case in hand, should the process die in it.
+number, chosen by SEED. If that is "all" it tries every alteration, of lists and references too. It
+prints each outcome that is neither a result nor a clear error. FOLDER/case names the case in hand,
+should the process die in it.
 """
 
 import faulthandler
@@ -18,7 +19,7 @@ from fastml._core import memory
 from fastml._saving import container
 
 CLEAR = (ValueError, MemoryError, FloatingPointError, OverflowError)
-PATIENCE = 60  # seconds, for a case that takes milliseconds
+PATIENCE = 100  # seconds, for a specimen whose cases take milliseconds each
 
 
 def _with_one(array, value, rng):
@@ -70,8 +71,12 @@ def places(node, path=()):
             yield from places(value, (*path, key))
 
 
-def cases(document, arrays, choose, rng):
+def cases(document, arrays, thorough, rng):
     """Alter in place, yield the case's name and whether it alters a parameter, and undo it."""
+
+    def choose(options):
+        return options if thorough or not options else [options[rng.integers(len(options))]]
+
     for place, array in enumerate(arrays):
         for how, arrays[place] in choose(list(altered_arrays(array, rng).items())):
             yield f"array {place} {array.dtype}{array.shape} {how}", False
@@ -80,6 +85,8 @@ def cases(document, arrays, choose, rng):
         owner = entry.get("class") or entry["custom"]
         for holder, key, path in list(places(entry["state"])):
             value, name = holder[key], path[0]
+            if not thorough and (key in ("array", "object") or isinstance(value, (list, bool))):
+                continue
             if "custom" in entry and key == "object" and not name.startswith("_"):
                 continue  # What a user's layer does with its own attributes is up to it.
             parameter = "nn." not in owner and not (name.startswith("_") or name.endswith("_"))
@@ -88,16 +95,16 @@ def cases(document, arrays, choose, rng):
             holder[key] = value
 
 
-def try_specimen(name, folder, choose, rng):
+def try_specimen(name, folder, thorough, rng):
     """Return the count of cases, and of those that the load refused."""
     specimen, path, counts = SPECIMENS[name], folder / "altered.fastml", np.zeros(2, int)
     fastml.save(make(name), path)
     document, arrays, _ = container.read(path)
+    faulthandler.dump_traceback_later(PATIENCE, exit=True)
     with (folder / "case").open("w") as note:
-        for case, parameter in cases(document, arrays, choose, rng):
+        for case, parameter in cases(document, arrays, thorough, rng):
             note.seek(0)
             print(f"{name}: {case:200}", file=note, flush=True)
-            faulthandler.dump_traceback_later(PATIENCE, exit=True)
             # With a right checksum, which would otherwise stop every case.
             path.write_bytes(b"".join(container.contents(document, arrays)))
             counts += 1
@@ -118,12 +125,8 @@ def main(folder, seed, *names):
     warnings.simplefilter("ignore")
     faulthandler.enable()
     memory.available_memory = lambda: 1 << 26
-    rng = np.random.default_rng(0 if seed == "all" else int(seed))
-
-    def choose(options):
-        return options if seed == "all" or not options else [options[rng.integers(len(options))]]
-
-    totals = sum(try_specimen(name, Path(folder), choose, rng) for name in names or SPECIMENS)
+    rng = np.random.default_rng(0 if (thorough := seed == "all") else int(seed))
+    totals = sum(try_specimen(name, Path(folder), thorough, rng) for name in names or SPECIMENS)
     print(*totals)
 
 

@@ -68,7 +68,7 @@ def widest_gap(a, b):
 
 
 def products(A, B):
-    return A @ B.T
+    return A @ np.asarray(B, float).T
 
 
 def nearest_solution(query, cases, solutions, similarities):

@@ -26,8 +26,8 @@ def run_alterations(folder, seed, *names):
     return n_cases
 
 
-def test_one_change_to_each_array_and_value_of_every_model(tmp_path):
-    assert run_alterations(tmp_path, "0") > 5000
+def test_one_change_to_each_array_and_number_of_every_model(tmp_path):
+    assert run_alterations(tmp_path, "0") > 2000
 
 
 @pytest.mark.slow
