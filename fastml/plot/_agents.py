@@ -104,9 +104,8 @@ def grid_policy(
     """
     q, best, acts, known = _read_policy(model)
     letters = _letters(known if grid is None else grid, len(q))
-    if actions is None:
-        actions = getattr(model, "actions", range(q.shape[1]))
-    arrows = _arrows(actions, q.shape[1])[best].reshape(*letters.shape, 2)
+    named = getattr(model, "actions", range(q.shape[1])) if actions is None else actions
+    arrows = _arrows(named, q.shape[1])[best].reshape(*letters.shape, 2)
     values, acts = q.max(axis=1).reshape(letters.shape), acts.reshape(letters.shape)
 
     ax = axes(ax, "Column", "Row")

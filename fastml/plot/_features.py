@@ -141,7 +141,7 @@ def _importances(model: Any) -> tuple[str, Array, Array | None, Any]:
         return "Importance", step.model.feature_importances_, None, step.input_names()
     weights = np.atleast_2d(as_doubles(step.model.coef_))
     if len(weights) == 1:
-        classes = getattr(step.model, "classes_", ())
+        classes = getattr(step.model, "classes_", [])
         towards = f", towards {short(classes[1], 24)}" if len(classes) == 2 else ""
         return f"Coefficient{towards}", weights[0], None, step.input_names()
     return "Mean absolute coefficient", np.abs(weights).mean(axis=0), None, step.input_names()
