@@ -5,19 +5,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-ROW = re.compile(r"^\| (\w+\.\w+) \|.*\| ([\d.]+) \| ([\d.]+) \|$", re.MULTILINE)
+ROW = re.compile(r"^\| (\w+\.\w+) \|.*\| ([\d.]+) \|$", re.MULTILINE)
 
 
 def draw(rows, path):
-    rows = sorted((float(widest), float(avx2), job) for job, widest, avx2 in rows)
-    widest, avx2, jobs = zip(*rows, strict=True)
+    ratios, jobs = zip(*sorted((float(ratio), job) for job, ratio in rows), strict=True)
     figure = Figure(figsize=(7, 1.2 + 0.19 * len(jobs)), layout="constrained")
     ax = figure.subplots()
-    ax.barh(jobs, [ratio - 1 for ratio in widest], left=1, color="#56B4E9", label="avx512 build")
-    ax.plot(avx2, jobs, "k.", label="avx2 build")
+    ax.barh(jobs, [ratio - 1 for ratio in ratios], left=1, color="#56B4E9")
     ax.axvline(2, color="#D55E00", linestyle="--", label="twice as fast")
     ax.set(xscale="log", xlabel="Times as fast as the fastest peer", ylim=(-1, len(jobs)))
-    ax.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
+    ax.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200], map(str, ticks))
     ax.tick_params(top=True, labeltop=True, labelsize=9)
     ax.legend(loc="lower right")
     figure.savefig(path)
