@@ -80,7 +80,7 @@ JOBS = [
         partial(fit_logistic, "fastml"),
         {
             f"dask-ml {solver}": partial(fit_logistic, "dask_ml", solver=solver)
-            for solver in ("lbfgs", "newton", "admm")
+            for solver in ("lbfgs", "newton")  # Its default, "admm", is far slower.
         },
         objective,
         slack=0.0001,

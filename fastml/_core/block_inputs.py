@@ -18,6 +18,7 @@ def row_runs(X: Data) -> Blocks:
     """The runs of whole rows as they are: perhaps empty, and of size NaN where that is unknown."""
     if not hasattr(X, "npartitions") or not getattr(X, "ndim", 0):
         raise TypeError(f"Dask input must be an array or a frame, and not a {type(X).__name__}.")
+    sizes: Any
     if not hasattr(X, "chunks"):
         parts = X.to_delayed()
         sizes, row_shape = [math.nan] * len(parts), X._meta.shape[1:]

@@ -71,7 +71,8 @@ cdef class Steerer(Grower):
                 on_left = <Py_ssize_t>sums_of(other.split.left, &other.grid.format).count
                 is_right = 2 * on_left > other.count
                 split, grid = _bytes(&other.split, sizeof(Split)), _bytes(&other.grid, sizeof(Grid))
-                coming.append((-other.priority, (self.waiting[i], is_right), other.leaf, split, grid))
+                name = self.waiting[i], is_right
+                coming.append((-other.priority, name, other.leaf, split, grid))
         coming = sorted(coming)[: max(self.rules.max_leaves - self.n_leaves - 1, 0)]
         name = None
         if bud.depth and not bud.refined:

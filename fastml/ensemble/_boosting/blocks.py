@@ -146,6 +146,9 @@ class BlockBooster(Booster):
     """As `Booster`, for `Binned` blocks and a loss that is named and has curvature."""
 
     _gradients: _BlockGradients
+    # As `Blocks`, once they are laid out.
+    _y: Any
+    _scores: Any
 
     def _lay_out(self, scores: Any) -> None:
         blocks, objective = self._binned.blocks, self._objective
