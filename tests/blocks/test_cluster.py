@@ -88,11 +88,6 @@ def test_a_workers_error_is_raised_as_it_is(client):
         KMeans(2).fit(da.full((9, 2), np.nan, chunks=4))
 
 
-def _mapped_rows(path, block_info):
-    start, stop = block_info[None]["array-location"][0]
-    return np.load(path, mmap_mode="r")[start:stop]
-
-
 @pytest.mark.slow
 def test_a_mapped_file_of_three_times_a_workers_memory(start_cluster, tmp_path, rng):
     limit, width, path = 500_000_000, 100, str(tmp_path / "X.npy")
@@ -104,9 +99,12 @@ def test_a_mapped_file_of_three_times_a_workers_memory(start_cluster, tmp_path, 
     for start in range(0, n, step):
         whole[start : start + step] = rng.random((step, width)) + y[start : start + step, None] / 9
     whole.flush()
-    X = da.map_blocks(
-        _mapped_rows, path, chunks=((step,) * (n // step), (width,)), meta=np.empty((0, 0))
-    )
+
+    def mapped_rows(block_info):  # Local, so that it is sent by value: workers cannot import tests.
+        start, stop = block_info[None]["array-location"][0]
+        return np.load(path, mmap_mode="r")[start:stop]
+
+    X = da.map_blocks(mapped_rows, chunks=((step,) * (n // step), (width,)), meta=np.empty((0, 0)))
     models = (
         KMeans(2, init=np.array(whole[:2]), max_iter=2),
         LogisticRegression(),

@@ -67,7 +67,7 @@ def _sizes(X: Matrix, column: int, shift: float) -> Array:
 
 def _some_varying(sizes: Array, bends: Array) -> Array:
     varying = sizes[(sizes > 0) & (bends > 0)]
-    return varying[:: len(varying) // 1000 + 1]
+    return varying[:: len(varying) // 1000 + 1].copy()
 
 
 def _clipped_bend(sizes: Array, bends: Array, most: float) -> float:

@@ -143,7 +143,8 @@ def few_rows(X: Matrix, weights: Array | None) -> Matrix:
 
 def _few_weighted(X: Matrix, weights: Array | None) -> tuple[Matrix, Array | None]:
     if weights is None:
-        return X[:: X.shape[0] // _CENTRE_ROWS + 1], None
+        # A view would keep the whole block in its worker's memory.
+        return X[:: X.shape[0] // _CENTRE_ROWS + 1].copy(), None
     rows = np.flatnonzero(weights >= 1e-3 * weights.max())
     rows = rows[:: len(rows) // _CENTRE_ROWS + 1]
     return X[rows], weights[rows]
