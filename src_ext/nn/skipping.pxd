@@ -132,10 +132,10 @@ cdef inline void _column_bits(
     cdef Py_ssize_t i, j
     cdef vi bits, bit
     for j from 0 <= j < width by F_LANES:
-        bits, bit = i_splat(0), i_splat(1)
+        bits = i_splat(0)
         for i in range(height):
+            bit = i_splat(<int>(1u << i))
             bits = f_flag_above(bits, bit, f_abs(f_load(values + i * pitch + j)), f_splat(0), True)
-            bit = bit + bit
         i_store(<int*>out + j, bits)
 
 
