@@ -105,10 +105,11 @@ cdef class _Search(Loop):
                 prefetch(row_address(self.Q, self.order[i + 1]))
             query.number = self.order[i]
             query.own_row, first = self.matches.own_row + query.number, query.number * k
-            prefetch(self.matches._distances + first)
-            prefetch(self.matches._distances + first + k - 1)
-            prefetch(self.matches._indices + first)
-            prefetch(self.matches._indices + first + k - 1)
+            if k:
+                prefetch(self.matches._distances + first)
+                prefetch(self.matches._distances + first + k - 1)
+                prefetch(self.matches._indices + first)
+                prefetch(self.matches._indices + first + k - 1)
             read_row(self.Q, query.number, query.point)
             clear_shortlist(query.best, query.k)
             if self.term == SQUARE:

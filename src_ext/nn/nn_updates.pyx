@@ -104,7 +104,7 @@ cdef class Parameter:
     ):
         self.values, self.size, self.pitch = &storage[0], storage.shape[0], pitch
         self.l2, self.updater, self.learns = l2, updater, updater is not None
-        self.moments = &moments[0] if self.learns else NULL
+        self.moments = &moments[0] if self.learns and len(moments) else NULL
         self._owners = storage, moments
 
     cdef double deliver(

@@ -70,7 +70,7 @@ cdef class Ranker(Loop):
             while at < total and count < PANEL and keys[at] >> 32 == shelf:
                 visitors[count] = <int>keys[at]
                 at, count = at + 1, count + 1
-            if shelf < 0:
+            if shelf < 0 or self.starts[shelf] == self.starts[shelf + 1]:
                 continue
             length = min(self.starts[shelf + 1] - self.starts[shelf], self.length)
             if count <= FEW:
@@ -152,7 +152,7 @@ cdef class Ranker(Loop):
             repeats += listed[at] == item
         if repeats:
             return
-        if row >= 0:
+        if row >= 0 and self.excluded_starts[row] < self.excluded_starts[row + 1]:
             first = self.excluded_starts[row]
             if contains(&self.excluded[first], self.excluded_starts[row + 1] - first, item):
                 return

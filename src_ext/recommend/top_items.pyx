@@ -147,7 +147,7 @@ cdef class _Top(Loop):
         cdef Py_ssize_t i, row = self.rows[user]
         search.vector, search.heap, search.n_excluded = &self.users[user, 0], heap, 0
         search.norm = sqrt(_dot(search.vector, search.vector, self.depth))
-        if row >= 0:
+        if row >= 0 and self.starts[row] < self.starts[row + 1]:
             search.excluded = &self.members[self.starts[row]]
             search.n_excluded = self.starts[row + 1] - self.starts[row]
         for i in range(self.n):

@@ -80,6 +80,6 @@ def fill_first_matches(
     """`tests` are the bytes of `Test` records. A row that passes no conjunction gets len(ends)."""
     cdef _Matching loop = _Matching()
     loop.X, loop.features, loop.ends, loop.out = Rows(X), features, ends, out
-    loop.tests = <const Test*>&tests[0]
+    loop.tests = <const Test*>&tests[0] if len(tests) else NULL
     loop.reserve(threads, 64 * features.shape[0] * sizeof(double))
     loop.execute(loop.X.count, 1024, threads)

@@ -118,7 +118,7 @@ cdef void sort_pairs(
 
 cdef void* _address(array) except? NULL:
     cdef unsigned char[::1] raw = array.reshape(-1).view(np.uint8)
-    return &raw[0]
+    return &raw[0] if len(raw) else NULL
 
 
 @cython.final

@@ -4,6 +4,10 @@ cimport cython
 
 import numpy as np
 
+# Where the values of a matrix that has none begin. Arithmetic on NULL would wrap.
+cdef double _spot
+cdef const float* nowhere = <const float*>&_spot
+
 
 @cython.final
 cdef class Rows:
@@ -23,16 +27,16 @@ cdef class Rows:
                 np.ascontiguousarray(X.indptr, np.intp),
             )
             values, columns, starts = self._owners
-            self.columns, self.starts = &columns[0], &starts[0]
-            self.size = starts[self.count]
+            self.starts, self.size = &starts[0], starts[self.count]
+            self.columns = &columns[0] if self.size else <const int*>nowhere
         else:
             values = self._owners = X.ravel()
             self.size = self.count * self.width
         self.single = values.itemsize == 4
         if self.single:
             floats = values
-            self.floats = &floats[0]
+            self.floats = &floats[0] if self.size else nowhere
         else:
             doubles = values
-            self.floats = <const float*>&doubles[0]
+            self.floats = <const float*>&doubles[0] if self.size else nowhere
         self.doubles = <const double*>self.floats
