@@ -1,6 +1,7 @@
 """Declarative rules for parameters."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -28,15 +29,19 @@ class Rule:
 
     def check(self, value: Any, name: str, owner: str) -> None:
         if not self.accepts(value):
+            excess = isinstance(value, Integral) and int(value) > sys.maxsize
             raise ParameterError(
-                f"The {name!r} parameter of {owner} must be {self.description}. Got {value!r}."
+                f"The {name!r} parameter of {owner} must be {self.description}. "
+                f"Got {value!r}{', which is too large' if excess else ''}."
             )
 
 
-def integer(least: int) -> Rule:
+def integer(least: int, most: float = sys.maxsize) -> Rule:
+    """By default it must fit a machine word, as kernels and array shapes need."""
+    bounds = f"from {least} to {most}" if most < sys.maxsize else f"of at least {least}"
     return Rule(
-        f"an integer of at least {least}",
-        lambda value: isinstance(value, (int, Integral)) and int(value) >= least,
+        f"an integer {bounds}",
+        lambda value: isinstance(value, (int, Integral)) and least <= int(value) <= most,
     )
 
 
@@ -57,7 +62,8 @@ BOOLEAN = instance("True or False", bool, np.bool_)
 ARRAY = Rule(
     "an array",
     lambda value: (
-        not isinstance(value, str) and (hasattr(value, "__len__") or hasattr(value, "__array__"))
+        not isinstance(value, (str, np.generic))
+        and (hasattr(value, "__len__") or hasattr(value, "__array__"))
     ),
 )
 POSITIVE = Rule("a number above 0", lambda value: isinstance(value, Real) and float(value) > 0)
@@ -76,7 +82,28 @@ BELOW_ONE = Rule(
     "a number of at least 0 and below 1", lambda value: NOT_NEGATIVE.accepts(value) and value < 1
 )
 N_JOBS = NONE | Rule("a non-zero integer", lambda value: isinstance(value, Integral) and value != 0)
-RANDOM_STATE = NONE | integer(0) | instance("a numpy.random.RandomState", np.random.RandomState)
+RANDOM_STATE = (
+    NONE | integer(0, 2**32 - 1) | instance("a numpy.random.RandomState", np.random.RandomState)
+)
+
+
+def _holds_numbers(value: Any) -> bool:
+    try:
+        return ARRAY.accepts(value) and np.asarray(value, np.float64) is not None
+    except (TypeError, ValueError):
+        return False
+
+
+def _gives_splits(value: Any) -> bool:
+    if isinstance(value, (str, Mapping)):
+        return False
+    if isinstance(value, (list, tuple)):
+        return all(ARRAY.accepts(split) and len(split) == 2 for split in value)
+    return hasattr(value, "split") or hasattr(value, "__iter__")
+
+
+NUMBERS = Rule("an array of numbers", _holds_numbers)
+CV = NONE | integer(2) | Rule("a splitter or an iterable of (train, test) splits", _gives_splits)
 
 
 def list_of(rule: Rule) -> Rule:

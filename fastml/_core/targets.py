@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.arrays import LARGEST, Array, Data, Matrix
 from fastml._core.block_inputs import cut_for, filled_runs
 from fastml._core.blocks import Blocks, is_dask, merged
 from fastml._core.labels import code_labels, is_continuous, label_array
@@ -49,8 +49,10 @@ def _checked_weights(sample_weight: Data, n_rows: int, signed: bool = False) -> 
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be one-dimensional. Got shape {weights.shape}.")
     _require_length(weights, "sample_weight", n_rows)
-    if not signed and weights.min() < 0:
+    if not signed and weights.min(initial=0) < 0:
         raise ValueError("Negative values in sample_weight are not allowed. Use 0 to skip a row.")
+    if max(weights.max(initial=0), -weights.min(initial=0)) > LARGEST:
+        raise ValueError(f"sample_weight is too large to sum. Rescale it to below {LARGEST:g}.")
     return weights
 
 

@@ -4,9 +4,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -95,6 +95,11 @@ def serial_blas() -> Iterator[None]:
         yield
     finally:
         _hold.release()
+
+
+def blas_limit_for_helper() -> Callable[[], object] | None:
+    """What a thread must call to share this one's hold: some BLAS keep a limit for each thread."""
+    return None if _hold.undo is None else partial(_blas().limit, limits=1)
 
 
 @contextmanager

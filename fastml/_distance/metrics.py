@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.long_calls import eigh
 from fastml._core.rules import FUNCTION, POSITIVE, ParameterError, one_of
 from fastml._core.threads import serial_blas
 from fastml._distance.compiled import CompiledSpace, PowerSpace, Term, square_root
@@ -80,7 +81,7 @@ def _square_root_of(VI: Array) -> Array:
     # A unit diagonal keeps the precision of columns of very different scales. It also magnifies
     # the noise that a pseudo-inverse has for a constant column, which shows as a negative value.
     for scales, noise in (np.sqrt(diagonal) + (diagonal == 0), 1e-10), (np.ones(len(VI)), 1e-6):
-        values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
+        values, vectors = eigh((VI + VI.T) / 2 / np.outer(scales, scales))
         if values[0] >= -noise * values[-1]:
             return scales[:, None] * vectors * np.sqrt(values.clip(0))
     raise ValueError(_INDEFINITE)
@@ -185,4 +186,6 @@ def make_space(X: Matrix, metric: str | Callable[..., float], params: dict[str, 
             f"The {metric} metric has no parameter {unknown[0]!r}. "
             f"It takes: {', '.join(_parameters_of(metric)) or 'none'}."
         )
+    if metric == "pyfunc" and "func" not in params:
+        raise ParameterError("The pyfunc metric needs its function, as the parameter 'func'.")
     return _METRICS[metric](X, **params)

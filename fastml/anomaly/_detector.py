@@ -17,7 +17,14 @@ from fastml._core.estimator import Estimator, fitting
 from fastml._core.gaussians import Gaussians, whiteners_of
 from fastml._core.gram import gram
 from fastml._core.memory import require_memory
-from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, POSITIVE, Rule, integer, one_of
+from fastml._core.rules import (
+    FINITE_NOT_NEGATIVE,
+    FINITE_POSITIVE,
+    NONE,
+    Rule,
+    integer,
+    one_of,
+)
 from fastml._core.targets import as_targets
 from fastml._core.threads import serial_blas
 from fastml.anomaly._bends import Logarithms, Powers
@@ -106,7 +113,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
     _rules: ClassVar[dict[str, Rule]] = {
         "covariance_type": one_of("diag", "full"),
         "contamination": _SHARE,
-        "epsilon": NONE | POSITIVE,
+        "epsilon": NONE | FINITE_POSITIVE,
         "ddof": integer(0),
         "reg_covar": FINITE_NOT_NEGATIVE,
         "feature_transform": NONE | one_of(*_BENDS),

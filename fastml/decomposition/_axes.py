@@ -16,6 +16,7 @@ from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, c_ordered
 from fastml._core.blocks import Blocks, merged
 from fastml._core.columns import column_moments
 from fastml._core.gram import Gram, gram
+from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas
 from fastml.decomposition._lanczos import Lanczos, extend_basis
@@ -159,7 +160,7 @@ def _eigenpairs(matrix: Array, request: Request) -> tuple[Array, Array]:
 
 
 def _all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])
 
 

@@ -13,6 +13,7 @@ from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml.decomposition._products import product
 
@@ -115,7 +116,7 @@ class Lanczos:
             coupled, last = used - width, step == (self.steps or _MOST_STEPS)
             if not (last or used + width > capacity or count < used <= 48):
                 continue
-            values, mixes = np.linalg.eigh(reduced[:used, :used])
+            values, mixes = eigh(reduced[:used, :used])
             values, mixes = np.maximum(values[::-1], 0), mixes[:, ::-1]
             residuals = np.abs(R @ mixes[-width:, :count]).max(axis=0)
             if (residuals <= self.tol * values[:count] + 8 * _EPSILON * values[0] + noise).all():

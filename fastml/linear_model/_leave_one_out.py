@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from fastml._core.arrays import Array, as_doubles
+from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml.linear_model._orthogonal import reduced, thin_svd
@@ -37,7 +38,7 @@ def left_out_residuals(data: Squares, alphas: Array) -> Array:
 
 def _by_columns(data: Squares, alphas: Array) -> Array:
     n, d, normal = data.n, data.d, data.normal()
-    values, V = np.linalg.eigh(normal.products)
+    values, V = eigh(normal.products)
     along = normal.along @ V
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():
         Z, T = reduced(data)
@@ -91,7 +92,7 @@ def _condensed(data: Squares) -> Array:
         return as_doubles(data.X) - means[:kept]
     heavy, light = map(np.sort, np.split(np.argsort(-squares[: data.d], kind="stable"), [kept]))
     rest = Squares(data.X[:, light], data.Y, data.weights, data.centred)
-    values, V = np.linalg.eigh(rest.row_products)
+    values, V = eigh(rest.row_products)
     return np.c_[as_doubles(data.X[:, heavy]) - means[heavy], V * np.sqrt(values.clip(0))]
 
 
@@ -109,7 +110,7 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
         return matrix - np.outer(mirror, mirror @ matrix)
 
     products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
-    values, U = np.linalg.eigh(reflect(reflect(products).T)[first:, first:])
+    values, U = eigh(reflect(reflect(products).T)[first:, first:])
     # The products of the rows that have no weight with the columns of Z'U.
     across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():

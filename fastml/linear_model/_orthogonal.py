@@ -4,9 +4,11 @@ import numpy as np
 from scipy import linalg
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import eigvalsh, interruptible, matmul, svd
 from fastml.linear_model._squares import Squares
 
 _EPSILON = np.finfo(np.float64).eps
+_qr = interruptible(linalg.qr)
 
 
 def column_noise(data: Squares) -> Array:
@@ -29,7 +31,7 @@ def reduced(data: Squares) -> tuple[Array, Array]:
 
 def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
     try:
-        return linalg.svd(matrix, full_matrices=False, check_finite=False)
+        return svd(matrix, full_matrices=False)
     except linalg.LinAlgError:  # The quicker driver can fail to converge.
         return linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
@@ -37,10 +39,10 @@ def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
 def singular_values(matrix: Array) -> Array:
     """From eigenvalues, which take a third of the time, unless that loses the small ones."""
     if len(matrix) > 64:
-        squares = np.linalg.eigvalsh(matrix @ matrix.T)[::-1]
+        squares = eigvalsh(matmul(matrix, matrix.T))[::-1]
         if squares[-1] > 1e-7 * squares[0]:
             return np.sqrt(squares)
-    return linalg.svdvals(matrix, check_finite=False)
+    return svd(matrix, compute_uv=False)
 
 
 def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Array, Array, int]:
@@ -76,7 +78,7 @@ def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Arr
 def _orthonormal(matrix: Array) -> tuple[Array, Array]:
     """Q and Q' @ matrix. Sorting and pivoting keep rows of very different sizes accurate."""
     order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
-    Q, R, pivots = linalg.qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
+    Q, R, pivots = _qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
     return Q[np.argsort(order)], R[:, np.argsort(pivots)]
 
 
@@ -84,7 +86,7 @@ def _ridge(Z: Array, T: Array, alpha: float) -> Array:
     """The penalty becomes extra rows of a problem that has full rank."""
     size = Z.shape[1]
     rows = np.block([[Z, T], [alpha**0.5 * np.eye(size), np.zeros((size, T.shape[1]))]])
-    R = linalg.qr(rows, mode="r", check_finite=False)[0]
+    R = _qr(rows, mode="r", check_finite=False)[0]
     return linalg.solve_triangular(R[:size, :size], R[:size, size:], check_finite=False)
 
 

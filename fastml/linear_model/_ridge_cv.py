@@ -17,11 +17,11 @@ from fastml._core.progress import Progress
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
+    CV,
     FINITE_NOT_NEGATIVE,
     FUNCTION,
     NONE,
     Rule,
-    integer,
     one_of,
 )
 from fastml._core.threads import serial_blas
@@ -34,12 +34,6 @@ _SPARSE_TOL = 1e-6
 _SCORER_NAME = Rule(
     "the name of a scikit-learn scorer",
     lambda value: isinstance(value, str) and value in get_scorer_names(),
-)
-_SPLITS = Rule(
-    "a splitter or an iterable of splits",
-    lambda value: (
-        not isinstance(value, str) and (hasattr(value, "split") or hasattr(value, "__iter__"))
-    ),
 )
 
 
@@ -102,7 +96,7 @@ class RidgeCV(SquaresModel):
     _rules: ClassVar[dict[str, Rule]] = SquaresModel._rules | {
         "alphas": ARRAY | FINITE_NOT_NEGATIVE,
         "scoring": NONE | FUNCTION | _SCORER_NAME,
-        "cv": NONE | integer(2) | _SPLITS,
+        "cv": CV,
         "gcv_mode": NONE | one_of("auto", "svd", "eigen"),
         "store_cv_results": BOOLEAN,
         "alpha_per_target": BOOLEAN,

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import cholesky_in_place
 from fastml._core.progress import Progress
 from fastml.linear_model._orthogonal import column_noise, solve_orthogonally
 from fastml.linear_model._squares import Squares
@@ -43,7 +44,8 @@ class _Cholesky:
         scaled *= self.scale[:, None]
         np.fill_diagonal(scaled, 1)
         norm = lapack.dlange("1", scaled.T)
-        self.lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+        self.lower = np.asfortranarray(scaled.T)  # above the diagonal it is not the factor
+        failed = not cholesky_in_place(self.lower)
         # Estimates, in the 1-norm, of the condition's reciprocal and of the least eigenvalue.
         self.rcond = 0.0 if failed else lapack.dpocon(self.lower, norm, uplo="L")[0]
         self.least = self.rcond * norm
@@ -85,7 +87,7 @@ def _by_columns(data: Squares, alpha: float, outputs: Array, rough: bool) -> Sol
         coef, lambda w: data.pulls(w, outputs)[0] - alpha * w, accuracy
     ):
         return _by_columns(data, alpha, outputs, False) if found.rough else None
-    R = None if alpha else factor.lower.T * factor.norms
+    R = None if alpha else np.triu(factor.lower.T) * factor.norms
     return Solution(coef, "cholesky", R, int(np.count_nonzero(factor.norms)))
 
 
@@ -110,7 +112,7 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
     duals, accuracy = factor.solve(data.targets().T[outputs]), _ACCURACY[data.dtype.itemsize]
     if accuracy * factor.rcond < 1e-16 and not factor.refine(duals, remainder, accuracy):
         return None
-    R = None if alpha else factor.lower.T * factor.norms
+    R = None if alpha else np.triu(factor.lower.T) * factor.norms
     if R is not None and data.centred:
         R -= np.outer(R @ roots, roots / data.moments.weight)
     rank = int(np.count_nonzero(factor.norms)) - data.centred

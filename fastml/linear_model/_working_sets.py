@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from fastml._core.arrays import Array, c_ordered, columns_of
 from fastml._core.gram import gram
+from fastml._core.long_calls import cholesky_in_place
 from fastml._core.memory import require_memory
 from fastml._kernels.rows import Rows
 from fastml._kernels.sweeps import sweep_columns, sweep_products
@@ -23,8 +24,9 @@ Terms: TypeAlias = tuple[float, float, bool]  # l1, l2, positive
 def _solve(products: Array, l2: float, right: Array) -> Array:
     """Where `products` is singular, the answer is long, and along its null space."""
     products.flat[:: len(right) + 1] = products.diagonal() * (1 + 1e-12) + l2
-    found, failed = lapack.dposv(products.T, right, lower=True, overwrite_a=True)[1:]
-    return np.zeros_like(right) if failed else found
+    if not cholesky_in_place(factor := np.asfortranarray(products.T)):
+        return np.zeros_like(right)
+    return lapack.dpotrs(factor, right, lower=True)[0]
 
 
 class Products:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.arrays import Array, Data
+from fastml._core.long_calls import argsort, sort_in_place
 from fastml._core.rules import BOOLEAN, NONE, NOT_NEGATIVE, Rule
 from fastml._kernels.ranking import split_by, sweep
 from fastml.metrics._inputs import read_array, read_classes, read_scores, read_weights
@@ -46,11 +47,11 @@ def _is_too_wide(scores: Array) -> bool:
 def rank(scores: Array, weights: Array | None) -> Ranked:
     """Sort scores that are the caller's own contiguous copy."""
     if weights is None:
-        scores.sort()
+        sort_in_place(scores)
         return Ranked(scores, None)
     if not weights.all():
         scores, weights = scores[weights > 0], weights[weights > 0]
-    order = scores.argsort()
+    order = argsort(scores)
     return Ranked(scores.take(order), weights.take(order))
 
 

@@ -3,11 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix
+from fastml._core.arrays import LARGEST, Array, Data, Matrix, as_matrix
 from fastml._core.labels import Coding, code_labels, is_coded_series, is_continuous
 from fastml._core.targets import as_weights
-
-_HEAVIEST = 1e290
 
 
 def read_array(values: Data, name: str) -> Data:
@@ -46,12 +44,9 @@ def read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     if weights.ndim == 1:
         require_rows(weights, "sample_weight", n_rows)
         ready = weights.dtype == np.float64 and weights.flags.c_contiguous and weights.flags.aligned
-        if ready and weights.min() >= 0 and 0 < weights.max() <= _HEAVIEST:
+        if ready and weights.min() >= 0 and 0 < weights.max() <= LARGEST:
             return weights
-    checked = as_weights(weights, n_rows)
-    if checked is not None and checked.max() > _HEAVIEST:
-        raise ValueError("sample_weight is too large to sum. Divide it by its largest value.")
-    return checked
+    return as_weights(weights, n_rows)
 
 
 def read_numbers(values: Data, name: str) -> Array:

@@ -14,10 +14,10 @@ from fastml._core.arrays import Array, Data, as_floats, precision_of
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
-    ARRAY,
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
     NONE,
+    NUMBERS,
     RANDOM_STATE,
     Rule,
     integer,
@@ -106,9 +106,9 @@ class GaussianMixture(CallbackSupportMixin, MixtureModel):
         "max_iter": integer(0),
         "n_init": integer(1),
         "init_params": one_of("kmeans", "k-means++", "random", "random_from_data"),
-        "weights_init": NONE | ARRAY,
-        "means_init": NONE | ARRAY,
-        "precisions_init": NONE | ARRAY,
+        "weights_init": NONE | NUMBERS,
+        "means_init": NONE | NUMBERS,
+        "precisions_init": NONE | NUMBERS,
         "random_state": RANDOM_STATE,
         "warm_start": BOOLEAN,
         "verbose": integer(0) | BOOLEAN,

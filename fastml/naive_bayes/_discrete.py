@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.checks import Check
-from fastml._core.rules import ARRAY, BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule
+from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, NUMBERS, Rule
 from fastml._core.threads import threads_for
 from fastml._kernels.evidence import fill_evidence
 from fastml.naive_bayes._base import Batch, NaiveBayes, Reading, as_shares
@@ -76,10 +76,10 @@ class Table:
 
 class DiscreteBayes(NaiveBayes):
     _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": FINITE_NOT_NEGATIVE | ARRAY,
+        "alpha": FINITE_NOT_NEGATIVE | NUMBERS,
         "force_alpha": BOOLEAN,
         "fit_prior": BOOLEAN,
-        "class_prior": NONE | ARRAY,
+        "class_prior": NONE | NUMBERS,
     }
 
     def __init__(

@@ -9,7 +9,7 @@ from fastml._core.blocks import Blocks, merged
 from fastml._core.checks import Check
 from fastml._core.columns import ColumnMoments
 from fastml._core.gaussians import Gaussians
-from fastml._core.rules import ARRAY, FINITE_NOT_NEGATIVE, NONE, Rule
+from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, NUMBERS, Rule
 from fastml._core.targets import class_totals
 from fastml.naive_bayes._base import Batch, NaiveBayes, Reading, as_shares
 
@@ -87,7 +87,7 @@ class GaussianNB(NaiveBayes):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "priors": NONE | ARRAY,
+        "priors": NONE | NUMBERS,
         "var_smoothing": FINITE_NOT_NEGATIVE,
     }
     # The classes' weights, means and variances, in float64 and not smoothed.

@@ -15,7 +15,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.progress import Progress
-from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, one_of
+from fastml._core.rules import BELOW_ONE, BOOLEAN, CV, NONE, NUMBERS, Rule, one_of
 from fastml._core.scoring import Classifier
 from fastml._core.targets import as_vector, as_weights, encode_classes, positions_among
 from fastml.naive_bayes._base import as_shares
@@ -92,9 +92,10 @@ class BayesOptimalClassifier(Classifier, Estimator):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "estimators": _HYPOTHESES,
-        "posteriors": NONE | ARRAY,
-        "priors": NONE | ARRAY,
+        "posteriors": NONE | NUMBERS,
+        "priors": NONE | NUMBERS,
         "prefit": BOOLEAN,
+        "cv": CV,
         "voting": one_of("soft", "hard"),
         "noise": BELOW_ONE,
     }

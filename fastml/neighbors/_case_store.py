@@ -79,8 +79,11 @@ class CaseStore:
         if len(X) <= TILE:
             return order
         if (numeric := np.flatnonzero((self.spans > 0) & (self.weights > 0))).size:
-            scaled = (X.take(numeric, axis=1) - self._moments.low[numeric]) * self._scales[numeric]
-            order = spatial_order(np.nan_to_num(scaled, nan=-1).clip(max=1e30).astype(np.float32))
+            scaled = X.take(numeric, axis=1).astype(np.float64, copy=False)
+            scaled -= self._moments.low[numeric]
+            scaled *= self._scales[numeric]
+            np.copyto(scaled, -1, where=np.isnan(scaled))
+            order = spatial_order(scaled.clip(max=1e30, out=scaled).astype(np.float32))
         sizes = self.schema.n_categories
         # A field of many categories would cut the groups to less than a tile.
         useful = np.flatnonzero((sizes > 1) & (sizes < min(len(X) / TILE, 1 << 15)))

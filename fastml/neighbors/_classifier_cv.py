@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
-from fastml._core.rules import ARRAY, FUNCTION, NONE, Rule, instance, integer
+from fastml._core.rules import ARRAY, CV, FUNCTION, NONE, Rule, instance, integer
 from fastml.neighbors._classifier import KNeighborsClassifier
 
 _DEFAULT_MOST = 30
@@ -83,6 +83,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = KNeighborsClassifier._rules | {
         "n_neighbors": NONE | integer(1) | _COUNTS,
+        "cv": CV,
         "scoring": NONE | instance("a scorer's name", str) | FUNCTION,
     }
 

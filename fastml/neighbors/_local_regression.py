@@ -11,6 +11,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
+from fastml._core.long_calls import interruptible, unique
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
 from fastml._core.rules import N_JOBS, NONE, POSITIVE, Rule, integer, list_of, one_of
@@ -18,6 +19,7 @@ from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values, as_weights
 from fastml._core.threads import threads_for
 from fastml._kernels.local_fits import fit_planes
+from fastml._kernels.unions import first_copies
 from fastml.neighbors._tiles import Tiles, spatial_order
 
 _COUNT = integer(1) | Rule(
@@ -44,12 +46,13 @@ def _merge_copies(X: Array, Y: Array, weights: Array) -> None:
     place where the targets differ are separate measurements, and stay so.
     """
     rows = np.flatnonzero(weights)
-    keys = np.ascontiguousarray(X[rows] + 0.0).view(f"V{X[0].nbytes}").ravel()
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    # Adding zero gives -0.0 the bits of 0.0.
+    places = interruptible(first_copies)(np.add(X.take(rows, axis=0), 0.0, dtype=np.float64))
+    distinct = rows[places == np.arange(len(rows))]
     # On a grid, repeats are to be expected, and queries too will fall on the rows' own places.
-    if all(len(np.unique(column[rows[firsts]])) ** 2 <= len(rows) for column in X.T):
+    if all(len(unique(column[distinct])) ** 2 <= len(rows) for column in X.T):
         return
-    first_at_place = rows[firsts[places]]
+    first_at_place = rows[places]
     mixed = np.bincount(places, (Y[rows] != Y[first_at_place]).any(axis=1))[places] > 0
     weights[:] = np.bincount(np.where(mixed, rows, first_at_place), weights[rows], len(X))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._core.arrays import Data
 from fastml._core.checks import SOME, Check
-from fastml._core.rules import BOOLEAN, FUNCTION, integer
+from fastml._core.rules import ARRAY, BOOLEAN, FUNCTION, Rule, integer
 from fastml._kernels import nn_dense
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import activations, initializers, regularizers
@@ -79,6 +79,12 @@ class Affine(Layer):
         check_weight(check, self.kernel, shape, padded=True)
         if self.bias is not None:
             check_weight(check, self.bias, shape[-1:], padded=True)
+
+
+_SIZES = Rule(
+    "a tuple of sizes, of which one may be -1",
+    lambda sizes: ARRAY.accepts(sizes) and all(map(integer(-1).accepts, sizes)),
+)
 
 
 class Dense(Affine):
@@ -222,6 +228,7 @@ class Reshape(Flatten):
     """
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
+        _SIZES.check(target_shape, "target_shape", "Reshape")
         self.target_shape = tuple(map(operator.index, target_shape))
         super().__init__(**kwargs)
 

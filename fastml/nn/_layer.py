@@ -11,7 +11,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.memory import require_memory
-from fastml._core.rules import Rule, integer
+from fastml._core.rules import BOOLEAN, NONE, Rule, integer
 from fastml._core.state import Saved
 from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
@@ -88,6 +88,8 @@ class Layer(Saved):
         if name is None:
             name = snake_case(type(self).__name__)
             name += f"_{number}" if (number := next(_counters[name])) else ""
+        (BOOLEAN | integer(0, 1)).check(trainable, "trainable", name)
+        (NONE | integer(0)).check(seed, "seed", name)
         self.name, self.built, self._trainable = name, False, bool(trainable)
         given = input_dim if input_shape is None else input_shape
         self._given_shape = None if given is None else as_shape(given, "input_shape", name)

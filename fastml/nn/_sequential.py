@@ -9,7 +9,7 @@ import fastml
 from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.lazy import lazy
-from fastml._core.rules import BELOW_ONE, BOOLEAN, NONE, integer, one_of
+from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, integer, one_of
 from fastml.nn._fit import Evaluation, Schedule, report, run_epochs, split_off
 from fastml.nn._losses import Loss, as_loss
 from fastml.nn._metrics import Metric, as_metrics
@@ -19,6 +19,10 @@ from fastml.nn._training import Examples, read_examples, weigh_classes
 from fastml.nn.callbacks import Callback, History, Logs
 
 _BATCH_SIZE = NONE | integer(1)
+_CALLBACKS = Rule(
+    "a list of callbacks",
+    lambda given: ARRAY.accepts(given) and all(isinstance(each, Callback) for each in given),
+)
 _VERBOSE = one_of("auto") | integer(0)
 _HISTORY = ("history", "epoch", "params")
 
@@ -151,6 +155,7 @@ class Sequential(Stack):
             range(initial_epoch, epochs), batch_size or 32, shuffle, validation_freq, bool(verbose)
         )
         given = [callbacks] if isinstance(callbacks, Callback) else callbacks or ()
+        self._check(_CALLBACKS, callbacks=given)
         self.history = History()
         run_epochs(self, examples, validation, schedule, [*given, self.history])
         return self.history

@@ -114,4 +114,6 @@ def likely_cause(examples: Examples, learning_rate: float) -> str:
                 f"The likely cause is that {name} has values as large as {largest:.3g}. "
                 f"Standardise {name}, or lower the learning rate."
             )
+    if examples.weights is not None and (largest := examples.weights.max()) > _LARGE_VALUE:
+        return f"The likely cause is a sample weight of {largest:.3g}. Scale the weights down."
     return f"The likely cause is the learning rate, {learning_rate:g}. Try a tenth of it."

@@ -6,7 +6,16 @@ from inspect import signature
 from typing import Any
 
 from fastml._core.arrays import Array
-from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, check_parameters, integer, one_of
+from fastml._core.rules import (
+    BOOLEAN,
+    FINITE,
+    FINITE_NOT_NEGATIVE,
+    NONE,
+    check_parameters,
+    instance,
+    integer,
+    one_of,
+)
 
 __all__ = ["Callback", "EarlyStopping", "History", "LearningRateScheduler"]
 
@@ -139,17 +148,21 @@ class EarlyStopping(Callback):
         restore_best_weights: bool = False,
         start_from_epoch: int = 0,
     ) -> None:
-        self.monitor, self.min_delta, self.patience = monitor, abs(min_delta), patience
+        self.monitor, self.min_delta, self.patience = monitor, min_delta, patience
         self.verbose, self.mode, self.baseline = verbose, mode, baseline
         self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
         rules = {
-            "min_delta": FINITE_NOT_NEGATIVE,
+            "monitor": instance("a metric's name", str),
+            "min_delta": FINITE,
+            "verbose": BOOLEAN | integer(0),
+            "baseline": NONE | FINITE,
             "patience": integer(0),
             "mode": one_of("auto", "min", "max"),
             "restore_best_weights": BOOLEAN,
             "start_from_epoch": integer(0),
         }
         check_parameters("EarlyStopping", vars(self), rules)
+        self.min_delta = abs(min_delta)
         rising = mode == "max" or (mode == "auto" and monitor.endswith(("acc", "accuracy", "auc")))
         self._sign = -1 if rising else 1
         self.on_train_begin()

@@ -22,6 +22,13 @@ from fastml.preprocessing._categories import Table, given_categories, read_table
 _INFREQUENT = "infrequent_sklearn"
 
 
+def _is_number_type(value: Any) -> bool:
+    try:
+        return np.dtype(value).kind in NUMBERS + "c"
+    except (TypeError, ValueError):
+        return False
+
+
 class OneHotEncoder(Transformer):
     """Give each category of each feature a column, which is 1 in the rows that have it.
 
@@ -72,6 +79,7 @@ class OneHotEncoder(Transformer):
         "categories": one_of("auto") | ARRAY,
         "drop": NONE | one_of("first", "if_binary") | ARRAY,
         "sparse_output": BOOLEAN,
+        "dtype": Rule("a number type", _is_number_type),
         "handle_unknown": one_of("error", "ignore", "infrequent_if_exist", "warn"),
         "min_frequency": NONE | integer(1) | FRACTION,
         "max_categories": NONE | integer(1),
@@ -295,8 +303,6 @@ class OneHotEncoder(Transformer):
 
     def _indicators(self, codes: Array, columns: Array, offsets: Array) -> Matrix:
         shape, dtype = (codes.shape[1], int(self._edges[-1])), np.dtype(self.dtype)
-        if dtype.kind not in NUMBERS + "c":
-            raise ValueError(f"The dtype of OneHotEncoder must be a number type. Got {dtype}.")
         if self.sparse_output:
             require_memory(codes.size * (4 + dtype.itemsize), "The result", "Encode fewer rows.")
             indices, starts = mark_sparse(codes, columns, offsets)

@@ -148,7 +148,7 @@ class RetrieveAndRank(Recommender):
         liked, random = self._read_history(X, y), check_random_state(self.random_state)
         stockers = {
             "tastes": lambda: _sources.stock_tastes(self, self.n_tastes, random),
-            "similar": lambda: _sources.stock_similar(self, *liked, self.n_recent, random),
+            "similar": lambda: _sources.stock_similar(self, *liked, int(self.n_recent), random),
             "categories": lambda: _sources.stock_categories(self, *liked, item_categories),
             "popular": lambda: _sources.stock_popular(self),
         }

@@ -1,5 +1,7 @@
 """Markov chains, with and without rewards."""
 
+import math
+import operator
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from scipy import sparse
 
 from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.checks import Check
+from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, RANDOM_STATE, integer
 from fastml._core.state import Saved
@@ -60,7 +63,7 @@ def _product(A: Matrix, B: Matrix) -> Matrix:
         n_bytes = 40 * min(int(np.diff(B.indptr)[A.indices].sum()), A.shape[0] * B.shape[1])
     require_memory(n_bytes, "A power of P", "Use `distribution`, for one start at a time.")
     with serial_blas():
-        product = A @ B
+        product = interruptible(operator.matmul)(A, B)
     return scaled_rows(product, 1 / row_sums(product))
 
 
@@ -138,7 +141,7 @@ class MarkovChain(Saved):
 
     def n_step(self, n_steps: int) -> Matrix:
         """The probability of being in each state `n_steps` after each state. Sparse if P is."""
-        integer(0).check(n_steps, "n_steps", "n_step")
+        integer(0, math.inf).check(n_steps, "n_steps", "n_step")
         return _power(self._P, int(n_steps))
 
     def distribution(self, start: Data, n_steps: int = 1) -> Array:
@@ -146,7 +149,7 @@ class MarkovChain(Saved):
 
         `start` is a state, a dict from states to probabilities, or a probability for each state.
         """
-        integer(0).check(n_steps, "n_steps", "distribution")
+        integer(0, math.inf).check(n_steps, "n_steps", "distribution")
         chances, P = self._states.distribution(start, "start"), thinned(self._P)
         # In multiplications. Those of a matrix product run about ten times as fast.
         by_squaring = int(n_steps).bit_length() * self.n_states**3 // 10

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import bicgstab, splu
 
 from fastml._core.arrays import Array, Matrix, as_doubles
+from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.bellman import Sweeps
@@ -104,10 +105,11 @@ class System:
         P = self._P
         if not isinstance(P, np.ndarray) and P.shape[0] > FEW_STATES:
             with suppress(RuntimeError):  # singular
-                return splu(self._sparse_matrix().tocsc()).solve
+                # Fill-in can make even a few values slow.
+                return interruptible(splu, 1 << 13)(self._sparse_matrix().tocsc()).solve
             return lambda rewards: np.full_like(rewards, np.nan)
         require_memory(8 * P.size, "Factorising P", "Make it sparse.")
         matrix = -self._gamma * as_doubles(P)
         matrix.flat[:: len(matrix) + 1] += 1
-        factors, pivots, _ = lapack.dgetrf(matrix.T, overwrite_a=True)
+        factors, pivots, _ = interruptible(lapack.dgetrf)(matrix.T, overwrite_a=True)
         return lambda rewards: lapack.dgetrs(factors, pivots, rewards, trans=1)[0]

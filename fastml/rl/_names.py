@@ -23,9 +23,13 @@ class Names(Saved):
         self.kind = kind
         self.names: Sequence[Any] = range(count)
         if names is not None:
+            if not isinstance(names, Iterable):
+                raise TypeError(f"{kind}s must be a list of names. Got {names!r}.")
             self.names = names.tolist() if isinstance(names, np.ndarray) else list(names)
             if len(self.names) != count:
                 raise ValueError(f"P has {count} {kind}s, but {len(self.names)} names were given.")
+            if not all(isinstance(name, Hashable) for name in self.names):
+                raise TypeError(f"The names of {kind}s must be hashable, as text and tuples are.")
             if len(self._numbers) != count:
                 ((name, _),) = Counter(self.names).most_common(1)
                 raise ValueError(f"Each {kind} needs a name of its own, and {name!r} is repeated.")

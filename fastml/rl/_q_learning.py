@@ -28,6 +28,8 @@ _RATE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(va
 
 def _row(observation: Any, states: range) -> int:
     state = observation[()] if isinstance(observation, np.ndarray) else observation
+    if isinstance(state, (float, np.floating)) and state.is_integer():
+        state = int(state)
     if not (isinstance(state, (int, Integral)) and states.start <= int(state) < states.stop):
         raise ValueError(
             f"The observation {observation!r} is not a state. The states are the whole numbers "

@@ -199,7 +199,7 @@ class CandidateElimination(_ConceptLearner):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        "max_boundary_size": rules.integer(1),
+        "max_boundary_size": rules.integer(1, 2**31),
         "on_conflict": rules.one_of("raise", "skip"),
     }
 
@@ -232,7 +232,7 @@ class CandidateElimination(_ConceptLearner):
         if clashes[seed] or (len(self.skipped_) and not skip):
             raise self._emptied_by(X, positive, self.skipped_[0])
         differs = (X[seed, columns] != X[:, columns])[~positive & ~clashes]
-        general = sorted(islice(general_boundary(differs), self.max_boundary_size + 1))
+        general = sorted(islice(general_boundary(differs), int(self.max_boundary_size) + 1))
         if len(general) > self.max_boundary_size:
             raise ValueError(
                 f"The general boundary has more than max_boundary_size={self.max_boundary_size} "

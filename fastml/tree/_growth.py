@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
+from fastml._core.long_calls import LARGE_SORT, interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.column_ranks import ColumnRanks
@@ -89,7 +90,9 @@ class Grower:
             "Pass fewer rows, or use fewer threads.",
         )
         classes, categories = int(model._value_widths.max()), model._schema.n_categories
-        plan = Plan(ColumnRanks(X, self.threads), y, classes, self.limits, categories)
+        # The kernel looks for Ctrl-C only between columns.
+        ranks = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])(X, self.threads)
+        plan = Plan(ranks, y, classes, self.limits, categories)
         cutter = MedianCutter if self.limits.criterion == "absolute_error" else SumCutter
         self._grove = Grove(
             plan,

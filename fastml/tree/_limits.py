@@ -13,6 +13,7 @@ from fastml._core.rules import (
     FINITE_NOT_NEGATIVE,
     NONE,
     NOT_NEGATIVE,
+    NUMBERS,
     POSITIVE,
     RANDOM_STATE,
     Rule,
@@ -100,7 +101,7 @@ def _directions(model: Any) -> Array:
 
 def as_directions(given: Any, is_categorical: Array, parameter: str) -> Array:
     """A monotonic constraint, checked: -1, 0 or 1 for each column."""
-    ways = np.asarray(given)
+    ways = np.asarray(given if NUMBERS.accepts(given) else ())
     if ways.shape != is_categorical.shape or not np.isin(ways, (-1, 0, 1)).all():
         raise ValueError(
             f"{parameter} must give -1, 0 or 1 for each of the {len(is_categorical)} columns of X. "

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._distance.compiled import CompiledSpace, Term
@@ -47,7 +48,7 @@ def near_origin(X: Array) -> Array:
 
 def _merge_copies(points: Array, merges: Merges) -> tuple[Array, Array]:
     """Merge equal rows, which no tree can split. Return one row of each kind, and the counts."""
-    firsts = first_copies(points)
+    firsts = interruptible(first_copies)(points)
     copies = np.flatnonzero(firsts != np.arange(len(points)))
     merges.add(np.column_stack([firsts[copies], copies]), np.zeros(len(copies)))
     counts = np.bincount(firsts)

@@ -12,10 +12,10 @@ from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
 from fastml._core.rules import (
     BOOLEAN,
-    FINITE_NOT_NEGATIVE,
     FUNCTION,
     N_JOBS,
     NONE,
+    POSITIVE,
     Rule,
     check_parameters,
     integer,
@@ -39,9 +39,7 @@ FOREST_RULES = {
     "verbose": BOOLEAN | integer(0),
     "warm_start": BOOLEAN,
     "max_samples": NONE
-    | Rule(
-        "a finite number above 0", lambda value: FINITE_NOT_NEGATIVE.accepts(value) and value > 0
-    ),
+    | Rule("a number above 0 and below 2^63", lambda n: POSITIVE.accepts(n) and float(n) < 2**63),
 }
 _OUT_OF_BAG_CELLS = 1 << 22
 _REHEARSED_ROWS = 16
@@ -111,7 +109,9 @@ class Forest(TreeModel):
                 f"n_estimators={self.n_estimators} must be at least the {len(self._seeds)} trees "
                 "already grown, when warm_start is True."
             )
-        seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=self.n_estimators)
+        seeds = check_random_state(self.random_state).randint(
+            MOST_SEEDS, size=int(self.n_estimators)
+        )
         seeds = seeds[len(self._seeds) :].astype(np.uint64)
         if len(seeds):
             trees = self._grow(X, y, seeds)

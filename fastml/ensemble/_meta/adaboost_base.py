@@ -70,8 +70,8 @@ class AdaBoost(CallbackSupportMixin, MetaEstimator):
         y, truth = self._read_targets(as_vector(y, X.shape[0]))
         weights = as_weights(sample_weight, len(y))
         self.estimator_, self.estimators_ = self._template(), []
-        self.estimator_weights_ = np.zeros(self.n_estimators)
-        self.estimator_errors_ = np.ones(self.n_estimators)
+        self.estimator_weights_ = np.zeros(int(self.n_estimators))
+        self.estimator_errors_ = np.ones(int(self.n_estimators))
         self._note(trainer := self._trainer(X, y))
         with Iterations(self, X, y, weights, self.n_estimators) as hook:
             start = np.ones(len(y)) if weights is None else weights / weights.max()

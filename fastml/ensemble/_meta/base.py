@@ -65,7 +65,9 @@ class MetaEstimator(TableEstimator):
         super()._record_columns(X, matrix if is_plain(X) else np.empty((0, matrix.shape[1])))
 
     def _seeds(self) -> Array:
-        seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=self.n_estimators)
+        seeds = check_random_state(self.random_state).randint(
+            MOST_SEEDS, size=int(self.n_estimators)
+        )
         return seeds.astype(np.uint64)
 
     def _note(self, trainer: Trainer | TreeTrainer) -> None:

@@ -1,6 +1,7 @@
 """The rows and columns that a member of a bag is given."""
 
 import math
+import sys
 import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -58,6 +59,11 @@ def count_draws(max_samples: Any, n_rows: int, weights: Array | None, stacklevel
     if max_samples is None or isinstance(max_samples, Integral):
         return int(max_samples or n_rows)
     total = n_rows if weights is None else weights.sum()
+    if max_samples * total >= sys.maxsize:
+        raise ValueError(
+            f"The fraction max_samples={max_samples} of a total weight of {total} is too many rows "
+            "to draw. Pass max_samples as an integer."
+        )
     count = max(int(max_samples * total), 1)
     if count < max(10, n_rows ** (1 / 3)):
         warnings.warn(

@@ -16,6 +16,7 @@ from fastml._core.rules import (
     FRACTION,
     FUNCTION,
     NONE,
+    NUMBERS,
     Rule,
     instance,
     integer,
@@ -26,6 +27,14 @@ from fastml.ensemble._boosting.settings import Settings
 
 _TEXT, _WHOLE = instance("a string", str), instance("an integer", Integral)
 _NUMBER, _SWITCH = instance("a number", Real), BOOLEAN | integer(0)
+_DEVICE = Rule(
+    "a device, such as 'cpu' or 'cuda:0'",
+    lambda value: isinstance(value, str) and value.startswith(("cpu", "cuda", "gpu", "sycl")),
+)
+_CALLBACKS = Rule(
+    "a list of XGBoost's training callbacks",
+    lambda value: ARRAY.accepts(value) and all(hasattr(each, "before_training") for each in value),
+)
 # XGBoost splits only where the gain is above this.
 _LEAST_GAIN = 1e-6
 
@@ -61,7 +70,7 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
     "reg_alpha": (FINITE_NOT_NEGATIVE, 0),
     "reg_lambda": (FINITE_NOT_NEGATIVE, 1),
     "scale_pos_weight": (FINITE_POSITIVE, 1),
-    "base_score": (_NUMBER | ARRAY, None),
+    "base_score": (_NUMBER | NUMBERS, None),
     "random_state": (
         _WHOLE | instance("a generator", np.random.RandomState, np.random.Generator),
         0,
@@ -71,7 +80,7 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
     "monotone_constraints": (_TEXT | ARRAY, None),
     "interaction_constraints": (_TEXT | ARRAY, None),
     "importance_type": (one_of("gain", "weight", "cover", "total_gain", "total_cover"), "gain"),
-    "device": (_TEXT, None),
+    "device": (_DEVICE, None),
     "validate_parameters": (_SWITCH, True),
     "enable_categorical": (_SWITCH, False),
     "feature_types": (ARRAY, None),
@@ -81,7 +90,7 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
     "multi_strategy": (_only("one_output_per_tree", "trees with vectors in their leaves"), None),
     "eval_metric": (_TEXT | FUNCTION | ARRAY, None),
     "early_stopping_rounds": (integer(0), 0),
-    "callbacks": (ARRAY, ()),
+    "callbacks": (_CALLBACKS, ()),
 }
 # Those that XGBoost takes as further keywords.
 _FURTHER: dict[str, tuple[Rule, Any]] = {

@@ -11,6 +11,7 @@ from scipy.linalg import lapack, solve_triangular
 from fastml._core.arrays import Array
 from fastml._core.blocks import merged
 from fastml._core.columns import column_moments
+from fastml._core.long_calls import cholesky_in_place, eigh
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import divide
 from fastml.linear_model._logistic.objective import Objective
@@ -67,8 +68,8 @@ class Cholesky:
         unit = self._unit(matrix)
         for jitter in (_JITTER, 1e-8, 1e-5, 1e-2):
             unit.flat[:: len(unit) + 1] = 1 + jitter
-            self._factor, failed = lapack.dpotrf(unit.T, lower=True, clean=False)
-            if not failed:
+            self._factor = unit.T.copy("F")
+            if cholesky_in_place(self._factor):
                 return
         raise ValueError("The Hessian is beyond float64's range. Rescale X or the weights.")
 
@@ -176,7 +177,7 @@ class Kronecker:
         unit = both * scales * scales.T
         np.fill_diagonal(unit, 1 + 100 * _JITTER)
         factor = lapack.dtrtri(np.linalg.cholesky(unit), lower=True)[0] * scales.T
-        shares, rotation = np.linalg.eigh(factor * objective.l2.T @ factor.T)
+        shares, rotation = eigh(factor * objective.l2.T @ factor.T)
         shares = shares.clip(0, 1)[:, None]
         self._columns = rotation.T @ factor
         self._inverse = 1 / ((1 - shares) * strengths / strengths.mean() + shares)

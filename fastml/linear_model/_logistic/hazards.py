@@ -43,7 +43,7 @@ def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:
     slopes, width = least_slopes(objective, point), objective.width
     squares = np.einsum("jk,jk->j", slopes[:width], slopes[:width])
     l2, magnitude = objective.l2[:width, 0], objective.magnitude(point)
-    least = max(100 * tol**2, 1e-10) * magnitude
+    least = max(100 * tol * tol, 1e-10) * magnitude
     # A guess at each column's curvature picks the few that are worth reading in full.
     gains = squares / (l2 + 0.1 * magnitude * _spreads(objective) ** 2 + 1e-300)
     if not (suspects := np.flatnonzero(gains > least)).size:

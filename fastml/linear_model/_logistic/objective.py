@@ -133,7 +133,7 @@ class Objective:
         return max(point.value, 0.01 * self.total_weight)
 
     def negligible(self, point: Point, gain: float, tol: float) -> bool:
-        return gain <= max(10 * tol**2, 1e-24) * self.magnitude(point)
+        return gain <= max(10 * tol * tol, 1e-24) * self.magnitude(point)
 
     def stalled(self, point: Point, gain: float, least: float) -> bool:
         """Whether gains that are lost in rounding have also stopped shrinking."""

@@ -18,6 +18,7 @@ from fastml._core.memory import require_memory
 from fastml._core.progress import Iterations
 from fastml._core.rules import (
     BOOLEAN,
+    CV,
     FUNCTION,
     NONE,
     POSITIVE,
@@ -90,7 +91,8 @@ random_state
     """
 
     _rules: ClassVar[dict[str, Rule]] = LogisticModel._rules | {
-        "Cs": integer(1) | list_of(POSITIVE),
+        "Cs": integer(1, 2**31) | list_of(POSITIVE),
+        "cv": CV,
         "l1_ratios": one_of("warn") | NONE | list_of(RATIO),
         "penalty": PENALTY,
         "scoring": instance("a scorer's name", str) | FUNCTION | NONE,

@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def factorise(matrix: Array) -> bool: ...
