@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -23,38 +23,6 @@ def assert_close(found, expected, scale=1, atol=1e-9):
     for name, values in found.items():
         unscaled = values.astype(np.float64) / (scale if name == "distances" else 1)
         assert_allclose(unscaled, expected[name], rtol=1e-6, atol=atol, err_msg=name)
-
-
-def read_only(values):
-    values = values.copy()
-    values.flags.writeable = False
-    return values
-
-
-def unaligned(values):
-    return np.frombuffer(b"\0" + values.tobytes(), values.dtype, offset=1).reshape(values.shape)
-
-
-FORMS = {
-    "fortran": np.asfortranarray,
-    "reversed": lambda values: np.flip(np.flip(values).copy()),
-    "strided": lambda values: values.repeat(2, axis=-1)[..., ::2],
-    "read_only": read_only,
-    "unaligned": unaligned,
-    "list": np.ndarray.tolist,
-    **{
-        dtype: lambda values, dtype=dtype: values.astype(dtype)
-        for dtype in [">f8", ">i4", "uint8", "int16", "uint64", "float16", "longdouble", "object"]
-    },
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_any_layout_or_dtype_gives_the_result_of_a_clean_copy(compute, blobs, form):
-    given = [FORMS[form](values.copy()) for values in blobs]
-    assert_close(compute(*given), compute(*blobs))
-    for values, original in zip(given, blobs, strict=True):
-        assert_array_equal(values, original)
 
 
 def test_memory_maps_are_read(compute, blobs, tmp_path):

@@ -5,8 +5,11 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastml import preprocessing
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.decomposition import PCA
+from fastml.ensemble import HistGradientBoostingRegressor
+from fastml.linear_model import LinearRegression, LogisticRegression
 from fastml.metrics import pairwise_distances, silhouette_samples
 from fastml.naive_bayes import BernoulliNB, GaussianNB
 from fastml.neighbors import (
@@ -81,3 +84,26 @@ def test_pca_and_naive_bayes():
     assert_allclose(PCA(1).fit_transform(X)[-1], 8, 1e-5)
     for model in GaussianNB(), BernoulliNB():
         assert_array_equal(model.fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize(
+    "kind", ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "MeanNormalizer"]
+)
+def test_scalers(kind):
+    X, y = zeros_then_ones(1024)
+    expected = getattr(preprocessing, kind)().fit_transform(y[:, None].astype(np.float64))
+    assert_allclose(getattr(preprocessing, kind)().fit_transform(X)[:, -1:], expected, 1e-6)
+
+
+def test_linear_models():
+    X, y = zeros_then_ones(32)
+    assert_allclose(LinearRegression().fit(X, y).predict(X)[-9:], y[-9:], atol=1e-6)
+    assert_array_equal(LogisticRegression().fit(X, y).predict(X), y)
+
+
+def test_boosting():
+    """The bins come from a sample of rows, so the ones must be more than a few."""
+    X = np.zeros((2**31 // 1024 + 1000, 1024), np.float32)
+    X[-1000:] = 1
+    model = HistGradientBoostingRegressor(learning_rate=1, max_iter=1, early_stopping=False)
+    assert_allclose(model.fit(X, X[:, 0]).predict(X), X[:, 0], atol=1e-6)

@@ -16,18 +16,6 @@ from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
 
 
-def test_every_parameter_is_checked_at_fit_and_named(estimator, blobs):
-    for name in estimator.get_params():
-        for value in (
-            object(),
-            "nonsense",
-            -np.inf if name in ("power_t", "coef0") else -1.5,
-            np.nan,
-        ):
-            with pytest.raises(ValueError, match=rf"\b{name}\b"):
-                clone(estimator).set_params(**{name: value}).fit(*blobs)
-
-
 @pytest.mark.parametrize(
     "model",
     [

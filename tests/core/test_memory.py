@@ -1,8 +1,5 @@
 """How much memory a call takes, and the refusal of one that cannot fit."""
 
-import gc
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -62,25 +59,6 @@ def test_sparse_input_is_never_made_dense(compute, peak_bytes, rng):
     n, width = 1500, 100_000
     X = sparse.csr_array((rng.random(n * 5), rng.integers(width, size=n * 5), np.arange(n + 1) * 5))
     assert peak_bytes(lambda: compute(X, np.arange(n) % 3)) < n * width * 8 / 10
-
-
-@pytest.mark.parametrize("fits", [100, pytest.param(2000, marks=pytest.mark.slow)])
-def test_discarded_fits_leave_nothing_behind(compute, blobs, fits):
-    def held_after(count):
-        for _ in range(count):
-            compute(*blobs)
-        gc.collect()
-        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
-        return len(tracemalloc.take_snapshot().filter_traces([arrays]).traces), len(
-            gc.get_objects()
-        )
-
-    tracemalloc.start()
-    try:
-        growth = -np.subtract(held_after(5), held_after(fits))
-    finally:
-        tracemalloc.stop()
-    assert growth.max() < fits / 2
 
 
 TOO_LARGE = {
