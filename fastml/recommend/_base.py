@@ -227,7 +227,7 @@ class Recommender(Estimator):
         metric : {"euclidean", "cosine"}, default="euclidean"
             The cosine distance is 1 minus the cosine, and 1 from a vector of zeros.
         min_users : int or "auto", default="auto"
-            Items with fewer users are not given, as their vectors are mostly noise. "auto" is 20
+            Items with fewer users are not given, as their vectors are mostly noise. "auto" is 50
             for `CollaborativeFilter`, 1 for `ImplicitALS` and 0 for the models that read features.
             It is lowered as far as needed to keep ``10 * n`` items and half of all pairs.
         allow, deny : collection of item ids, default=None

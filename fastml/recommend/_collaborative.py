@@ -88,7 +88,7 @@ class CollaborativeFilter(Regressor, FactorModel):
         "solver": one_of(*_ITERATIONS),
         "learning_rate": FINITE_POSITIVE,
     }
-    _enough_users: ClassVar[int] = 20
+    _enough_users: ClassVar[int] = 50
     # The fit's median sample weight, which is 1 in the solvers' units.
     _usual_weight = 1.0
 

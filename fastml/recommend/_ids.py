@@ -175,6 +175,8 @@ class IdIndex:
         if len(column.values) <= _FEW and isinstance(column.values, np.ndarray):
             return self._find(column.values)
         examples, keys = column.groups()
+        if len(examples) > len(keys):  # a few rows of a column with many categories
+            return np.where(keys < 0, np.intc(-1), self._find(examples[keys]))
         return renumber(keys, self._find(examples))
 
     def _find(self, wanted: Array) -> Array:

@@ -1,5 +1,6 @@
 """Alternating least squares for clicks, plays and purchases."""
 
+import warnings
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule, integer
 from fastml._kernels.alternation import COUNTS
+from fastml.recommend._catalogue import squared_norms
 from fastml.recommend._factors import FACTOR_RULES, WEIGHTS, FactorModel
 from fastml.recommend._interactions import Groups, Interactions, read_interactions
 from fastml.recommend._solvers import Fixed, Side, alternate, settle
@@ -123,6 +125,13 @@ class ImplicitALS(FactorModel):
             self.max_iter,
             lambda: {**self._user_attributes(users), "item_factors_": items.vectors().copy()},
         )
+        # The targets are 1, and no score can exceed the product of two lengths.
+        if squared_norms(users.factors).max() * squared_norms(items.factors).max() < 1e-6:
+            warnings.warn(
+                f"alpha={self.alpha} is too strong for so few pairs: every score is about 0, and "
+                "the lists mean little. Lower alpha, or raise confidence.",
+                stacklevel=4,
+            )
         return self
 
     @fitting

@@ -208,7 +208,7 @@ def test_cold_start_gives_the_means():
     assert_allclose(plain.recommend("new"), [[1, 2], [4, 2]])
     shrunk = CollaborativeFilter(shrinkage=2, normalize="user").fit(X, y)
     assert_allclose(shrunk.predict(queries), [19 / 5, 3, 3.5, 3, 3.5])
-    assert_allclose(ImplicitALS().fit(X).predict(queries), [1, 1 / 3, 1, 1 / 2, 2 / 3])
+    assert_allclose(ImplicitALS(alpha=1).fit(X).predict(queries), [1, 1 / 3, 1, 1 / 2, 2 / 3])
 
 
 @each_model
@@ -225,12 +225,18 @@ def test_repeated_ratings_are_averaged_and_repeated_uses_added():
         assert_allclose(clone(model).fit(repeated, [1, 5, 4, 1, 4]).predict(once), expected, 1e-4)
 
 
+def test_a_penalty_that_leaves_nothing_of_the_vectors_is_named():
+    with pytest.warns(UserWarning, match="Lower alpha") as caught:
+        ImplicitALS().fit([(1, "jazz"), (1, "blues"), (2, "jazz")])
+    assert caught[0].filename == __file__
+
+
 def test_a_stored_zero_is_a_rating_but_not_a_use():
     X = sparse.csr_array(([0.0, 4, 2], [0, 1, 0], [0, 2, 3]))
     model = CollaborativeFilter(shrinkage=0).fit(X)
     assert_allclose(model.item_means_, [1, 4])
     assert model.recommend(0)[0].size == 0
-    assert ImplicitALS().fit(X).recommend(0)[0].tolist() == [0]
+    assert ImplicitALS(alpha=1).fit(X).recommend(0)[0].tolist() == [0]
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**-40, 0), (2.0**70, 0), (1, 1.7e9)])
@@ -244,6 +250,7 @@ def test_default_predictions_follow_the_ratings_scale_and_offset(scale, offset, 
 @each_model
 @pytest.mark.parametrize("alpha", [0, 1e-30, 1e300])
 @pytest.mark.parametrize("value", [None, 1])
+@pytest.mark.filterwarnings("ignore:alpha=.* is too strong")
 def test_extreme_penalties_and_constant_values_give_finite_answers(model, alpha, value, rng):
     X, y = ratings(rng, share=0.05)
     model = fitted(clone(model).set_params(alpha=alpha), X, y if value is None else 0 * y + value)
@@ -350,10 +357,32 @@ def test_films_like_toy_story_are_mostly_for_children(data_file, metric):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [1, 10**12])
-@pytest.mark.parametrize("model", [CollaborativeFilter(max_iter=1), ImplicitALS(max_iter=1)])
-def test_twenty_million_ratings_fit_in_little_memory(model, step, rng, peak_bytes):
-    X = rng.integers([140_000, 27_000], size=(20_000_000, 2))
-    X *= step
-    y = rng.integers(1, 6, len(X), np.int8)
-    assert peak_bytes(lambda: clone(model).fit(X, y)) < 1.5e9
+@pytest.mark.parametrize(
+    ("ids", "fit"),
+    [
+        ("codes", "ImplicitALS(max_iter=1).fit(X, y)"),
+        ("codes * 10**12", "CollaborativeFilter(max_iter=1).fit(X, y)"),
+        ("codes", "CollaborativeFilter(max_iter=1).fit(X, y, sample_weight=y)"),
+        ("names.astype(object)[codes]", "CollaborativeFilter(max_iter=1).fit(X, y)"),
+        ("pd.array(names, 'string[pyarrow]').take(codes)", "ImplicitALS(max_iter=1).fit(X)"),
+    ],
+)
+def test_twenty_million_ratings_fit_in_little_memory(ids, fit, run_python):
+    """The process's peak, less what it holds once the input is made."""
+    code = f"""
+        import resource
+        import numpy as np, pandas as pd, psutil
+        from fastml.recommend import CollaborativeFilter, ImplicitALS
+
+        def column(count):
+            codes, names = rng.integers(count, size=20_000_000), np.arange(count).astype(str)
+            return pd.Series(ids := {ids}, dtype=ids.dtype, copy=False)
+
+        rng = np.random.default_rng(0)
+        X = pd.DataFrame(dict(user=column(140_000), item=column(27_000)), copy=False)
+        y = rng.integers(1, 6, len(X), np.int8)
+        before = psutil.Process().memory_info().rss
+        {fit}
+        print(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    """
+    assert int(run_python(code, OMP_NUM_THREADS="2")) < 1.5e9

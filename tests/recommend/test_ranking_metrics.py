@@ -45,7 +45,7 @@ def test_each_user_gets_the_definition(lists, truth, k):
 @pytest.mark.parametrize("k", [3, 50])
 def test_a_model_is_judged_as_its_lists_are(metric, k, rng):
     train, test = rng.integers((30, 20), size=(2, 200, 2))
-    model = ImplicitALS(4, random_state=0).fit(train)
+    model = ImplicitALS(4, 1.0, random_state=0).fit(train)
     lists = dict(enumerate(model.recommend(range(30), k)[0]))
     test = np.unique(test, axis=0)
     matrix = sparse.coo_array((np.ones(len(test)), test.T))
@@ -54,7 +54,7 @@ def test_a_model_is_judged_as_its_lists_are(metric, k, rng):
 
 def test_a_metric_is_a_scorer(rng):
     pairs = rng.integers((30, 20), size=(200, 2))
-    assert (cross_val_score(ImplicitALS(4), pairs, scoring=ndcg_at_k, cv=2) > 0).all()
+    assert (cross_val_score(ImplicitALS(4, 1.0), pairs, scoring=ndcg_at_k, cv=2) > 0).all()
 
 
 @pytest.mark.parametrize(

@@ -106,16 +106,16 @@ def test_similar_items_are_the_nearest_others(metric, table):
 @pytest.mark.parametrize(
     ("counts", "options", "least"),
     [
-        ([40] * 30 + [20, 19] * 9 + [1] * 50, {}, 20),
-        ([40] * 30 + [20, 19] * 9 + [1] * 50, {"min_users": 21}, 21),
-        ([40] * 30 + [20, 19] * 9 + [1] * 50, {"deny": range(47)}, 1),
+        ([60] * 30 + [50, 49] * 9 + [1] * 50, {}, 50),
+        ([60] * 30 + [50, 49] * 9 + [1] * 50, {"min_users": 51}, 51),
+        ([60] * 30 + [50, 49] * 9 + [1] * 50, {"deny": range(47)}, 1),
         ([40] * 10 + [7] * 10 + [6] * 30, {}, 7),  # to keep ten items for each place
         ([9] * 25 + [5] * 60 + [4] * 20, {}, 5),  # to keep half of the pairs
         ([3, 2, 1, 0, 0], {}, 1),
     ],
 )
 def test_similar_items_leave_out_those_with_few_users(counts, options, least, rng):
-    rated = rng.permuted(np.arange(50)[:, None] < counts, axis=0)
+    rated = rng.permuted(np.arange(70)[:, None] < counts, axis=0)
     model = fit(sparse.csr_array(rated * rng.integers(1, 6, rated.shape)), None)
     distances = cdist(model.item_factors_, model.item_factors_)
     np.fill_diagonal(distances, np.inf)
@@ -223,6 +223,12 @@ def test_a_missing_id_is_refused_in_a_fit_and_unknown_afterwards(X):
     with pytest.raises(ValueError, match="ids are missing"):
         fit(X, [1, 2])
     assert np.isfinite(fit([(1, 2), (3, 1)], [1, 2]).predict(X)).all()
+
+
+def test_a_few_rows_of_many_categories(table):
+    model, rows = fit(*table), pd.DataFrame([(3, 149), (None, 7), (69, 999)])
+    kinds = {0: pd.CategoricalDtype(range(70)), 1: pd.CategoricalDtype(range(1000))}
+    assert_array_equal(model.predict(rows.astype(kinds)), model.predict(rows))
 
 
 def test_swapped_columns_are_named(table):
