@@ -18,6 +18,7 @@ model = CollaborativeFilter(random_state=0).fit(train[["userId", "film"]], train
 error = mean_squared_error(test.rating, model.predict(test[["userId", "film"]]))
 print(f"RMSE {np.sqrt(error):.3f}, where a constant has {test.rating.std():.3f}")
 
+model.fit(ratings[["userId", "film"]], ratings.rating)
 films, stars = model.recommend([15], n=5)
 print("\nFor user 15:")
 for film, score in zip(films[0], stars[0], strict=True):

@@ -199,10 +199,12 @@ class CollaborativeFilter(Regressor, FactorModel):
         pairs = self._among_known_items(X, pairs)
         by_user = pairs.by_user(offset=self._centre, unit=self._unit)
         users, means = self._user_side(by_user, self.item_factors_.shape[1])
-        items = Fixed(self.item_factors_ / math.sqrt(self._unit), self.item_biases_ / self._unit)
-        settle(users, items, self._kind())
+        settle(users, self._cached("fixed", self._fixed_items), self._kind())
         self._add_users(pairs.user_ids, by_user, user_means_=means, **self._user_attributes(users))
         return self
+
+    def _fixed_items(self) -> Fixed:
+        return Fixed(self.item_factors_ / math.sqrt(self._unit), self.item_biases_ / self._unit)
 
     def _kind(self) -> int:
         return LABELS if self._binary else RATINGS

@@ -154,7 +154,8 @@ class ImplicitALS(FactorModel):
         pairs = self._among_known_items(X, self._read_uses(X, y, sample_weight))
         by_user = pairs.by_user(average=False)
         users = self._user_side(by_user, self.item_factors_.shape[1])
-        settle(users, Fixed(self.item_factors_, self.item_biases_), COUNTS)
+        items = self._cached("fixed", lambda: Fixed(self.item_factors_, self.item_biases_))
+        settle(users, items, COUNTS)
         self._add_users(pairs.user_ids, by_user, **self._user_attributes(users))
         return self
 

@@ -1,6 +1,7 @@
 """Fitting the users' and the items' vectors: by turns, or together by gradient descent."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,10 @@ class Side:
         """A view of the factors, without their padding."""
         return self.factors[:, : self.n_factors]
 
+    @property
+    def gram(self) -> Array:
+        return _gram_blocks(self.factors)
+
     def scatter(self, random: np.random.RandomState, spread: float) -> None:
         """Start from small random vectors, except in the rows that have no members."""
         generator = np.random.default_rng(random.randint(1 << 31))
@@ -67,13 +72,17 @@ class Fixed:
         self.factors[:, :n_factors] = vectors
         self.biases = biases.astype(np.float32)
 
+    @cached_property
+    def gram(self) -> Array:
+        return _gram_blocks(self.factors)
+
 
 def take_turn(
     side: Side, other: Side | Fixed, kind: int, steps: int, slopes: Array | None = None
 ) -> tuple[float, float]:
     """Improve `side`, and return the cost without the other's penalty, and the side's penalty."""
     costs = np.zeros((len(side.chunks) - 1, 2))
-    blocks = _gram_blocks(other.factors) if kind == COUNTS else None
+    blocks = other.gram if kind == COUNTS else None
     improve(side, other, kind, blocks, steps, slopes, costs, threads_for(side.work // 4))
     cost, penalty = costs.sum(axis=0).tolist()
     if not np.isfinite(cost):
