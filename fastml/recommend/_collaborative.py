@@ -89,8 +89,6 @@ class CollaborativeFilter(Regressor, FactorModel):
         "learning_rate": FINITE_POSITIVE,
     }
     _enough_users: ClassVar[int] = 50
-    # The fit's median sample weight, which is 1 in the solvers' units.
-    _usual_weight = 1.0
 
     def __init__(
         self,
@@ -137,9 +135,9 @@ class CollaborativeFilter(Regressor, FactorModel):
         """
         self._binary = self.loss == "log_loss"
         pairs = read_interactions(X, y, sample_weight=sample_weight)
-        self.__dict__.pop("_usual_weight", None)
+        self.__dict__.pop("_median_weight", None)
         if pairs.weights is not None:
-            self._usual_weight = float(np.median(pairs.weights))
+            self._median_weight = float(np.median(pairs.weights))
         pairs = self._reweighted(pairs)
         self._require_room(pairs, 2 if self.solver == "als" else 8)
         self._centre, self._unit = self._measure(pairs)
@@ -211,6 +209,11 @@ class CollaborativeFilter(Regressor, FactorModel):
 
     def _link(self, scores: Array) -> Array:
         return expit(scores) if self._binary else scores
+
+    @property
+    def _usual_weight(self) -> float:
+        """The sample weight that is 1 in the solvers' units."""
+        return getattr(self, "_median_weight", 1.0)
 
     def _reweighted(self, pairs: Interactions) -> Interactions:
         """The pairs, with their weights in the solvers' units."""
@@ -285,4 +288,4 @@ class CollaborativeFilter(Regressor, FactorModel):
         super()._reopen(check)
         check.moderate("_centre", "_base")
         check.moderate("_unit", least=0.5 / _WIDEST_SPAN)
-        check.that(0 < self._usual_weight < np.inf, "_usual_weight is not a positive number")
+        check.that(0 < self._usual_weight < np.inf, "_median_weight is not a positive number")

@@ -107,13 +107,15 @@ def test_the_fit_reaches_a_stationary_point_of_the_documented_cost(model, rng):
     ],
     ids=str,
 )
-def test_weights_multiply_the_losses_in_a_fit_and_in_fold_in(model, rng):
+def test_weights_multiply_the_losses_in_a_fit_and_in_fold_in(model, rng, tmp_path):
     X, y = ratings(rng)
     y, weights = 1.0 * (y >= 4) if is_binary(model) else y, rng.uniform(0.5, 9, len(y))
     model = clone(model).set_params(random_state=0).fit(X, y, weights)
     cost, *slopes = objective(model, X, y, weights)
     assert model.cost_history_[-1] == pytest.approx(cost, rel=2e-5)
     assert max(np.abs(slope).max() for slope in slopes) < 0.05
+    fastml.save(model, tmp_path / "model")
+    model = fastml.load(tmp_path / "model")
     for given, meant in ((weights[::-1], weights[::-1]), (None, 1)):
         assert np.abs(objective(model.fold_in(X, y, given), X, y, meant)[1]).max() < 0.01
 
