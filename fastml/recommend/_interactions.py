@@ -65,9 +65,9 @@ class Interactions(NamedTuple):
 
         With weights, a repeated pair has its weighted mean value, and its mean or total weight.
         """
-        weights = None if self.weights is None else self._grouped(self.weights, average).values
-        if weights is None:
+        if self.weights is None:
             return self._grouped(self.values, average, offset, unit)
+        weights = self._grouped(self.weights, average).values
         groups = self._grouped((self.values - offset) * self.weights, average, 0, unit)
         return groups._replace(values=groups.values / weights, weights=weights)
 
