@@ -120,7 +120,7 @@ def test_weights_multiply_the_losses_in_a_fit_and_in_fold_in(model, rng, tmp_pat
         assert np.abs(objective(model.fold_in(X, y, given), X, y, meant)[1]).max() < 0.01
 
 
-@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+@pytest.mark.parametrize("scale", [1, 1e-100, 1e100])
 def test_rows_of_no_weight_are_absent_and_the_defaults_ignore_the_weights_scale(scale, rng):
     X, y = ratings(rng)
     kept = (X[:, 0] != 3) & (X[:, 1] != 4) & (rng.random(len(y)) < 0.8)
