@@ -10,17 +10,12 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
+from recommend.admission cimport contains, exact_dot
 from simd.products cimport PANEL, multiply
 from simd.vector cimport (
-    D_LANES,
     F_LANES,
     TILE_ROWS,
     TILE_VECTORS,
-    d_load_first_floats,
-    d_load_floats,
-    d_madd,
-    d_splat,
-    d_sum,
     f_at_most,
     f_load,
     f_madd,
@@ -28,7 +23,6 @@ from simd.vector cimport (
     f_store,
     lowest_bit,
     prefetch,
-    vd,
     vf,
 )
 
@@ -49,18 +43,6 @@ cdef struct Search:
     double norm
 
 
-cdef inline double _dot(const float* a, const float* b, Py_ssize_t depth) noexcept nogil:
-    cdef vd total = d_splat(0)
-    cdef Py_ssize_t j = 0
-    while j + D_LANES <= depth:
-        total = d_madd(d_load_floats(a + j), d_load_floats(b + j), total)
-        j += D_LANES
-    cdef int rest = depth - j
-    if rest:
-        total = d_madd(d_load_first_floats(a + j, rest), d_load_first_floats(b + j, rest), total)
-    return d_sum(total)
-
-
 cdef inline bint _is_worse(Entry a, Entry b) noexcept nogil:
     return (a.score < b.score) | ((a.score == b.score) & (a.item > b.item))
 
@@ -75,15 +57,6 @@ cdef void _replace_worst(Entry* heap, Py_ssize_t size, Entry entry) noexcept nog
         heap[at] = heap[child]
         at, child = child, 2 * child + 1
     heap[at] = entry
-
-
-cdef inline bint _contains(const int* rising, Py_ssize_t count, int item) noexcept nogil:
-    cdef Py_ssize_t half
-    while count > 1:
-        half = count >> 1
-        rising += half * (rising[half] <= item)
-        count -= half
-    return count and rising[0] == item
 
 
 cdef inline void _multiply_row(
@@ -146,7 +119,7 @@ cdef class _Top(Loop):
     cdef void _begin(self, Search* search, Py_ssize_t user, Entry* heap) noexcept nogil:
         cdef Py_ssize_t i, row = self.rows[user]
         search.vector, search.heap, search.n_excluded = &self.users[user, 0], heap, 0
-        search.norm = sqrt(_dot(search.vector, search.vector, self.depth))
+        search.norm = sqrt(exact_dot(search.vector, search.vector, self.depth))
         if row >= 0 and self.starts[row] < self.starts[row + 1]:
             search.excluded = &self.members[self.starts[row]]
             search.n_excluded = self.starts[row + 1] - self.starts[row]
@@ -179,10 +152,10 @@ cdef class _Top(Loop):
     cdef void _offer(self, Search* search, int item) noexcept nogil:
         if item < 0 or (self.banned and self.banned[item]):
             return
-        cdef double product = _dot(search.vector, &self.vectors[item, 0], self.depth)
+        cdef double product = exact_dot(search.vector, &self.vectors[item, 0], self.depth)
         cdef Entry entry = Entry(product + self.biases[item], item)
         if _is_worse(search.heap[0], entry):
-            if not _contains(search.excluded, search.n_excluded, item):
+            if not contains(search.excluded, search.n_excluded, item):
                 _replace_worst(search.heap, self.n, entry)
 
     cdef void _write(self, Py_ssize_t user, Entry* heap) noexcept nogil:
@@ -221,7 +194,7 @@ cdef class _Pairs(Loop):
                 prefetch(&self.right[self.items[ahead], j])
             self.out[at] = 0
             if self.users[at] >= 0 and self.items[at] >= 0:
-                self.out[at] = _dot(
+                self.out[at] = exact_dot(
                     &self.left[self.users[at], 0], &self.right[self.items[at], 0], depth
                 )
 
