@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.callback import ScoringMonitor
 
 import fastml
 from fastml import linear_model
+from fastml._core.routing import SINCE_1_10
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import DBSCAN, BisectingKMeans, DPMeans, KMeans, MiniBatchKMeans
 from fastml.decomposition import PCA
@@ -181,6 +183,19 @@ def ctrl_c_after():
     yield lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.fixture
+def monitored():
+    """``monitored(model, scoring, *data)``: fit under a ScoringMonitor, and give its frame."""
+
+    def fit(model, scoring, *data):
+        monitor = ScoringMonitor(**{"scoring_train" if SINCE_1_10 else "scoring": scoring})
+        model.set_callbacks(monitor).fit(*data)
+        logs = monitor.get_logs()
+        return logs.train_scores_as_pandas if SINCE_1_10 else logs.data_as_pandas
+
+    return fit
 
 
 @pytest.fixture

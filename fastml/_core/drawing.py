@@ -16,3 +16,8 @@ def pyplot() -> Any:
             "run: pip install matplotlib"
         ) from error
     return pyplot
+
+
+def as_rgb(colour: Any) -> tuple[float, float, float]:
+    """The red, green and blue, from 0 to 1, of a colour in any of Matplotlib's notations."""
+    return pyplot().matplotlib.colors.to_rgb(colour)

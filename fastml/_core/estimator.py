@@ -19,6 +19,7 @@ from fastml._core.block_inputs import as_blocks, filled_runs, without_blocks
 from fastml._core.blocks import is_dask, refuse_dask
 from fastml._core.checks import Check
 from fastml._core.lazy import ROW_METHODS, answer_lazily
+from fastml._core.routing import AsksForWeights
 from fastml._core.rules import Rule
 from fastml._core.state import Saved
 
@@ -54,7 +55,7 @@ def fitting(method: _Method) -> _Method:
     return cast(_Method, all_or_nothing)
 
 
-class Estimator(Saved, BaseEstimator):
+class Estimator(Saved, AsksForWeights, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     # What our own fits have set, unlike the attributes that a user's subclass adds.
     _learned: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.config import setting
+from fastml._core.routing import metadata_of_hooks
 from fastml._core.threads import in_worker
 
 QUIET_SECONDS = 2.0
@@ -54,27 +55,39 @@ class Progress:
 
 
 class Iterations(Progress):
-    """The one hook of an iterative fit, of up to `limit` iterations in each of `runs` runs."""
+    """The one hook of an iterative fit, of up to `limit` iterations in each of `runs` runs.
+
+    `keywords` are those that the fit was given for its callbacks.
+    """
 
     def __init__(
-        self, estimator: Any, X: Matrix, y: Data, weights: Array | None, limit: int, runs: int = 1
+        self,
+        estimator: Any,
+        X: Matrix,
+        y: Data,
+        weights: Array | None,
+        limit: int,
+        runs: int = 1,
+        keywords: dict[str, Any] | None = None,
     ) -> None:
         limit, runs = int(limit), int(runs)
         super().__init__(type(estimator).__name__, limit * runs, "it")
         self.limit, self._verbose = limit, getattr(estimator, "verbose", 0)
         self._interval = getattr(estimator, "verbose_interval", 1)
-        metadata = None if weights is None else {"sample_weight": weights}
-        self._about = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self._at_begin, self._at_end = (
+            {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+            for metadata in metadata_of_hooks(estimator, weights, keywords or {})
+        )
         self._costs: list[float] = []
         self._fit: Any = None
         if getattr(estimator, "_skl_callbacks", None):
             self._fit = estimator._init_callback_context(max_subtasks=limit * runs)
-            self._fit.call_on_fit_task_begin(**self._about)
+            self._fit.call_on_fit_task_begin(**self._at_begin)
 
     def __exit__(self, *error: object) -> None:
         super().__exit__()
         if self._fit is not None and error[0] is None:
-            self._fit.call_on_fit_task_end(**self._about, reconstruction_attributes={})
+            self._fit.call_on_fit_task_end(**self._at_end, reconstruction_attributes={})
 
     @property
     def watched(self) -> bool:
@@ -84,7 +97,7 @@ class Iterations(Progress):
     def begin(self) -> None:
         if self._fit is not None:
             self._task = self._fit.subcontext(task_name="iteration")
-            self._task.call_on_fit_task_begin(**self._about)
+            self._task.call_on_fit_task_begin(**self._at_begin)
 
     def end(self, cost: float, **fitted: Array) -> bool:
         """Record an iteration, and return whether a callback asks to stop this run.
@@ -98,7 +111,7 @@ class Iterations(Progress):
         if self._fit is None:
             return False
         copies = {name: value.copy() for name, value in fitted.items()}
-        return self._task.call_on_fit_task_end(**self._about, reconstruction_attributes=copies)
+        return self._task.call_on_fit_task_end(**self._at_end, reconstruction_attributes=copies)
 
     def finish_run(self) -> list[float]:
         """Return the costs of this run, and be ready for the next."""

@@ -29,9 +29,12 @@ def refuse_cache(check: Check, parameters: State) -> None:
 
 
 def estimator_state(model: Any) -> State:
-    known = vars(model)
+    known, parameters = vars(model), without_cache(model.get_params(deep=False))
+    if parameters.get("transform_input") == ("X_val",):
+        # This is scikit-learn 1.10's default, with which 1.9 refuses to fit.
+        del parameters["transform_input"]
     return {
-        "parameters": without_cache(model.get_params(deep=False)),
+        "parameters": parameters,
         "fitted": {name: known[name] for name in _FITTED if name in known},
         # set_output has no public getter.
         "output": known.get("_sklearn_output_config", {}).get("transform"),

@@ -1,6 +1,6 @@
 """The z-score."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
@@ -8,6 +8,7 @@ from sklearn.callback import CallbackSupportMixin
 from fastml._core.arrays import Data, Matrix
 from fastml._core.columns import ColumnMoments
 from fastml._core.estimator import fitting
+from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, Rule
 from fastml.preprocessing._scaler import Affine, WeightedScaler, usable_scale
 
@@ -60,6 +61,21 @@ class StandardScaler(CallbackSupportMixin, WeightedScaler):
         self.with_mean = with_mean
         self.with_std = with_std
 
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any) -> Self:
+        """Measure each column of X, leaving out NaN and rows of zero weight.
+
+        `y` and `params` are for callbacks alone.
+        """
+        self._learn(X, y, sample_weight, False, params)
+        return self
+
+    def partial_fit(
+        self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any
+    ) -> Self:
+        """Add the rows of X to those measured so far. `y` and `params` are for callbacks alone."""
+        self._learn(X, y, sample_weight, True, params)
+        return self
+
     def transform(self, X: Data, copy: bool | None = None) -> Matrix:
         """Standardise each column of X. NaN stays NaN. `copy` overrides the parameter."""
         return self._forward(X, self.copy if copy is None else copy)
@@ -69,15 +85,11 @@ class StandardScaler(CallbackSupportMixin, WeightedScaler):
         return self._backward(X, self.copy if copy is None else copy)
 
     @fitting
-    def _learn(self, X: Data, y: Data, sample_weight: Data, resume: bool) -> None:
-        if not getattr(self, "_skl_callbacks", None):
-            return self._measure(X, sample_weight, resume)
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        about = {"estimator": self, "X": X, "y": y, "metadata": metadata}
-        task = self._init_callback_context()
-        task.call_on_fit_task_begin(**about)
-        self._measure(X, sample_weight, resume)
-        task.call_on_fit_task_end(**about, reconstruction_attributes={})
+    def _learn(
+        self, X: Data, y: Data, sample_weight: Data, resume: bool, params: Any = None
+    ) -> None:
+        with Iterations(self, X, y, sample_weight, 0, keywords=params):
+            self._measure(X, sample_weight, resume)
 
     def _publish(self, moments: ColumnMoments, n_rows: int, dtype: Any) -> None:
         seen = moments.weight

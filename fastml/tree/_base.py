@@ -50,7 +50,7 @@ class DecisionTree(TreeModel):
         -------
         self
         """
-        X = self._start_table(X)
+        X = self._encode_features(X)
         y = self._encode_targets(as_targets(y, X.shape[0]))
         weights = self._weigh(y, as_weights(sample_weight, len(y)), None)
         require_moderate(weights)
@@ -142,7 +142,7 @@ class Nursery:
         self._model = model = clone(template)
         check_parameters(type(model).__name__, vars(model), model._rules)
         # Encoded, so that a member's ``tree_.trees.sums(nursery.X)`` predicts with no more checks.
-        self.X = model._start_table(X)
+        self.X = model._encode_features(X)
         y = model._encode_targets(as_targets(y, self.X.shape[0]))
         self._class_weights = model._weigh(y, None, None)
         self._grower = Grower(model, self.X, y, n_trees, n_columns, n_jobs)

@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._core.arrays import Array, Data
+from fastml._core.drawing import as_rgb
 from fastml._core.rules import ARRAY, BOOLEAN, NONE, ParameterError, integer, one_of
 
 # A box lists no more of a split's categories than this, in lines of about this length.
@@ -20,6 +21,7 @@ TRUNCATED_COLOUR = "#C0C0C0"
 BOX_RULES = {
     "max_depth": NONE | integer(0),
     "feature_names": NONE | ARRAY,
+    "fill_colors": NONE | ARRAY,
     "class_names": NONE | ARRAY | BOOLEAN,
     "label": one_of("all", "root", "none"),
     "precision": NONE | integer(0),
@@ -66,6 +68,12 @@ class NamedTree:
                 "Of a forest, pass one of its estimators_."
             )
         self.tree = tree = model.tree_
+        categorical = getattr(model, "is_categorical_", None) is not None
+        if categorical and not hasattr(tree, "left_categories"):
+            raise ValueError(
+                "scikit-learn's trees do not show which categories go left at a split. Fit "
+                "fastml's tree of the same name."
+            )
         self.left, self.right = tree.children_left, tree.children_right
         self.classifies, self.criterion = is_classifier(model), model.criterion
         self._unnamed, self._features, self.classes = unnamed, None, None
@@ -132,6 +140,7 @@ class Boxes:
     proportion: bool
     precision: int | None
     show_missing: bool
+    fill_colors: Data
     at_most: str = "<="
 
     def lines(self, node: int) -> list[str]:
@@ -163,17 +172,29 @@ class Boxes:
         return str(rows[0] if self.named.classifies else rows[0][0])
 
     def colour(self, node: int) -> str:
-        """The leading class's hue, as strong as its lead; or one hue, for a value or a purity."""
-        tree, hue = self.named.tree, 0.07
+        """The leading class's colour, as strong as its lead; or one, for a value or a purity."""
+        tree, leader = self.named.tree, 0
         if tree.max_n_classes > 1 and tree.n_outputs == 1:
             shares = tree.value[node, 0]
             second, first = np.sort(shares)[-2:]
-            hue += shares.argmax() / len(shares)
+            leader = shares.argmax()
             strength = (first - second) / (1 - second)
         else:
             strength = self._levels[node]
-        full = colorsys.hsv_to_rgb(hue % 1, 0.65, 0.92)
+        full = self._palette[leader]
         return "#" + "".join(f"{round(255 * (1 - strength * (1 - part))):02x}" for part in full)
+
+    @cached_property
+    def _palette(self) -> list[tuple[float, float, float]]:
+        count = self.named.tree.n_classes[0]
+        if self.fill_colors is None:
+            return [colorsys.hsv_to_rgb((0.07 + k / count) % 1, 0.65, 0.92) for k in range(count)]
+        if len(self.fill_colors) != count:
+            raise ValueError(
+                f"fill_colors must contain {count} elements, got {len(self.fill_colors)}. Give "
+                "one colour for each class, or a single one for a regressor."
+            )
+        return list(map(as_rgb, self.fill_colors))
 
     @cached_property
     def _levels(self) -> Array:

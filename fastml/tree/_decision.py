@@ -47,6 +47,8 @@ class DecisionTreeClassifier(ClassModel, DecisionTree):
     monotonic_cst : array of shape (d,), optional
         For two classes: 1 where the second's probability must not fall as a column rises, -1
         where it must not rise, and otherwise 0.
+    categorical_features : list of positions or names, mask, "from_dtype" or "all", optional
+        The columns to split as categories. By default, a frame's columns of categories or text.
 
     Attributes
     ----------
@@ -57,6 +59,7 @@ class DecisionTreeClassifier(ClassModel, DecisionTree):
     n_classes_ : int, or an array with one for each output
     feature_importances_ : ndarray of shape (n_features_in_,)
     max_features_ : int
+    is_categorical_ : ndarray of shape (n_features_in_,), or None if no column is
     n_outputs_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -89,6 +92,7 @@ class DecisionTreeClassifier(ClassModel, DecisionTree):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Data = None,
+        categorical_features: Any = None,
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -103,6 +107,7 @@ class DecisionTreeClassifier(ClassModel, DecisionTree):
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
 
     def predict_proba(self, X: Data, check_input: bool = True) -> Any:
         """Each class's share of the weight in each row's leaf, in a list for several outputs."""
@@ -149,6 +154,7 @@ class DecisionTreeRegressor(NumberModel, DecisionTree):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Data = None,
+        categorical_features: Any = None,
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -162,3 +168,4 @@ class DecisionTreeRegressor(NumberModel, DecisionTree):
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features

@@ -38,6 +38,7 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int | None = 3,
     fontname: str = "helvetica",
+    fill_colors: Data = None,
     show_missing: bool = False,
 ) -> str | None:
     """Describe a tree in DOT, which ``dot -Tsvg tree.dot -o tree.svg`` draws.
@@ -50,7 +51,7 @@ def export_graphviz(
         Where to write. By default the text is returned.
     max_depth, feature_names, class_names, label, filled, impurity, node_ids
         As for `plot_tree`.
-    proportion, rounded, precision, show_missing
+    proportion, rounded, precision, fill_colors, show_missing
         As for `plot_tree`.
     leaves_parallel : bool, default=False
         Whether all leaves are drawn on the last level.
@@ -75,7 +76,9 @@ def export_graphviz(
     check_parameters("export_graphviz", locals(), _RULES)
     named = NamedTree(decision_tree, feature_names, class_names, "x[{}]")
     at_most = "≤" if special_characters else "<="
-    boxes = Boxes(named, label, impurity, node_ids, proportion, precision, show_missing, at_most)
+    boxes = Boxes(
+        named, label, impurity, node_ids, proportion, precision, show_missing, fill_colors, at_most
+    )
     styles = ", ".join(["filled"] * int(filled) + ["rounded"] * int(rounded))
     style = f'style="{styles}", color="black", ' if styles else ""
     font = f"fontname={_quoted([fontname])}"

@@ -20,6 +20,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.tables import CATEGORICAL_FEATURES
 
 _SHARE = Rule(
     "a float above 0 and at most 1",
@@ -39,6 +40,7 @@ GROWTH_RULES = {
     "min_impurity_decrease": FINITE_NOT_NEGATIVE,
     "ccp_alpha": FINITE_NOT_NEGATIVE,
     "monotonic_cst": NONE | ARRAY,
+    "categorical_features": CATEGORICAL_FEATURES,
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastml._core.arrays import LARGEST, SMALLEST, Array, Data
+from fastml._core.arrays import LARGEST, SMALLEST, Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.rules import Rule, instance, one_of
@@ -27,6 +27,7 @@ def require_moderate(weights: Array | None) -> None:
 
 class TreeModel(MultiOutputMixin, TableEstimator):
     criterion: str
+    categorical_features: Any
     random_state: Any
     n_outputs_: int
     _value_widths: Array  # each output's count of classes, or 1 in a regression
@@ -35,6 +36,17 @@ class TreeModel(MultiOutputMixin, TableEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    @property
+    def is_categorical_(self) -> Array | None:
+        """Which columns are split as categories, or None if none is."""
+        self._require_fitted()
+        return self._schema.is_categorical if self._schema.categories else None
+
+    def _encode_features(self, X: Data) -> Matrix:
+        """Start a fit: record what X holds, and return it as the kernels read it."""
+        chosen = self.categorical_features
+        return self._start_table(X, "from_dtype" if chosen is None else chosen)
 
     def _encode_targets(self, y: Array, warm: bool = False) -> Array:
         """Record what y holds, unless `warm`, and return it as (rows, outputs) for the kernels."""

@@ -32,6 +32,7 @@ def plot_tree(
     precision: int | None = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    fill_colors: Data = None,
     show_missing: bool = False,
 ) -> list[Any]:
     """Draw a tree. A row goes left where a node's test is true.
@@ -64,6 +65,8 @@ def plot_tree(
         Cleared first. By default the current axes.
     fontsize : float, optional
         By default the largest at which the boxes fit.
+    fill_colors : list of Matplotlib colours, optional
+        For `filled`: one for each class, or a single one for a regressor.
     show_missing : bool, default=False
         Whether "or missing" marks the tests that missing values and new categories pass.
 
@@ -82,7 +85,9 @@ def plot_tree(
     """
     check_parameters("plot_tree", locals(), _RULES)
     named = NamedTree(decision_tree, feature_names, class_names, "x[{}]")
-    boxes = Boxes(named, label, impurity, node_ids, proportion, precision, show_missing)
+    boxes = Boxes(
+        named, label, impurity, node_ids, proportion, precision, show_missing, fill_colors
+    )
     ax = pyplot().gca() if ax is None else ax
     ax.clear()
     ax.set_axis_off()

@@ -6,7 +6,6 @@ import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster import hierarchy
-from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -88,10 +87,9 @@ def test_an_outlier_does_not_blur_the_costs():
     assert model.cost_history_[-1] == model.inertia_ == 0.5
 
 
-def test_callbacks_score_each_split(blobs):
-    monitor = ScoringMonitor(scoring=lambda model, X, y: {"score": model.predict(X).max()})
-    BisectingKMeans(4).set_callbacks(monitor).fit(*blobs)
-    assert {1, 2, 3} <= {entry["score"] for entry in monitor.get_logs().data}
+def test_callbacks_score_each_split(blobs, monitored):
+    seen = monitored(BisectingKMeans(4), lambda model, X, y: {"k": model.predict(X).max()}, *blobs)
+    assert {1, 2, 3} <= set(seen["k"])
 
 
 def test_any_thread_count_gives_the_same_bits(mixture):

@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.callback import ScoringMonitor
+from sklearn.callback import FitCallback
 
 import fastml
 from fastml.cluster import KMeans, MiniBatchKMeans
@@ -85,7 +85,7 @@ def test_verbose_prints_each_cost(blobs, capsys, kind):
     assert_allclose(printed, model.cost_history_)
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     """A callback that keeps the model of each iteration, and then asks to stop."""
 
     def __init__(self, iterations):
@@ -118,13 +118,10 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_fit(rng, kind):
         assert_array_equal(last.predict(X), model.labels_)
 
 
-def test_scikit_learns_monitor_scores_each_iteration(rng):
-    monitor = ScoringMonitor(scoring=lambda model, X, y: {"score": model.score(X)})
-    model = (
-        KMeans(9, random_state=0).set_callbacks(monitor).fit(rng.random((500, 2)), np.zeros(500))
-    )
-    log = monitor.get_logs().data
-    costs = [-entry["score"] for entry in log if entry["task_name"] == "iteration"]
+def test_scikit_learns_monitor_scores_each_iteration(rng, monitored):
+    model, data = KMeans(9, random_state=0), (rng.random((500, 2)), np.zeros(500))
+    seen = monitored(model, lambda model, X, y: {"score": model.score(X)}, *data)
+    costs = -seen.query("task_name == 'iteration'")["score"]
     assert_allclose(costs, [*model.cost_history_[1:], model.inertia_])
 
 

@@ -6,7 +6,6 @@ import pytest
 import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 from sklearn.metrics import get_scorer, log_loss
 
 from fastml.ensemble import HistGradientBoostingClassifier as Classifier
@@ -143,13 +142,10 @@ def test_constraints_may_name_columns(table):
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 
-def test_callbacks_see_the_model_of_each_round(table):
-    model = Regressor(max_iter=3).set_callbacks(monitor := ScoringMonitor(scoring="r2"))
-    stages = [
-        get_scorer("r2")._score_func(table[1], p)
-        for p in model.fit(*table).staged_predict(table[0])
-    ]
-    assert_allclose(monitor.get_logs().data_as_pandas["r2"].iloc[-3:].sort_values(), stages)
+def test_callbacks_see_the_model_of_each_round(table, monitored):
+    seen = monitored(model := Regressor(max_iter=3), "r2", *table)
+    stages = [get_scorer("r2")._score_func(table[1], p) for p in model.staged_predict(table[0])]
+    assert_allclose(seen["r2"].iloc[-3:].sort_values(), stages)
 
 
 @pytest.mark.parametrize(

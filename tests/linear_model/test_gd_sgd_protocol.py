@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.callback import ScoringMonitor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
@@ -117,11 +116,8 @@ def test_a_dense_fit_makes_no_copy(model, rng, peak_bytes):
     assert peak_bytes(lambda: model.fit(X, y)) < X.nbytes / 4
 
 
-def test_a_monitor_scores_each_iteration(model, blobs):
-    monitor = ScoringMonitor(scoring={"score": "r2"})
-    model.set_callbacks(monitor).fit(*blobs)
-    scores = [entry["score"] for entry in monitor.get_logs().data]
-    assert len(scores) == model.n_iter_ + 1
+def test_a_monitor_scores_each_iteration(model, blobs, monitored):
+    assert monitored(model, {"score": "r2"}, *blobs)["score"].count() == model.n_iter_ + 1
 
 
 def test_a_signal_ends_a_fit_and_leaves_no_model(model, blobs, ctrl_c_after):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import linear_model
-from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 
 import fastml
@@ -126,6 +125,15 @@ def test_the_model_is_scikit_learns(k, options):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
     assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_C(alpha, C):
+    X, y = problem()
+    newer = LogisticRegression(alpha=alpha, C="deprecated", solver="auto").fit(X, y)
+    assert_array_equal(newer.coef_, LogisticRegression(C=C).fit(X, y).coef_)
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegression(alpha=alpha, C=C).fit(X, y)
 
 
 def test_penalty_overrides_the_ratio_and_C():
@@ -281,11 +289,9 @@ def test_a_dense_fit_makes_no_copy_of_X(peak_bytes):
     assert peak_bytes(lambda: LogisticRegression().fit(X, y)) < X.nbytes / 3
 
 
-def test_a_callback_sees_each_iteration():
-    monitor = ScoringMonitor(scoring="neg_log_loss")
-    model = LogisticRegression(None).set_callbacks(monitor).fit(*problem())
-    seen = monitor.get_logs().data_as_pandas.query("task_name == 'iteration'")
-    assert_allclose(-seen["neg_log_loss"], model.cost_history_)
+def test_a_callback_sees_each_iteration(monitored):
+    seen = monitored(model := LogisticRegression(None), "neg_log_loss", *problem())
+    assert_allclose(-seen.query("task_name == 'iteration'")["neg_log_loss"], model.cost_history_)
 
 
 def test_the_courses_figures(data_file):

@@ -13,6 +13,7 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastml._core.routing import SINCE_1_10
 from fastml.linear_model import LogisticRegression, LogisticRegressionCV
 
 
@@ -22,6 +23,7 @@ def problem(k):
 
 
 def fit_theirs(options, *data, **params):
+    options = {"use_legacy_attributes": True} | options
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return linear_model.LogisticRegressionCV(**options).fit(*data, **params)
 
@@ -70,6 +72,21 @@ def test_every_attribute_is_scikit_learns(k, options, rng):
         assert_same(ours.score(X, y), theirs.score(X, y))
 
 
+@pytest.mark.parametrize("refit", [True, False])
+@pytest.mark.parametrize(("alphas", "Cs"), [(3, 3), ([8, 2, 0], [0.125, 0.5, np.inf])])
+def test_alphas_are_the_inverses_of_Cs_and_bring_the_new_attributes(alphas, Cs, refit):
+    options = {"cv": 3, "refit": refit, "scoring": "neg_log_loss", "tol": 1e-9, "max_iter": 10_000}
+    ours = LogisticRegressionCV(alphas=alphas, **options).fit(*problem(3))
+    older = LogisticRegressionCV(Cs=Cs, use_legacy_attributes=False, **options).fit(*problem(3))
+    assert_allclose(ours.alphas_, 1 / older.Cs_)
+    others = [older]
+    if SINCE_1_10:
+        others.append(linear_model.LogisticRegressionCV(alphas=alphas, **options).fit(*problem(3)))
+    for other in others:
+        for name in "alphas_", "alpha_", "scores_", "coef_":
+            assert_same(getattr(ours, name), getattr(other, name))
+
+
 def test_groups_are_routed_to_the_splitter():
     (X, y), groups = problem(2), np.arange(120) % 7
     options = {"Cs": 3, "cv": GroupKFold(3), "tol": 1e-9}
@@ -90,6 +107,7 @@ def test_a_fold_may_lack_a_class():
     ("options", "message"),
     [
         ({"Cs": [1, -1]}, "'Cs' parameter"),
+        ({"Cs": 3, "alphas": 3}, "not both"),
         ({"l1_ratios": []}, "'l1_ratios' parameter"),
         ({"penalty": "elasticnet"}, "needs l1_ratios"),
         ({"cv": []}, "no folds"),

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn import neural_network as theirs
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
@@ -177,10 +176,9 @@ def test_predictions_follow_edited_weights_and_copies_stand_apart():
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_a_callback_sees_each_iterations_model(solver):
+def test_a_callback_sees_each_iterations_model(solver, monitored):
     model, _, y = both("number", solver=solver)
-    model.set_callbacks(monitor := ScoringMonitor(scoring="r2")).fit(X, y)
-    scores = [row["r2"] for row in monitor.get_logs().data if row["task_name"] == "iteration"]
+    scores = list(monitored(model, "r2", X, y).query("task_name == 'iteration'")["r2"])
     assert len(scores) == len(set(scores)) == len(model.cost_history_) == 6
     assert scores[-1] == pytest.approx(model.score(X, y))
 

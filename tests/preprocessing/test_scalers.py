@@ -10,7 +10,6 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 
 from fastml.preprocessing import MaxAbsScaler, MeanNormalizer, MinMaxScaler, StandardScaler
 
@@ -123,10 +122,10 @@ def test_in_place_only_when_asked(layout):
     assert X.sum() == 2.5
 
 
-def test_callbacks_see_the_fit():
-    monitor = ScoringMonitor(scoring=lambda model, X, y=None: {"mean": model.mean_[0]})
-    StandardScaler().set_callbacks(monitor).fit(np.array([[1.0], [3]]), np.zeros(2))
-    assert monitor.get_logs().data[-1]["mean"] == 2
+def test_callbacks_see_the_fit(monitored):
+    data = np.array([[1.0], [3]]), np.zeros(2)
+    seen = monitored(StandardScaler(), lambda model, X, y: {"m": model.mean_[0]}, *data)
+    assert list(seen["m"]) == [2]
 
 
 def test_a_fit_makes_no_copy(rng, peak_bytes):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
@@ -283,7 +284,7 @@ def test_warnings_of_no_learning_and_of_endless_episodes():
 
 
 def test_a_callback_can_score_and_stop():
-    class StopAtOnce:
+    class StopAtOnce(FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...

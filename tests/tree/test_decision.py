@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastml.ensemble import RandomForestClassifier
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._base import Nursery
 
@@ -137,6 +138,23 @@ def test_categories_are_matched_by_value(kind):
         pl.DataFrame({"wood": list(woods), "blank": 1}),
     ):
         assert model.predict(frame).tolist() == [2, 0, 3]
+
+
+@pytest.mark.parametrize("chosen", [[1], [False, True], ["code"]])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        DecisionTreeClassifier,
+        lambda **options: RandomForestClassifier(2, max_features=2, bootstrap=False, **options),
+    ],
+    ids=["tree", "forest"],
+)
+def test_categorical_features_makes_categories_of_numbers(kind, chosen):
+    X = pd.DataFrame({"zero": 0, "code": np.arange(24) % 6})
+    model = kind(max_depth=1, categorical_features=chosen).fit(X, y := X.code % 2)
+    assert model.score(X, y) == 1
+    assert model.is_categorical_.tolist() == [False, True]
+    assert kind().fit(X, y).is_categorical_ is None
 
 
 def test_a_tree_of_ten_thousand_levels_builds_predicts_and_pickles():

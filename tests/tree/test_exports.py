@@ -109,6 +109,17 @@ def test_categories_missing_values_and_tiny_thresholds_are_spelt_out():
     assert rules([2e-9, 6e-9, None], [0, 1, 1]) == ["|--- x <= 4e-09", "|--- x >  4e-09 or missing"]
 
 
+def test_a_pure_leaf_has_its_classs_fill_colour():
+    model = DecisionTreeClassifier().fit(X, y)
+    options = {"filled": True, "fill_colors": ["red", "#00ff00", (0, 0, 1)]}
+    assert {"#ff0000", "#00ff00", "#0000ff"} <= set(
+        re.findall("#[0-9a-f]{6}", export_graphviz(model, **options))
+    )
+    assert boxes_of(drawn(model, **options))[1].get_bbox_patch().get_facecolor() == (1, 0, 0, 1)
+    with pytest.raises(ValueError, match="fill_colors must contain 3"):
+        export_graphviz(model, filled=True, fill_colors=["red"])
+
+
 def test_names_stay_text():
     name = '$\\x$ "<b>&amp;\n|--- y\\'
     model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])

@@ -90,7 +90,7 @@ class Forest(TreeModel):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples are only available if bootstrap=True.")
         warm = self.warm_start and self.__sklearn_is_fitted__()
-        X = self._read_table(X) if warm else self._start_table(X)
+        X = self._read_table(X) if warm else self._encode_features(X)
         earlier = [self._current_trees()] if warm else []
         y = flatten_column(as_targets(y, X.shape[0]))
         if warm and y.size != len(y) * self.n_outputs_:

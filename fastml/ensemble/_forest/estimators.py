@@ -54,6 +54,7 @@ class RandomForestClassifier(ClassModel, Forest):
     oob_score_ : float
     oob_decision_function_ : ndarray of shape (n, n_classes) or (n, n_classes, n_outputs)
         Both only with `oob_score`.
+    is_categorical_ : ndarray of shape (n_features_in_,), or None if no column is
     n_outputs_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -96,6 +97,7 @@ class RandomForestClassifier(ClassModel, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Data = None,
+        categorical_features: Any = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -116,6 +118,7 @@ class RandomForestClassifier(ClassModel, Forest):
         self.ccp_alpha = ccp_alpha
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
 
     def _encode_targets(self, y: Array, warm: bool = False) -> Array:
         labels = super()._encode_targets(y, warm)
@@ -201,6 +204,7 @@ class RandomForestRegressor(NumberModel, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Data = None,
+        categorical_features: Any = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -220,6 +224,7 @@ class RandomForestRegressor(NumberModel, Forest):
         self.ccp_alpha = ccp_alpha
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
 
     def _score_out_of_bag(self, means: Array, y: Array) -> None:
         score = self.oob_score if callable(self.oob_score) else r2_score

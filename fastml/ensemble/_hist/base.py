@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from fastml._core import rules
@@ -15,6 +16,7 @@ from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.holdout import split_rows
 from fastml._core.progress import Iterations
+from fastml._core.routing import SINCE_1_10
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer, one_of
 from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
@@ -93,6 +95,13 @@ class HistModel(BoostedTrees):
 
     def _objective(self, y: Array) -> Objective:
         raise NotImplementedError
+
+    def get_metadata_routing(self) -> Any:
+        """What ``fit`` asks routers for. Since scikit-learn 1.10 that is the validation set too."""
+        requests = BaseEstimator.get_metadata_routing(self)
+        if SINCE_1_10:
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
 
     @fitting
     def fit(

@@ -33,9 +33,15 @@ from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
 from fastml.linear_model._logistic.smooth import quasi_newton
 
-PENALTY = one_of("l1", "l2", "elasticnet", "deprecated")
+# The default of a parameter that scikit-learn is phasing out.
+UNSET = one_of("deprecated")
+PENALTY = one_of("l1", "l2", "elasticnet") | UNSET
 RATIO = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
+_SOLVERS = (
+    *("auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram"),
+    *("newton-cg", "newton-cholesky", "sag", "saga"),
+)
 # The most values in a sample of rows that lie in blocks.
 _MOST_GATHERED = 1 << 21
 
@@ -52,6 +58,12 @@ class Solution(NamedTuple):
     theta: Array
     costs: list[float]
     finished: bool  # by converging, or at a callback's request
+
+
+def inverse(values: Any) -> Any:
+    """C from alpha, or alpha from C."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / np.abs(np.asarray(values, np.float64))
 
 
 def _solve(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
@@ -78,13 +90,13 @@ def _guess(objective: Objective) -> Array | None:
 
 class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
     _rules: ClassVar[dict[str, Rule]] = {
-        "dual": BOOLEAN,
+        "dual": BOOLEAN | UNSET,
         "tol": FINITE_NOT_NEGATIVE,
         "fit_intercept": BOOLEAN,
-        "intercept_scaling": POSITIVE,
+        "intercept_scaling": POSITIVE | UNSET,
         "class_weight": CLASS_WEIGHT,
         "random_state": RANDOM_STATE,
-        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "solver": one_of(*_SOLVERS),
         "max_iter": integer(0),
         "verbose": integer(0) | BOOLEAN,
         "n_jobs": N_JOBS,
@@ -102,6 +114,12 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self.solver != "liblinear"
         return tags
+
+    @property
+    def solver_(self) -> str:
+        """`solver`, or "lbfgs" for "auto". It does not say which method the fit chose."""
+        self._require_fitted()
+        return "lbfgs" if self.solver == "auto" else self.solver
 
     def _read_training(self, X: Data, y: Data, sample_weight: Data) -> Training:
         X = self._start_fit(X)
@@ -123,14 +141,20 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
         return Training(X, codes, sample_weight, weights, dtype)
 
     def _objective(self, data: Training, weights: Array | None) -> Objective:
-        scaling = float(self.intercept_scaling) if self.solver == "liblinear" else np.inf
+        scaling = np.inf
+        if self.solver == "liblinear":
+            scaling = (
+                1.0 if UNSET.accepts(self.intercept_scaling) else float(self.intercept_scaling)
+            )
         intercept = Intercept(bool(self.fit_intercept), scaling)
         return Objective(data.X, data.codes, len(self.classes_), weights, intercept, self.n_jobs)
 
     @contextmanager
-    def _solving(self, data: Training, y: Data, runs: int = 1) -> Iterator[Iterations]:
+    def _solving(
+        self, data: Training, y: Data, runs: int = 1, keywords: dict[str, Any] | None = None
+    ) -> Iterator[Iterations]:
         # A step that overflows is refused by the line search, so it needs no warning.
-        hook = Iterations(self, data.X, y, data.sample_weight, self.max_iter, runs)
+        hook = Iterations(self, data.X, y, data.sample_weight, self.max_iter, runs, keywords)
         with hook, np.errstate(over="ignore", invalid="ignore", under="ignore"):
             yield hook
 

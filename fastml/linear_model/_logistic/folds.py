@@ -36,8 +36,8 @@ class Paths(NamedTuple):
     def of_fold(self, fold: int) -> "Paths":
         return Paths(*(each[fold] for each in self))
 
-    def best(self, ratios: Array, Cs: Array, in_each_fold: bool) -> tuple[Array, float, float]:
-        """The mean weights, ratio and C of the best settings. A tie goes to the earlier C."""
+    def best(self, in_each_fold: bool) -> tuple[Array, Array, Array]:
+        """The best settings' mean weights, and places of ratio and C. The earlier C wins a tie."""
         folds = np.arange(len(self.scores))
         scores = self.scores if in_each_fold else self.scores.sum(axis=0, keepdims=True)
         if np.isnan(scores).all():
@@ -46,8 +46,8 @@ class Paths(NamedTuple):
                 "or another scoring."
             )
         scores = np.where(np.isnan(scores), -np.inf, scores).swapaxes(1, 2)
-        c, r = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), len(ratios))
-        return self.weights[folds, r, c].mean(axis=0), float(ratios[r].mean()), float(Cs[c].mean())
+        c, r = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), self.scores.shape[1])
+        return self.weights[folds, r, c].mean(axis=0), r, c
 
 
 def fold_weights(data: Training, train: Array) -> Array:

@@ -9,8 +9,15 @@ import numpy as np
 from fastml._core.arrays import Array, Data, as_doubles
 from fastml._core.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
-from fastml._core.rules import BOOLEAN, NONE, POSITIVE, Rule
-from fastml.linear_model._logistic.base import PENALTY, RATIO, RATIO_OF_PENALTY, LogisticModel
+from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, POSITIVE, Rule
+from fastml.linear_model._logistic.base import (
+    PENALTY,
+    RATIO,
+    RATIO_OF_PENALTY,
+    UNSET,
+    LogisticModel,
+    inverse,
+)
 from fastml.linear_model._logistic.curvature import costs_of
 from fastml.linear_model._logistic.objective import Objective
 
@@ -54,6 +61,8 @@ class LogisticRegression(LogisticModel):
         Start from the last fit's weights, unless they do worse than a model that ignores X.
     n_jobs : int, optional
         A limit on the threads that compute the loss and its gradient.
+    alpha : float, default=1.0
+        The penalty's strength, ``1 / C``, as scikit-learn 1.10 takes it. Set only one of the two.
 
     Attributes
     ----------
@@ -78,7 +87,8 @@ class LogisticRegression(LogisticModel):
 
     _rules: ClassVar[dict[str, Rule]] = LogisticModel._rules | {
         "penalty": PENALTY | NONE,
-        "C": POSITIVE,
+        "C": POSITIVE | UNSET,
+        "alpha": FINITE_NOT_NEGATIVE,
         "l1_ratio": RATIO | NONE,
         "warm_start": BOOLEAN,
     }
@@ -101,6 +111,7 @@ class LogisticRegression(LogisticModel):
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        alpha: float = 1.0,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -116,9 +127,10 @@ class LogisticRegression(LogisticModel):
         self.verbose = verbose
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.alpha = alpha
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
         """Find the weights.
 
         Parameters
@@ -126,6 +138,8 @@ class LogisticRegression(LogisticModel):
         X : array, sparse matrix or frame of shape (n, d)
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
+        **params
+            For callbacks that request them through scikit-learn's metadata routing.
 
         Returns
         -------
@@ -144,7 +158,7 @@ class LogisticRegression(LogisticModel):
         ):
             option = f"an L1 penalty on as many as {math.prod(objective.shape):,} weights"
             raise refuse_option(self, option, "Set l1_ratio=0, or use fewer columns.")
-        with self._solving(data, y) as hook:
+        with self._solving(data, y, keywords=params) as hook:
             start = previous and _warm_start(objective, *previous)
             solution = self._minimise(objective, start, hook)
             self._keep(objective, solution.theta, data.dtype)
@@ -156,8 +170,13 @@ class LogisticRegression(LogisticModel):
 
     def _penalty(self) -> tuple[float, float]:
         """C and the L1 ratio, as `penalty` leaves them."""
+        C = 1.0 if UNSET.accepts(self.C) else self.C
+        if self.alpha != 1:
+            if C != 1:
+                raise ValueError(f"Set C or alpha, which is 1 / C, but not both. Got {C=}.")
+            C = float(inverse(self.alpha))
         if self.penalty is None:
-            if self.C not in (1, np.inf) or self.l1_ratio:
+            if C not in (1, np.inf) or self.l1_ratio:
                 warnings.warn("penalty=None overrides C and l1_ratio.", stacklevel=5)
             return np.inf, 0.0
         if self.penalty == "elasticnet" and self.l1_ratio is None:
@@ -166,7 +185,7 @@ class LogisticRegression(LogisticModel):
         if self.l1_ratio and self.l1_ratio != ratio:
             message = f"penalty={self.penalty!r} overrides l1_ratio={self.l1_ratio}. Give only one."
             warnings.warn(message, stacklevel=5)
-        return self.C, ratio
+        return C, ratio
 
 
 def _warm_start(objective: Objective, coef: Any, intercept: Any) -> Array:

@@ -19,6 +19,7 @@ from fastml._core.progress import Iterations
 from fastml._core.rules import (
     BOOLEAN,
     CV,
+    FINITE_NOT_NEGATIVE,
     FUNCTION,
     NONE,
     POSITIVE,
@@ -32,9 +33,11 @@ from fastml.linear_model._logistic.base import (
     PENALTY,
     RATIO,
     RATIO_OF_PENALTY,
+    UNSET,
     LogisticModel,
     Solution,
     Training,
+    inverse,
 )
 from fastml.linear_model._logistic.folds import Paths, fold_scorer, fold_weights
 
@@ -63,7 +66,9 @@ class LogisticRegressionCV(LogisticModel):
         If False, the attributes are as below. Otherwise they are as in scikit-learn 1.9: `C_` and
         `l1_ratio_` are repeated for each row of `coef_`; `scores_` and `coefs_paths_` are dicts by
         class; `n_iter_` has a first axis of length 1; and the ratios' axis follows that of the Cs,
-        or is left out if no ratios were given.
+        or is left out if no ratios were given. By default it is True, unless `alphas` is given.
+    alphas : int or list of float, optional
+        In place of `Cs`, their inverses, as scikit-learn 1.10 takes them.
     fit_intercept, dual, solver, tol, max_iter, class_weight, n_jobs, verbose, intercept_scaling, \
 random_state
         As for `LogisticRegression`. "balanced" class weights come from all the rows.
@@ -72,8 +77,8 @@ random_state
     ----------
     classes_, coef_, intercept_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
-    C_, l1_ratio_ : float
-    Cs_, l1_ratios_ : ndarray
+    C_, alpha_, l1_ratio_ : float
+    Cs_, alphas_, l1_ratios_ : ndarray
     scores_, n_iter_ : ndarray of shape (n_folds, n_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_ratios, n_Cs, len(coef_), n_weights)
         The last weight is the intercept, if there is one.
@@ -91,13 +96,14 @@ random_state
     """
 
     _rules: ClassVar[dict[str, Rule]] = LogisticModel._rules | {
-        "Cs": integer(1, 2**31) | list_of(POSITIVE),
+        "Cs": integer(1, 2**31) | list_of(POSITIVE) | UNSET,
         "cv": CV,
+        "alphas": NONE | integer(1, 2**31) | list_of(FINITE_NOT_NEGATIVE),
         "l1_ratios": one_of("warn") | NONE | list_of(RATIO),
         "penalty": PENALTY,
         "scoring": instance("a scorer's name", str) | FUNCTION | NONE,
         "refit": BOOLEAN,
-        "use_legacy_attributes": BOOLEAN | one_of("warn"),
+        "use_legacy_attributes": BOOLEAN | one_of("warn") | UNSET,
     }
 
     def __init__(
@@ -120,6 +126,7 @@ random_state
         intercept_scaling: float = 1.0,
         random_state: int | np.random.RandomState | None = None,
         use_legacy_attributes: bool | str = "warn",
+        alphas: Any = None,
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
@@ -138,6 +145,7 @@ random_state
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
         self.use_legacy_attributes = use_legacy_attributes
+        self.alphas = alphas
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
@@ -163,9 +171,7 @@ random_state
         splitter = check_cv(self.cv, data.codes, classifier=True)
         if not (folds := list(splitter.split(data.X, labels, **for_splitter))):
             raise ValueError("cv gave no folds. A generator of folds can be used only once.")
-        self.Cs_ = (
-            np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.array(self.Cs)
-        )
+        self.Cs_, self.alphas_ = self._strengths()
         whole = self._objective(data, data.weights)
         grid = (len(folds), len(ratios), len(self.Cs_))
         require_memory(16 * math.prod(grid + whole.shape), "coefs_paths_", "Try fewer settings.")
@@ -174,7 +180,9 @@ random_state
             for fold, (train, test) in enumerate(folds):
                 score = fold_scorer(self._scorer(), self.classes_, data, test, for_scorer)
                 self._follow_paths(data, train, score, ratios, paths.of_fold(fold), hook)
-            weights, ratio, C = paths.best(ratios, self.Cs_, in_each_fold=not self.refit)
+            weights, r, c = paths.best(in_each_fold=not self.refit)
+            ratio, C = float(ratios[r].mean()), float(self.Cs_[c].mean())
+            self.alpha_ = float(self.alphas_[c].mean())
             theta = whole.from_model(weights[:, : whole.width], weights[:, -1])
             final = Solution(theta, [], True)
             if self.refit:
@@ -201,6 +209,17 @@ random_state
                 out.scores[r, c] = score(self.coef_, self.intercept_, C, ratio)
                 out.iterations[r, c] = len(costs)
 
+    def _strengths(self) -> tuple[Array, Array]:
+        """The Cs to try, and their inverses."""
+        given = 10 if UNSET.accepts(self.Cs) else self.Cs
+        if self.alphas is not None:
+            if not (isinstance(given, Integral) and given == 10):
+                raise ValueError("Set Cs or alphas, which are their inverses, but not both.")
+            if not isinstance(given := self.alphas, Integral):
+                return inverse(given), np.array(given, np.float64)
+        Cs = np.logspace(-4, 4, int(given)) if isinstance(given, Integral) else np.array(given)
+        return Cs, inverse(Cs)
+
     def _has_ratios(self) -> bool:
         return self.l1_ratios is not None and not isinstance(self.l1_ratios, str)
 
@@ -221,7 +240,10 @@ random_state
         self.coefs_paths_: Any = paths.weights
         self.scores_: Any = paths.scores
         self.n_iter_ = paths.iterations
-        if not self.use_legacy_attributes:
+        legacy = self.use_legacy_attributes
+        if isinstance(legacy, str):
+            legacy = legacy == "warn" and self.alphas is None
+        if not legacy:
             return
 
         def by_C(values: Array) -> Array:
