@@ -68,14 +68,10 @@ def _shade(ax: Any, plane: Plane, regions: Array, colours: list[str]) -> None:
     """Fill and outline the regions, as colours repeat among many classes."""
     from matplotlib.colors import ListedColormap
 
-    count = len(colours)
-    # scikit-learn takes a colour map for two classes, and a list for any other number.
-    palette = {"cmap": ListedColormap(colours)} if count == 2 else {}
-    xx0, xx1 = plane.grid
-    display = DecisionBoundaryDisplay(
-        xx0=xx0, xx1=xx1, n_classes=count, response=regions, multiclass_colors=colours
-    )
-    look = {"alpha": 0.25, "zorder": 0, "rasterized": True, **palette}
+    count, (xx0, xx1) = len(colours), plane.grid
+    # Told of two classes, it takes any colour map. Its keyword for more differs between releases.
+    display = DecisionBoundaryDisplay(xx0=xx0, xx1=xx1, n_classes=2, response=regions)
+    look = {"alpha": 0.25, "zorder": 0, "rasterized": True, "cmap": ListedColormap(colours)}
     display.plot("pcolormesh", ax=ax, vmin=-0.5, vmax=count - 0.5, **look)
     for code in range(count - 1):
         ax.contour(xx0, xx1, regions == code, [0.5], colors=[ink(ax)], linewidths=0.6, zorder=0.5)

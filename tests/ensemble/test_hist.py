@@ -142,6 +142,12 @@ def test_constraints_may_name_columns(table):
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 
+def test_a_validation_set_turns_automatic_early_stopping_on(table):
+    X, y = table
+    assert not Regressor(max_iter=2).fit(X, y).do_early_stopping_
+    assert len(Regressor(max_iter=2).fit(X, y, X_val=X, y_val=y).validation_score_) == 3
+
+
 def test_callbacks_see_the_model_of_each_round(table, monitored):
     seen = monitored(model := Regressor(max_iter=3), "r2", *table)
     stages = [get_scorer("r2")._score_func(table[1], p) for p in model.staged_predict(table[0])]

@@ -202,8 +202,9 @@ class HistModel(BoostedTrees):
 
     def _hold_out(self, rows: Rows, given: Held | None) -> tuple[Rows, Held | None]:
         """Decide on early stopping, and return the rows to train on and those to judge by."""
+        suits = given is not None or len(rows.y) > _MANY_ROWS
         auto = self.early_stopping == "auto"
-        self.do_early_stopping_ = len(rows.y) > _MANY_ROWS if auto else bool(self.early_stopping)
+        self.do_early_stopping_ = suits if auto else bool(self.early_stopping)
         if given is not None or not self.do_early_stopping_ or self.validation_fraction is None:
             return rows, given
         kept, held = self._split(rows, self.validation_fraction)

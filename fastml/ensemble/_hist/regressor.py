@@ -50,7 +50,7 @@ class HistGradientBoostingRegressor(Regressor, HistModel):
     warm_start : bool, default=False
         Add rounds to the last fit, up to `max_iter`.
     early_stopping : bool or "auto", default="auto"
-        "auto" is True above 10,000 rows.
+        "auto" is True above 10,000 rows, or if ``fit`` is given `X_val`.
     scoring : "loss", str, function or None, default="loss"
         What early stopping follows: minus the loss, a scikit-learn scorer, or ``score``.
     validation_fraction : float, int or None, default=0.1
