@@ -78,6 +78,7 @@ FINITE_POSITIVE = Rule(
     "a finite number above 0", lambda value: POSITIVE.accepts(value) and value < math.inf
 )
 FRACTION = Rule("a fraction between 0 and 1", lambda value: POSITIVE.accepts(value) and value < 1)
+SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
 BELOW_ONE = Rule(
     "a number of at least 0 and below 1", lambda value: NOT_NEGATIVE.accepts(value) and value < 1
 )

@@ -7,6 +7,7 @@ class Replay:
     newest: int
     seen: int
     scale: Array
+    forbidden: Array | None
     def __init__(
         self,
         observations: Array,

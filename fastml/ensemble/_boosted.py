@@ -10,14 +10,12 @@ from sklearn.callback import CallbackSupportMixin
 from fastml._core.arrays import Array, Data, Matrix, take_rows
 from fastml._core.blocks import Blocks
 from fastml._core.checks import SOME, Check
-from fastml._core.rules import POSITIVE, Rule
 from fastml._core.tables import TableEstimator
 from fastml._core.targets import encode_classes, positions_among, require_two_classes
 from fastml.tree._format import LEAF, Trees
 from fastml.tree._limits import as_directions
 
 MOST_CATEGORIES = 255
-SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
 
 _DOMAINS = {
     "poisson": ("non-negative, with a sum above 0", lambda y: y.min() >= 0 and y.any()),

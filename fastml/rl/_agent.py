@@ -12,10 +12,13 @@ from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.progress import Progress
-from fastml._core.rules import BOOLEAN, FRACTION, NOT_NEGATIVE, RANDOM_STATE, Rule, integer
-from fastml.rl._spaces import checked_reward
+from fastml._core.rules import BOOLEAN, FRACTION, NONE, NOT_NEGATIVE, RANDOM_STATE, Rule, integer
+from fastml.rl._spaces import checked_reward, mask_in
 
 ZERO_TO_ONE = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
+# From an observation, and its action mask or None, to an action.
+Policy = Callable[[Any, Any], Any]
+_USUAL_GAMMA = 0.99
 
 
 class Exploration(NamedTuple):
@@ -43,7 +46,7 @@ class Agent(Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "gamma": ZERO_TO_ONE,
+        "gamma": NONE | ZERO_TO_ONE,
         "epsilon_start": ZERO_TO_ONE,
         "epsilon_end": ZERO_TO_ONE,
         "exploration_steps": integer(0) | FRACTION,
@@ -51,7 +54,7 @@ class Agent(Estimator):
         "random_state": RANDOM_STATE,
     }
 
-    gamma: float
+    gamma: float | None
     epsilon_start: float
     epsilon_end: float
     exploration_steps: float
@@ -65,14 +68,25 @@ class Agent(Estimator):
     def _resumes(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
+    def _discount(self, env: Any) -> float:
+        from fastml.rl._mdp import MDP
+
+        is_mdp, gamma = isinstance(env, MDP), self.gamma
+        if gamma is None:
+            gamma = env.gamma if is_mdp else _USUAL_GAMMA
+            ZERO_TO_ONE.check(gamma, "gamma", "MDP")
+        if gamma == 1 and is_mdp:
+            env._problem().require_an_end()
+        return float(gamma)
+
     def _exploration(self, n_steps: int) -> Exploration:
         """The schedule, given the steps of the fit that began the training."""
         steps = self.exploration_steps
         steps = steps if isinstance(steps, Integral) else round(steps * n_steps)
         return Exploration(float(self.epsilon_start), float(self.epsilon_end), int(steps))
 
-    def _greedy_policy(self, env: Any) -> Callable[[Any], Any]:
-        """A function from one observation to its action. Raise if `env` is unlike that of `fit`."""
+    def _greedy_policy(self, env: Any) -> Policy:
+        """Raise if `env` is unlike that of `fit`."""
         raise NotImplementedError
 
     def evaluate(
@@ -103,8 +117,7 @@ class Agent(Estimator):
         seed = draw_seed(self.random_state if random_state is None else random_state) + 1
         with Progress(type(self).__name__, n_episodes, "episode") as progress:
             for episode in range(n_episodes):
-                observation, _ = env.reset(seed=None if episode else seed)
-                returns[episode], ended = _play(env, policy, observation, max_steps)
+                returns[episode], ended = _play(env, policy, None if episode else seed, max_steps)
                 cut += not ended
                 progress.advance(1)
         if cut:
@@ -121,13 +134,13 @@ class Agent(Estimator):
         check.count(0, 1 << 62, "n_steps_")
 
 
-def _play(
-    env: Any, policy: Callable[[Any], Any], observation: Any, max_steps: int
-) -> tuple[float, bool]:
+def _play(env: Any, policy: Policy, seed: int | None, max_steps: int) -> tuple[float, bool]:
     """One episode's return, and whether it ended by itself."""
-    total = 0.0
+    total, (observation, info) = 0.0, env.reset(seed=seed)
     for _ in range(max_steps):
-        observation, reward, terminated, truncated, _ = env.step(policy(observation))
+        observation, reward, terminated, truncated, info = env.step(
+            policy(observation, mask_in(info))
+        )
         total += checked_reward(reward)
         if terminated or truncated:
             return total, True

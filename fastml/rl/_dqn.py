@@ -3,7 +3,6 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +14,10 @@ from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
-from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, POSITIVE, Rule, integer, list_of
-from fastml.rl._agent import Agent, draw_seed
+from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, SHARE, Rule, integer, list_of
+from fastml.rl._agent import Agent, Policy, draw_seed
 from fastml.rl._replay import Memory, Observations, check_memory
-from fastml.rl._spaces import actions_of
+from fastml.rl._spaces import actions_of, forbidden_by
 from fastml.rl._training import Training, new_network
 
 _STEPS_PER_ITERATION = 1000
@@ -34,7 +33,8 @@ class DQN(CallbackSupportMixin, Agent):
         The widths of the ReLU layers.
     learning_rate : float, default=3e-4
         Adam's, on the mean squared error.
-    gamma : float, default=0.99
+    gamma : float, optional
+        By default an MDP's own, and otherwise 0.99.
     batch_size : int, default=64
     buffer_size : int, default=100_000
         The latest steps that are kept. An episode's last observation counts as one.
@@ -94,7 +94,7 @@ class DQN(CallbackSupportMixin, Agent):
         "buffer_size": integer(1),
         "learning_starts": integer(0),
         "train_freq": integer(1),
-        "tau": Rule("a number above 0 and at most 1", lambda x: POSITIVE.accepts(x) and x <= 1),
+        "tau": SHARE,
         "target_update_freq": integer(1),
         "double": BOOLEAN,
         "lookahead": integer(1),
@@ -111,7 +111,7 @@ class DQN(CallbackSupportMixin, Agent):
         hidden: Any = (64, 64),
         *,
         learning_rate: float = 3e-4,
-        gamma: float = 0.99,
+        gamma: float | None = None,
         batch_size: int = 64,
         buffer_size: int = 100_000,
         learning_starts: int = 1000,
@@ -164,7 +164,8 @@ class DQN(CallbackSupportMixin, Agent):
             self._begin(env, int(n_steps), seed)
         # A step fills two slots if it starts an episode.
         slots = min(int(self.buffer_size) + 1, 2 * (self.n_steps_ + int(n_steps)))
-        memory = Memory(Observations(*self._space), slots, self.standardize, self._memory)
+        space = Observations(*self._space)
+        memory = Memory(space, len(self.actions_), slots, self.standardize, self._memory)
         # Resumed fits must not repeat their episodes, nor those of `evaluate`.
         self._train(env, int(n_steps), memory, seed + 2 * self.n_steps_)
         self._memory = memory.state()
@@ -237,13 +238,16 @@ class DQN(CallbackSupportMixin, Agent):
             self.cost_history_ = np.append(self.cost_history_, iterations.finish_run())
             publish()
 
-    def q_values(self, observations: Data) -> Array:
+    def q_values(self, observations: Data, action_mask: Data = None) -> Array:
         """The expected discounted return of each action, in the order of `actions_`.
 
         Parameters
         ----------
         observations : array-like
             One observation, or several along the first axis.
+        action_mask : array-like of shape (n_actions,) or (n_observations, n_actions), optional
+            A 0 forbids an action, whose value is then -inf. By default a numbered state has the
+            mask that it last had in training, and an array has none.
 
         Returns
         -------
@@ -257,14 +261,18 @@ class DQN(CallbackSupportMixin, Agent):
             values = self.network_.predict(sparse.csr_array(ones, shape=(len(X), space.states)))
         else:
             values = self.network_.predict((X - self.mean_) / self.scale_)
+        if action_mask is not None:
+            np.copyto(values, -np.inf, where=forbidden_by(action_mask, values.shape))
+        elif space.states and self._memory and "by_state" in self._memory:
+            values[self._memory["by_state"][X[:, 0].astype(np.intp)]] = -np.inf
         return values[0] if single else values
 
-    def predict(self, observations: Data) -> Any:
+    def predict(self, observations: Data, action_mask: Data = None) -> Any:
         """The greedy action for one observation, as an int, or an array of them for several."""
-        best = self.q_values(observations).argmax(axis=-1)
+        best = self.q_values(observations, action_mask).argmax(axis=-1)
         return self.actions_[best] if best.ndim else int(self.actions_[best])
 
-    def _greedy_policy(self, env: Any) -> Callable[[Any], int]:
+    def _greedy_policy(self, env: Any) -> Policy:
         self._require_like(env)
         return self.predict
 

@@ -125,14 +125,15 @@ class Dynamics(Saved):
 
     def _end_at_rest(self) -> None:
         """Make terminal the states in which every action stays put and earns nothing."""
-        resting, n_actions = np.flatnonzero(~self.terminal), self.rewards.shape[1]
+        resting, n_actions = (~self.terminal).nonzero()[0], self.rewards.shape[1]
         for action in range(n_actions):
             resting = resting[self.rewards[resting, action] == 0]
             stays = _entries(self.P, resting * n_actions + action, resting) >= 1
             resting = resting[stays | ~self.allowed[resting, action]]
-        if len(resting):
-            self.terminal[resting] = self.allowed[resting] = True
-            self.P = without_rows(self.P, np.repeat(self.terminal, n_actions))
+            if not len(resting):
+                return
+        self.terminal[resting] = self.allowed[resting] = True
+        self.P = without_rows(self.P, np.repeat(self.terminal, n_actions))
 
     @property
     def may_end(self) -> bool:

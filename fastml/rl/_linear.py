@@ -18,7 +18,7 @@ from fastml._core.arrays import Array, Matrix, as_doubles
 from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas, threads_for
-from fastml._kernels.bellman import Sweeps
+from fastml._kernels.backups import Sweeps
 from fastml.rl._matrices import ROUNDING, row_sums
 
 FEW_STATES = 128

@@ -10,7 +10,9 @@ from scipy import sparse
 from fastml._core.arrays import LARGEST, Array, Data, Matrix, as_matrix
 from fastml._core.checks import Check
 from fastml._core.memory import require_memory
+from fastml._core.threads import threads_for
 from fastml._kernels.chains import running_sums
+from fastml._kernels.row_totals import row_totals
 
 # A row that is further than this from a sum of 1 is refused. It admits float32's rounding.
 _SLACK = 1e-5
@@ -81,7 +83,8 @@ def scaled_rows(P: Matrix, factors: Array) -> Matrix:
 
 def without_rows(P: Matrix, dropped: Array) -> Matrix:
     """P with the `dropped` rows empty. A sparse P, which is never the user's own, is changed."""
-    rows = np.flatnonzero(dropped)
+    if not len(rows := dropped.nonzero()[0]):
+        return P
     if isinstance(P, np.ndarray):
         return scaled_rows(P, ~dropped) if P[rows].any() else P
     starts, lengths = P.indptr[rows], P.indptr[rows + 1] - P.indptr[rows]
@@ -93,14 +96,17 @@ def without_rows(P: Matrix, dropped: Array) -> Matrix:
 
 def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = None) -> Matrix:
     """Check that each row, but for the `empty` ones, is a distribution, and remove its rounding."""
-    if not stored(P).min(initial=0) >= 0:
+    if isinstance(P, np.ndarray):
+        sums = row_totals(np.require(P, np.float64, "CA"), threads_for(P.size))
+    else:
+        sums = row_sums(P) if P.data.min(initial=0) >= 0 else np.array([np.nan])
+    if not sums.min() >= 0:
         entries = sparse.coo_array(P)
         first = np.argmin(entries.data >= 0)
         raise ValueError(
             f"A probability of {describe(entries.row[first])} is {entries.data[first]}. "
             "Each must be a number from 0 to 1."
         )
-    sums = row_sums(P)
     if empty is not None:
         sums[empty] = 1
     if max(sums.max() - 1, 1 - sums.min()) <= ROUNDING:

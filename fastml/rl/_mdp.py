@@ -21,7 +21,8 @@ from fastml.rl._environment import Environment
 from fastml.rl._matrices import entry_rows, read_transitions
 from fastml.rl._names import Names
 from fastml.rl._policies import policy_values
-from fastml.rl._solvers import METHODS, Problem, Solver
+from fastml.rl._problem import Problem
+from fastml.rl._solvers import METHODS, Solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,6 +271,8 @@ class MDP(Environment):
             answer = solver.run(method)
         if not answer.error_bound <= tol:
             cure = "float64 can prove no more for values of this size. Raise tol, or lower gamma."
+            if answer.error_bound == np.inf:
+                cure = "Policies that look as good may take too long to end. Use a gamma below 1."
             if solver.n_iter >= max_iter:
                 cure = "Raise max_iter, or try another method."
             warnings.warn(

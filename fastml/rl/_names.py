@@ -81,7 +81,10 @@ class Names(Saved):
             if len(chosen) != len(self):
                 raise ValueError(f"As booleans, {what} needs one for each {self.kind}.")
             return np.array(chosen, bool)
-        mask[self.numbers(chosen)] = True
+        numbers = self.numbers(chosen)
+        if len(numbers) == len(self) > 2 and numbers.max() <= 1:
+            raise ValueError(f"{what} looks like flags of 0 and 1. Pass booleans, or {self.kind}s.")
+        mask[numbers] = True
         return mask
 
     def distribution(self, given: Data, what: str) -> Array:

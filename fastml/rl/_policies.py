@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Data
 from fastml.rl._linear import System
 from fastml.rl._matrices import as_numbers, normalised
 from fastml.rl._names import Names
-from fastml.rl._solvers import Problem
+from fastml.rl._problem import Problem
 
 
 def _read_policy(policy: Data, states: Names, actions: Names, terminal: Array) -> Array:

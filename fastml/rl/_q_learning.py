@@ -1,7 +1,6 @@
 """Tabular Q-learning."""
 
 import time
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,18 +11,17 @@ from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
-from fastml._core.rules import FINITE, NONE, POSITIVE, RANDOM_STATE, Rule, integer, one_of
+from fastml._core.rules import FINITE, NONE, RANDOM_STATE, SHARE, Rule, integer, one_of
 from fastml._kernels.episodes import Learner, PythonWorld, World
-from fastml.rl._agent import ZERO_TO_ONE, Agent, draw_seed
+from fastml.rl._agent import Agent, Policy, draw_seed
 from fastml.rl._builders import grid_of
 from fastml.rl._environment import Environment
 from fastml.rl._mdp import MDP
-from fastml.rl._spaces import actions_of, checked_reward, states_of
+from fastml.rl._spaces import actions_of, checked_reward, forbidden_by, mask_in, states_of
 
-_USUAL_GAMMA, _LEAST_DECAY = 0.99, 0.001
+_LEAST_DECAY = 0.001
 # The kernel returns to Python, for Ctrl-C and the bar, about this often.
 _BATCH_SECONDS, _LARGEST_BATCH = 0.02, 1 << 18
-_RATE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
 
 
 def _row(observation: Any, states: range) -> int:
@@ -38,21 +36,40 @@ def _row(observation: Any, states: range) -> int:
     return int(state) - states.start
 
 
-def _world(env: Any, states: range, actions: range, seed: int) -> World:
+def _world(env: Any, states: range, actions: range, q: Array, fill: float, seed: int) -> World:
     """The kernel's own if `env` has one, and has not been given other steps than that one takes."""
     if isinstance(env, Environment) and all(
         getattr(getattr(env, name), "__func__", None) is getattr(Environment, name)
         for name in ("reset", "step")
     ):
         return env._world()
-    seeds = iter([seed])
+    seeds, masks = iter([seed]), dict[int, bytes]()
+
+    def enter(observation: Any, mask: Any) -> int:
+        """A state's row, with -inf for just the actions that it forbids."""
+        state = _row(observation, states)
+        if mask is None:
+            return state
+        if state not in masks:
+            forbidden = forbidden_by(mask, (len(actions),))
+            q[state, q[state] == -np.inf] = fill
+            q[state, forbidden] = -np.inf
+        flags = np.asarray(mask, bool).tobytes()
+        if masks.setdefault(state, flags) != flags:
+            raise ValueError(
+                f"The action_mask of state {observation} has changed, and a table needs one that "
+                "depends on the state alone. Put what it depends on in the state, or use DQN."
+            )
+        return state
 
     def reset() -> int:
-        return _row(env.reset(seed=next(seeds, None))[0], states)
+        observation, info = env.reset(seed=next(seeds, None))
+        return enter(observation, mask_in(info))
 
     def step(action: int) -> tuple[int, float, bool, bool]:
-        observation, reward, terminated, truncated, _ = env.step(actions[action])
-        return _row(observation, states), checked_reward(reward), terminated, truncated
+        observation, reward, terminated, truncated, info = env.step(actions[action])
+        state = enter(observation, None if terminated else mask_in(info))
+        return state, checked_reward(reward), terminated, truncated
 
     return PythonWorld(reset, step)
 
@@ -85,7 +102,7 @@ class QLearning(Agent):
     Attributes
     ----------
     q_ : ndarray of shape (n_states, n_actions)
-        The action values, with -inf for an action that an MDP forbids.
+        The action values, with -inf for an action that an MDP or an action mask forbids.
     visits_ : ndarray of shape (n_states, n_actions)
     policy_ : ndarray of shape (n_states,)
         The greedy action in each state.
@@ -104,13 +121,11 @@ class QLearning(Agent):
     """
 
     _rules: ClassVar[dict[str, Rule]] = Agent._rules | {
-        "learning_rate": one_of("auto") | _RATE,
-        "gamma": NONE | ZERO_TO_ONE,
+        "learning_rate": one_of("auto") | SHARE,
         "initial_value": FINITE,
         "max_episode_steps": NONE | integer(1),
     }
 
-    gamma: Any
     q_: Array
     visits_: Array
     returns_: Array
@@ -170,32 +185,32 @@ class QLearning(Agent):
         self._forget_fit()
         self._first_state, self._first_action = states.start, actions.start
         self._planned_steps, self.n_steps_ = n_steps, 0
-        self.q_, self.visits_ = np.full(shape, -np.inf), np.zeros(shape, np.longlong)
+        self.q_, self.visits_ = (
+            np.full(shape, float(self.initial_value)),
+            np.zeros(shape, np.longlong),
+        )
         self.returns_, self.episode_lengths_ = np.empty(0), np.empty(0, np.intp)
 
     def _table(self, env: Any) -> Array:
-        """A copy of `q_`, with a finite value for just the actions that `env` allows."""
+        """A copy of `q_`, with a finite value for just the actions that an MDP allows."""
         q = np.array(self.q_, np.float64, order="C")
-        q[~np.isfinite(q)] = self.initial_value
+        # A state of another environment keeps its mask until it is seen again.
+        is_masked = (q == -np.inf) & np.isfinite(q).any(axis=1, keepdims=True)
+        q[~np.isfinite(q) & (isinstance(env, Environment) | ~is_masked)] = self.initial_value
         if isinstance(env, MDP):
             q[~env.allowed] = -np.inf
             q[env.terminal] = env._dynamics.rewards[env.terminal]
         return q
 
     def _learner(self, env: Any) -> Learner:
-        gamma = self.gamma
-        if gamma is None:
-            gamma = env.gamma if isinstance(env, MDP) else _USUAL_GAMMA
-            ZERO_TO_ONE.check(gamma, "gamma", "MDP")
-        if gamma == 1 and isinstance(env, MDP):
-            env._problem().require_an_end()
+        gamma = self._discount(env)
         rate, decay = 1.0, max(1 - gamma, _LEAST_DECAY)
         if self.learning_rate != "auto":
             rate, decay = float(self.learning_rate), 0
         limits = [self.max_episode_steps, env.max_steps if isinstance(env, Environment) else None]
         longest = min(filter(None, limits), default=0)
         seed, exploration = draw_seed(self.random_state), self._exploration(self._planned_steps)
-        world = _world(env, *self._spaces(), seed + self.n_steps_)
+        world = _world(env, *self._spaces(), self.q_, self.initial_value, seed + self.n_steps_)
         return Learner(world, self.q_, self.visits_, gamma, rate, decay, exploration, longest, seed)
 
     def _spaces(self) -> tuple[range, range]:
@@ -210,10 +225,18 @@ class QLearning(Agent):
                 "for {} and {}. Fit it afresh.".format(*found, *self._spaces())
             )
 
-    def _greedy_policy(self, env: Any) -> Callable[[Any], int]:
+    def _greedy_policy(self, env: Any) -> Policy:
         self._check_spaces(env)
         states, actions = self._spaces()
-        return lambda observation: actions[self.q_[_row(observation, states)].argmax()]
+
+        def choose(observation: Any, mask: Any) -> int:
+            values = self.q_[_row(observation, states)]
+            if mask is None:
+                return actions[values.argmax()]
+            allowed = np.flatnonzero(~forbidden_by(mask, values.shape))
+            return actions[allowed[values[allowed].argmax()]]
+
+        return choose
 
     def predict(self, observations: Data) -> Any:
         """The greedy action for one state, or an array of them for an array of states."""
@@ -249,15 +272,14 @@ class QLearning(Agent):
         RANDOM_STATE.check(random_state, "random_state", "greedy_path")
         policy = self._greedy_policy(env)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        if start is None:
-            path = [env.reset(seed=seed)[0]]
-        elif isinstance(env, Environment):
-            path = [env.reset(seed=seed, options={"start": start})[0]]
-        else:
+        if start is not None and not isinstance(env, Environment):
             raise ValueError("Only an MDP or a FunctionEnv can be told where to start.")
-        ended = isinstance(env, MDP) and env.terminal[path[0]]
+        options = {} if start is None else {"options": {"start": start}}
+        observation, info = env.reset(seed=seed, **options)
+        path, ended = [observation], isinstance(env, MDP) and env.terminal[observation]
         while not ended and len(path) <= max_steps:
-            observation, _, terminated, truncated, _ = env.step(policy(path[-1]))
+            action = policy(observation, mask_in(info))
+            observation, _, terminated, truncated, info = env.step(action)
             path.append(observation)
             ended = terminated or truncated
         return [env.states[state] if isinstance(env, MDP) else int(state) for state in path]

@@ -9,9 +9,10 @@ from fastml._core.arrays import Array, Data, as_floats, as_matrix
 from fastml._core.checks import SOME, Check
 from fastml._core.memory import require_memory
 from fastml._kernels.replay import Replay
-from fastml.rl._spaces import discrete_values
+from fastml.rl._spaces import discrete_values, forbidden_by
 
 _DTYPES = {"observations": np.float32, "actions": np.intc, "rewards": np.float32, "fates": np.uint8}
+_MASKS = {"forbidden", "by_state"}
 # float32, in which the buffer keeps a state's number, counts exactly this far.
 _MOST_STATES = 1 << 24
 
@@ -91,7 +92,12 @@ class Memory:
     """A replay buffer for the length of one fit. See ``src_ext/rl/replay.pyx``."""
 
     def __init__(
-        self, space: Observations, slots: int, standardize: bool, kept: dict[str, Any] | None
+        self,
+        space: Observations,
+        n_actions: int,
+        slots: int,
+        standardize: bool,
+        kept: dict[str, Any] | None,
     ) -> None:
         # Twice, because `state` copies it.
         require_memory(
@@ -99,7 +105,7 @@ class Memory:
             f"A replay buffer of {slots:,} observations",
             "Use a smaller buffer_size.",
         )
-        self._space, self._arrays = space, {}
+        self._space, self._n_actions, self._arrays = space, n_actions, {}
         for name, dtype in _DTYPES.items():
             shape = (slots, space.width) if name == "observations" else (slots,)
             self._arrays[name] = np.zeros(shape, dtype)
@@ -114,13 +120,38 @@ class Memory:
         self.ring = Replay(
             **self._arrays, filled=filled, moments=self._moments, seen=seen, states=space.states
         )
+        # What each numbered state forbade when it was last seen.
+        self.by_state: Array | None = None
+        if kept is not None and "forbidden" in kept:
+            self._keep_masks()
+            self._arrays["forbidden"][:filled] = kept["forbidden"][-filled:]
+            self.by_state = kept["by_state"].copy() if space.states else None
 
-    def observe(self, observation: Any, terminal: bool) -> None:
-        if not self.ring.observe(self._space.one(observation), terminal):
+    def _keep_masks(self) -> None:
+        """They take no room until an action is forbidden."""
+        shape = len(self._arrays["fates"]), self._n_actions
+        require_memory(2 * math.prod(shape), "The action masks", "Use a smaller buffer_size.")
+        self._arrays["forbidden"] = np.zeros(shape, bool)
+        self.ring.forbidden = self._arrays["forbidden"].view(np.uint8)
+        if self._space.states:
+            self.by_state = np.zeros((self._space.states, self._n_actions), bool)
+
+    def observe(self, observation: Any, terminal: bool, mask: Any) -> None:
+        if not self.ring.observe(values := self._space.one(observation), terminal):
             raise ValueError(
                 f"The environment gave an observation with NaN, infinity or a value beyond "
                 f"float32: {observation}. Clip or rescale its observations."
             )
+        if mask is not None or "forbidden" in self._arrays:
+            shape = (self._n_actions,)
+            forbidden = np.zeros(shape, bool) if mask is None else forbidden_by(mask, shape)
+            if "forbidden" not in self._arrays:
+                if not forbidden.any():
+                    return
+                self._keep_masks()
+            self._arrays["forbidden"][self.ring.newest] = forbidden
+            if self.by_state is not None and not terminal:
+                self.by_state[int(values[0])] = forbidden
 
     @property
     def mean(self) -> Array:
@@ -133,12 +164,14 @@ class Memory:
             name: np.concatenate([array[end:filled], array[:end]])
             for name, array in self._arrays.items()
         }
-        return slots | {"moments": self._moments, "seen": self.ring.seen}
+        masks = {"by_state": self.by_state} if "forbidden" in slots else {}
+        return slots | masks | {"moments": self._moments, "seen": self.ring.seen}
 
 
 def check_memory(check: Check, kept: Any, space: Observations, n_actions: int) -> None:
     """Check a loaded `Memory.state`."""
-    check.that(isinstance(kept, dict) and set(kept) == {*_DTYPES, "moments", "seen"}, "no buffer")
+    names = {*_DTYPES, "moments", "seen"}
+    check.that(isinstance(kept, dict) and set(kept) in (names, names | _MASKS), "no buffer")
     slots, _ = check.array(np.float32, (SOME, space.width), observations=kept["observations"])
     for name in "rewards", "fates":
         check.array(_DTYPES[name], (slots,), **{name: kept[name]})
@@ -146,6 +179,11 @@ def check_memory(check: Check, kept: Any, space: Observations, n_actions: int) -
     check.count(slots, math.inf, seen=kept["seen"])
     if kept["moments"] is not None:
         check.array(np.float64, (3, space.width), moments=kept["moments"])
+    if "forbidden" in kept:
+        check.array(np.bool_, (slots, n_actions), forbidden=kept["forbidden"])
+        check.that(not kept["forbidden"].all(axis=1).any(), "an observation allows no action")
+        if space.states:
+            check.array(np.bool_, (space.states, n_actions), by_state=kept["by_state"])
     if space.states:
         known = (kept["observations"] >= 0) & (kept["observations"] < space.states)
         check.that(known.all(), "its buffer has a state that does not exist")

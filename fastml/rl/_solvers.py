@@ -7,84 +7,40 @@ v and any gamma below 1,
 
 Each method only proposes a v. What is returned is T v, with that bound and the rounding in it.
 
-With a gamma of 1 there is no such bound. The optimum is then the best among the policies that are
-sure to end, and every method closes with policy iteration, until no action is any better.
+With a gamma of 1 the optimum is the best among the policies that are sure to end. Every method
+closes with the policy iteration of `_undiscounted`, which has a bound of its own.
 """
 
 import math
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
-from fastml._kernels.bellman import Sweeps
-from fastml.rl._graphs import closed_classes, steps_to_end, way_out
-from fastml.rl._linear import PROGRESS, System, patience
-from fastml.rl._matrices import ROUNDING, row_sums
-from fastml.rl._names import Names
+from fastml._kernels.backups import Sweeps
+from fastml.rl._linear import FEW_STATES, PROGRESS, System, patience
+from fastml.rl._problem import Answer, Problem
+from fastml.rl._undiscounted import Undiscounted
 
 METHODS = ("modified_policy_iteration", "policy_iteration", "value_iteration")
 # Between improvements: the most sweeps, and the share of the change at which they stop.
 _MOST_SWEEPS, _ENOUGH = 24, 0.01
+# The sweeps of value iteration that improve a policy between two evaluations, in a large process.
+_IMPROVEMENTS = 32
 _EPSILON = np.finfo(np.float64).eps
-
-
-class Answer(NamedTuple):
-    values: Array
-    q: Array
-    policy: Array
-    error_bound: float
-
-
-class Problem:
-    """P and the rewards as `Sweeps` takes them, and a gamma."""
-
-    def __init__(
-        self, P: Matrix, rewards: Array, gamma: float, states: Names, may_end: bool
-    ) -> None:
-        self.P, self.rewards, self.gamma, self.states = P, rewards, gamma, states
-        self.may_end = may_end
-
-    @cached_property
-    def leaks(self) -> Array:
-        """Whether the process may end on taking each action in each state."""
-        short = row_sums(self.P).reshape(self.rewards.shape) < 1 - 2 * ROUNDING
-        return short & (self.rewards > -np.inf)
-
-    def require_an_end(self, under: str = "") -> Array:
-        """Return the fewest steps to an end from each state."""
-        steps = steps_to_end(self.P, self.leaks)
-        if np.isinf(steps).any():
-            raise ValueError(
-                f"gamma is 1, but there is no way to end from "
-                f"{self.states.describe(int(steps.argmax()))}{under}, so its rewards add up for "
-                "ever. Use a gamma below 1, or name the states where it ends in `terminal`."
-            )
-        return steps
-
-    def rows_of(self, policy: Array) -> Array:
-        return np.arange(len(policy)) * self.rewards.shape[1] + policy
-
-    def loops(self, policy: Array) -> Array:
-        """Whether each state is in a set that the policy never leaves."""
-        rows = self.rows_of(policy)
-        return closed_classes(self.P[rows], self.leaks.ravel()[rows]) >= 0
 
 
 class Solver:
     def __init__(self, problem: Problem, tol: float, max_iter: int, progress: Progress) -> None:
         self._problem, self._tol, self._max_iter, self._progress = problem, tol, max_iter, progress
-        self._gamma, self._direct = problem.gamma, False
-        self.n_iter = 0
+        self._gamma, self.n_iter = problem.gamma, 0
 
     def run(self, method: str) -> Answer:
         problem = self._problem
         if self._gamma == 1:
-            policy = safe = way_out(problem.P, problem.leaks, problem.require_an_end())
-            values = self._evaluate(policy, None)[1]
+            undiscounted = Undiscounted(problem)
+            policy, values = undiscounted.policy, undiscounted.values
         else:
             # From below, the values only rise, and good news crosses a block in one sweep.
             policy = problem.rewards.argmax(axis=1)
@@ -96,10 +52,9 @@ class Solver:
         )
         if method != "policy_iteration" and (answer := self._sweep(method != "value_iteration")):
             return answer
-        policy = sweeps.policy
         if self._gamma == 1:
-            policy = self._without_loops(policy, safe)
-        return self._iterate_policies(policy)
+            return undiscounted.finish(sweeps, self._is_last_iteration)
+        return self._iterate_policies(sweeps.policy.copy())
 
     def _is_last_iteration(self) -> bool:
         self.n_iter += 1
@@ -111,16 +66,26 @@ class Solver:
         sweeps, gamma, before = self._sweeps, self._gamma, math.inf
         enough = self._tol * (1 - gamma) / 2
         window = patience(self._problem.P) // (8 if follow else 1) + 2
+        is_checked = False
         while True:
             change, is_last = sweeps.improve(), self._is_last_iteration()
             if change <= max(enough, 4 * sweeps.noise) or is_last:
-                return self._certify() if gamma < 1 else None
+                if gamma == 1:
+                    return None
+                # The first whole backup may show that an action was wrongly left unread.
+                answer = self._certify()
+                if answer.error_bound <= self._tol or is_last or is_checked:
+                    return answer
+                is_checked, before = True, math.inf
+                continue
             if (follow or gamma == 1) and self.n_iter % window == 1:
                 if change > before / PROGRESS:
                     return None
                 before = change
             if follow:
                 sweeps.follow(_MOST_SWEEPS, max(_ENOUGH * change, enough / 4))
+                if self.n_iter == 1 and isinstance(self._problem.P, np.ndarray):
+                    sweeps.guess_ceilings()
 
     def _rounding(self, values: Array) -> float:
         """The most by which rounding moves the backup of a leading action."""
@@ -132,49 +97,33 @@ class Solver:
         bound = (self._gamma * change + self._rounding(values)) / (1 - self._gamma)
         return Answer(values, q, q.argmax(axis=1), bound)
 
-    def _evaluate(self, policy: Array, guess: Array | None) -> tuple[System, Array]:
-        rows = self._problem.rows_of(policy)
-        system = System(self._problem.P[rows], self._gamma, self._direct)
-        values = system.solve(self._problem.rewards.ravel()[rows], guess)
-        self._direct = system.direct
-        return system, values
-
     def _iterate_policies(self, policy: Array) -> Answer:
-        seen = set()
+        problem, seen, direct = self._problem, set(), False
         while True:
-            system, values = self._evaluate(policy, self._sweeps.values)
+            rows = problem.rows_of(policy)
+            system = System(problem.P[rows], self._gamma, direct)
+            values = system.solve(problem.rewards.ravel()[rows], self._sweeps.values)
+            direct = system.direct
             self._sweeps.load(values)
             q, best = self._sweeps.back_up()
-            present = q.ravel()[self._problem.rows_of(policy)]
+            present = q.ravel()[rows]
             noise = float(np.abs(present - values).max()) + self._rounding(values)
             gains = best - present
             better = np.where(gains > 2 * noise, q.argmax(axis=1), policy)
-            if self._gamma == 1:
-                better = self._without_loops(better, policy, gains > 1e6 * noise)
             # Only rounding can bring an earlier policy back.
             seen.add(hash(policy.tobytes()))
             if self._is_last_iteration() or hash(better.tobytes()) in seen:
                 break
-            if self._gamma < 1 and gains.max() + noise <= self._tol * (1 - self._gamma):
+            if gains.max() + noise <= self._tol * (1 - self._gamma):
                 break
-            policy = better
-        if self._gamma < 1:
-            return self._certify()
-        duration = system.solve(np.ones(len(policy))).max()
-        is_optimal = hash(better.tobytes()) in seen
-        return Answer(best, q, policy, (gains.max() + noise) * duration if is_optimal else math.inf)
+            policy = self._look_ahead(better)
+        return self._certify()
 
-    def _without_loops(self, policy: Array, safe: Array, gaining: Array | None = None) -> Array:
-        """Go back to the `safe` policy wherever the new one would never end.
-
-        A loop that is closed by a clear gain over the safe policy earns that gain every round.
-        """
-        problem = self._problem
-        while (looping := problem.loops(policy)).any():
-            if gaining is not None and (paying := looping & gaining & (policy != safe)).any():
-                raise ValueError(
-                    f"gamma is 1, and a loop through {problem.states.describe(paying.argmax())} "
-                    "gains reward for ever, so the values are infinite. Use a gamma below 1."
-                )
-            policy = np.where(looping, safe, policy)
-        return policy
+    def _look_ahead(self, policy: Array) -> Array:
+        """A better policy still. Alone, each improvement carries news only a few states further."""
+        if isinstance(self._problem.P, np.ndarray) or len(policy) <= FEW_STATES:
+            return policy
+        self._sweeps.policy[:] = policy
+        for _ in range(_IMPROVEMENTS):
+            self._sweeps.improve()
+        return self._sweeps.policy.copy()

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.arrays import Array, Data
+
 
 def require_environment(env: Any, owner: str) -> None:
     needed = ("reset", "step", "observation_space", "action_space")
@@ -55,6 +57,24 @@ def states_of(env: Any, owner: str) -> range:
         f"{owner} keeps a row for each state, so it needs a discrete observation space. Got "
         f"{env.observation_space}. Use DQN, or number the states with a wrapper."
     )
+
+
+def forbidden_by(mask: Data, shape: tuple[int, ...]) -> Array:
+    """Whether an action mask, or each row of several, forbids each action."""
+    mask = np.asarray(mask)
+    if mask.shape not in (shape, shape[-1:]) or mask.dtype.kind not in "biuf":
+        raise ValueError(
+            f"An action_mask needs a 1 or a 0 for each of the {shape[-1]} actions of an "
+            f"observation. Got {mask.dtype} of shape {mask.shape}."
+        )
+    forbidden = mask == 0
+    if forbidden.all(axis=-1).any():
+        raise ValueError("An action_mask allows no action. End the episode there, or allow one.")
+    return forbidden
+
+
+def mask_in(info: Any) -> Data:
+    return info.get("action_mask") if info else None
 
 
 def checked_reward(reward: Any) -> float:

@@ -10,7 +10,7 @@ from fastml._kernels.nn_updates import Parameter
 from fastml._kernels.replay import Learner
 from fastml.nn._engine import assemble
 from fastml.rl._replay import Memory
-from fastml.rl._spaces import checked_reward
+from fastml.rl._spaces import checked_reward, mask_in
 
 if TYPE_CHECKING:
     from fastml.rl._dqn import DQN
@@ -27,7 +27,7 @@ def new_network(inputs: int, hidden: list[int], outputs: int, seed: int) -> nn.S
     return network
 
 
-def new_learner(agent: "DQN", memory: Memory, seed: int) -> Learner:
+def new_learner(agent: "DQN", memory: Memory, gamma: float, seed: int) -> Learner:
     online, target = agent.network_, agent.target_network_
     online.optimizer.learning_rate = agent.learning_rate
     shape, size = online.input_shape[1:], int(agent.batch_size)
@@ -40,7 +40,7 @@ def new_learner(agent: "DQN", memory: Memory, seed: int) -> Learner:
         assemble(online, shape, size, optimizer=online.optimizer),
         assemble(target, shape, size),
         pairs,
-        agent.gamma,
+        gamma,
         agent.lookahead,
         agent.double,
         seed,
@@ -52,7 +52,7 @@ class Training:
 
     def __init__(self, agent: "DQN", env: Any, memory: Memory, seed: int) -> None:
         self._agent, self._env, self._memory = agent, env, memory
-        self._learner = new_learner(agent, memory, seed)
+        self._learner = new_learner(agent, memory, agent._discount(env), seed)
         self._exploration = agent._exploration(agent._first_steps)
         self._seed: int | None = seed
         self._earned: float | None = None  # in the current episode, if there is one
@@ -65,14 +65,14 @@ class Training:
         first_action, costs = int(agent.actions_[0]), []
         while self.step < stop:
             if self._earned is None:
-                observation, _ = env.reset(seed=self._seed)
-                memory.observe(observation, False)
+                observation, info = env.reset(seed=self._seed)
+                memory.observe(observation, False, mask_in(info))
                 self._seed, self._earned = None, 0.0
             action = first_action + learner.act(self._exploration.at(self.step))
-            observation, reward, terminated, truncated, _ = env.step(action)
+            observation, reward, terminated, truncated, info = env.step(action)
             reward = checked_reward(reward)
             memory.ring.reward(reward)
-            memory.observe(observation, terminated)
+            memory.observe(observation, terminated, None if terminated else mask_in(info))
             self.step += 1
             self._earned += reward
             if terminated or truncated:

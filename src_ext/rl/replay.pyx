@@ -51,6 +51,8 @@ cdef class Replay:
     cdef int[::1] actions
     cdef float[::1] rewards
     cdef unsigned char[::1] fates
+    # The actions that each slot's observation does not allow, or None while all have allowed all.
+    cdef public const unsigned char[:, ::1] forbidden
     cdef double[:, ::1] moments
     cdef float[::1] shift, gain
     cdef Py_ssize_t size, width, states
@@ -60,7 +62,7 @@ cdef class Replay:
         self.observations, self.actions, self.rewards = observations, actions, rewards
         self.fates, self.moments, self.seen, self.states = fates, moments, seen, states
         self.size, self.width = observations.shape
-        self.filled, self.newest = filled, filled - 1
+        self.filled, self.newest, self.forbidden = filled, filled - 1, None
         self.shift, self.gain = np.zeros(self.width, np.float32), np.ones(self.width, np.float32)
 
     def observe(self, const double[::1] observation not None, bint terminal):
@@ -116,12 +118,19 @@ cdef class Replay:
             for j in range(self.width):
                 out[j] = (values[j] - shift[j]) * gain[j]
 
+    cdef inline bint allows(self, Py_ssize_t slot, Py_ssize_t action) noexcept:
+        return self.forbidden is None or not self.forbidden[slot, action]
 
-cdef inline Py_ssize_t _best(const float* values, Py_ssize_t count) noexcept:
-    cdef Py_ssize_t j, best = 0
-    for j in range(1, count):
-        best = j if values[j] > values[best] else best
-    return best
+    cdef inline Py_ssize_t best(
+        self, Py_ssize_t slot, const float* values, Py_ssize_t count
+    ) noexcept:
+        """The action of the highest value, among those that a slot allows."""
+        cdef Py_ssize_t j, best = 0
+        while best + 1 < count and not self.allows(slot, best):
+            best += 1
+        for j in range(best + 1, count):
+            best = j if self.allows(slot, j) and values[j] > values[best] else best
+        return best
 
 
 @cython.final
@@ -135,9 +144,10 @@ cdef class Learner(Loop):
     cdef Py_ssize_t lookahead, count, n_actions
     cdef bint double_q
     cdef uint64_t counter
-    # For each transition of a batch: its slot, the observations at its two ends, the rewards
+    # For each transition of a batch: the slots and observations at its two ends, the rewards
     # between them, and the weight of the value of the later one.
     cdef Py_ssize_t* slots
+    cdef Py_ssize_t* later_slots
     cdef Rows before, after
     cdef double* goals
     cdef double* discounts
@@ -154,7 +164,8 @@ cdef class Learner(Loop):
         self.count, self.n_actions, self.counter = online.capacity, online.outputs, mix(seed)
         shape = self.count, replay.states or replay.width
         self.before, self.after = Rows(np.zeros(shape, "f")), Rows(np.zeros(shape, "f"))
-        self.slots = <Py_ssize_t*>self.allocate(self.count * sizeof(Py_ssize_t))
+        self.slots = <Py_ssize_t*>self.allocate(2 * self.count * sizeof(Py_ssize_t))
+        self.later_slots = self.slots + self.count
         self.goals = <double*>self.allocate(self.count * sizeof(double))
         self.discounts = <double*>self.allocate(self.count * sizeof(double))
         self.values = <float*>self.allocate(3 * self.count * self.n_actions * sizeof(float))
@@ -166,10 +177,13 @@ cdef class Learner(Loop):
         cdef Py_ssize_t action, slot = self.replay.newest
         if draw_uniform(&self.counter) < epsilon:
             action, self.replay.fates[slot] = draw_below(&self.counter, self.n_actions), EXPLORED
+            while not self.replay.allows(slot, action):
+                action = draw_below(&self.counter, self.n_actions)
         else:
             self.replay.read(slot, <float*>self.before.floats)
             self.online.forward_into(self.before, NULL, 1, self.values)
-            action, self.replay.fates[slot] = _best(self.values, self.n_actions), EXPLOITED
+            action = self.replay.best(slot, self.values, self.n_actions)
+            self.replay.fates[slot] = EXPLOITED
         self.replay.actions[slot] = action
         return action
 
@@ -221,7 +235,7 @@ cdef class Learner(Loop):
                 if replay.fates[slot] != EXPLOITED:
                     break
             replay.read(slot, <float*>self.after.floats + i * width)
-            self.goals[i] = total
+            self.goals[i], self.later_slots[i] = total, slot
             self.discounts[i] = 0 if replay.fates[slot] == TERMINAL else discount
 
     cdef int _bootstrap(self) except -1:
@@ -233,7 +247,7 @@ cdef class Learner(Loop):
             self.online.forward_into(self.after, NULL, self.count, self.values)
         for i in range(self.count):
             if self.discounts[i]:
-                best = _best(chooser + i * n, n)
+                best = self.replay.best(self.later_slots[i], chooser + i * n, n)
                 self.goals[i] += self.discounts[i] * self.later_values[i * n + best]
         return 0
 

@@ -101,7 +101,7 @@ def in_numpy(agent, start, env):
 def test_updates_match_numpy(tau, freq, double, ends, standardize):
     # A buffer of one makes every batch the latest transition.
     agent = quick(buffer_size=1, learning_starts=0, tau=tau, target_update_freq=freq)
-    agent.set_params(double=bool(double), standardize=bool(standardize))
+    agent.set_params(gamma=0.99, double=bool(double), standardize=bool(standardize))
     unmoved = clone(agent).set_params(learning_starts=9, warm_start=True).fit(Scripted(waves), 1)
     agent.fit(env := Scripted(waves, signs, ends=bool(ends)), 40)
     found = agent.network_.get_weights() + agent.target_network_.get_weights()
@@ -133,6 +133,36 @@ def test_values_on_numbered_states_are_exact():
     for state in -1, 4, 0.5:
         with pytest.raises(ValueError, match="integers from 0 to 3"):
             agent.predict(state)
+
+
+def test_an_mdp_gives_its_gamma_and_its_forbidden_actions():
+    R = [[-1, -2, -1, -9], [-2, -1, -2, -1], [-1, -2, -1, -2], [-1, -1, -1, 0]]
+    mdp = MDP.from_reward_matrix(R, 0.5)
+    agent = quick(tau=0.1, learning_rate=0.003, epsilon_end=1, warm_start=True).fit(mdp, 1500)
+    agent = pickle.loads(pickle.dumps(agent)).fit(mdp, 1500)
+    assert_allclose(agent.q_values([0, 1, 2]), mdp.solve().q[:3], atol=0.05)
+    assert agent.evaluate(mdp, 5).min() == -6
+
+
+def test_a_mask_that_changes_is_kept_to():
+    class Masked(Scripted):
+        """Action 1 pays 1 and action 0 pays -1, but only every other step allows the first."""
+
+        def step(self, action):
+            assert action <= len(self.steps) % 2 or not self.steps
+            *result, _ = super().step(action)
+            return *result, {"action_mask": [1, len(self.steps) % 2]}
+
+    def env():
+        return Masked(lambda t: [t % 2], lambda t, action: 2 * action - 1, length=None)
+
+    agent = quick(gamma=0.5, tau=0.1, learning_rate=0.003, buffer_size=99).fit(env(), 2000)
+    found = agent.q_values([[0], [1]], action_mask=[[1, 0], [1, 1]])
+    assert_allclose(found, [[-2 / 3, -np.inf], [-4 / 3, 2 / 3]], atol=0.02)
+    assert agent.predict([1], action_mask=[True, False]) == 0
+    for wrong, message in ([0, 0], "allows no action"), ([1], "each of the 2 actions"):
+        with pytest.raises(ValueError, match=message):
+            agent.predict([1], wrong)
 
 
 def test_spaces_may_start_anywhere():

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import warnings
 
 import gymnasium
 import numpy as np
@@ -251,6 +252,7 @@ LOOP = np.eye(2)[[[0, 1], [1, 1]]]
         (lambda: MDP(LINE, [1, 1, 1], 1).solve(), "gamma is 1, but there is no way to end"),
         (lambda: MDP(LOOP, [[1, 0], [0, 0]], 1).solve(), "through state 0 gains reward for ever"),
         (lambda: MDP(LOOP, [-1, 0], 1).evaluate([0, 0]), "from state 0 under this policy"),
+        (lambda: MDP(LINE, [1, 1, 1], 0.5, [0, 0, 1]), "looks like flags of 0 and 1"),
         (lambda: rover(states="abcdea"), "'a' is repeated"),
         (lambda: rover(actions=["go"]), "2 actions, but 1 names"),
         (lambda: rover(start=0), "state 0, which is terminal"),
@@ -275,6 +277,60 @@ def test_a_bound_that_is_not_reached_is_reported(rng):
     assert np.abs(solution.values - optimum(P, R, 0.99)[0]).max() <= solution.error_bound
     with pytest.warns(ConvergenceWarning, match="float64 can prove no more"):
         assert MDP(P, R * 1e12, 0.99).solve().n_iter < 100
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("terminal", [None, [1]])
+def test_an_action_with_a_poor_reward_and_a_great_future_is_found(terminal, rng):
+    P, R = random_process(rng, 141, 4)
+    R[0] += 30
+    P[5, 3], R[5, 3] = np.eye(141)[0], -10
+    solution = MDP(P, R, 0.9, terminal).solve()
+    P[terminal or []], R[terminal or []] = 0, 0
+    assert_allclose(solution.q, optimum(P, R, 0.9)[1], atol=1e-6, rtol=0)
+    assert solution.policy[5] == 3
+
+
+@each_method
+def test_vanishing_probabilities_are_not_taken_for_a_way_to_end(method):
+    means = np.arange(60)[:, None, None] + np.array([[2], [-2]])
+    P = np.exp(-((np.arange(60) - means) ** 2) / 6)
+    P /= P.sum(axis=2, keepdims=True)
+    solution = MDP(P, -np.ones((60, 2)), 1, [0]).solve(method)
+    expected = linear_solve(P[1:, :, 1:], -np.ones((59, 2)), 1, np.ones(59, int))
+    assert_allclose(solution.values[1:], expected)
+
+
+@pytest.mark.parametrize(("holes", "slip"), [(0.15, 0.1), (0.05, 0.2), (0.1, 2 / 3)])
+@pytest.mark.filterwarnings("ignore:.*error is bounded")
+def test_the_chance_of_crossing_a_large_lake(holes, slip, rng):
+    grid = rng.choice([".", "H"], (50, 50), p=[1 - holes, holes])
+    grid[25, 16] = "G"
+    solution = MDP.from_grid(grid, 1, slip=slip).solve(max_iter=300)
+    assert (solution.values >= MDP.from_grid(grid, 0.999, slip=slip).solve().values - 1e-6).all()
+    assert solution.values.max() <= 1 + 1e-6
+    assert solution.n_iter < 300
+
+
+def test_policy_iteration_crosses_a_grid_in_few_steps():
+    mdp = field(60, 0.99)
+    solution = mdp.solve("policy_iteration")
+    assert_allclose(solution.values, mdp.solve().values, atol=2e-6)
+    assert solution.n_iter < 10
+
+
+@pytest.mark.parametrize("length", [10, 30, 70])
+def test_undiscounted_gains_below_rounding_are_in_the_bound(length):
+    # Quit for 0.5, or toss a coin until it gives `length` heads in a row, which pays 1 in the end.
+    P, R = np.zeros((length + 1, 2, length + 1)), np.zeros((length + 1, 2))
+    P[:, 0, -1], R[:, 0], R[-2, 1] = 1, 0.5, 0.5
+    P[:, 1] = np.eye(length + 1, k=1) / 2
+    P[:, 1, 0] = 0.5
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        solution = MDP(P, R, 1, [length]).solve()
+    assert np.abs(solution.values[:-1] - 1).max() <= solution.error_bound
+    assert len(caught) == (solution.error_bound > 1e-6) == (length > 10)
 
 
 def test_ctrl_c_stops_a_solve(ctrl_c_after):

@@ -127,6 +127,19 @@ def test_a_subclass_that_changes_the_steps_is_obeyed():
     assert set(QLearning().fit(Generous.from_grid(["SG"], 0.9), 99).returns_) == {5}
 
 
+def test_any_environments_action_mask_is_kept_to():
+    class Wrapped:
+        def __getattr__(self, name):
+            return getattr(mdp, name)
+
+    mdp = MDP.from_reward_matrix([[-1, -2, -9], [-2, -1, -3], [-1, -1, 0]], 0.5)
+    agent = QLearning(1, gamma=0.5, warm_start=True, random_state=0).fit(Wrapped(), 2000)
+    assert_allclose(agent.fit(Wrapped(), 1).q_, mdp.solve().q)
+    mdp._info = lambda state: {"action_mask": mdp.allowed[state] & (mdp._elapsed < 1) | [0, 0, 1]}
+    with pytest.raises(ValueError, match="depends on the state alone"):
+        agent.set_params(epsilon_end=1).fit(Wrapped(), 2000)
+
+
 def test_a_step_function_learns_alike_compiled_or_not():
     def uncompilable(state, action, chance):
         return corridor(state, action, Fraction(chance))

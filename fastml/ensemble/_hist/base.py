@@ -17,10 +17,10 @@ from fastml._core.estimator import fitting
 from fastml._core.holdout import split_rows
 from fastml._core.progress import Iterations
 from fastml._core.routing import SINCE_1_10
-from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer, one_of
+from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, SHARE, Rule, integer, one_of
 from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
-from fastml.ensemble._boosted import MOST_CATEGORIES, SHARE, BoostedTrees, Rows
+from fastml.ensemble._boosted import MOST_CATEGORIES, BoostedTrees, Rows
 from fastml.ensemble._boosting.binning import Binned
 from fastml.ensemble._boosting.blocks import BlockBooster
 from fastml.ensemble._boosting.booster import Booster

@@ -14,9 +14,8 @@ from fastml._core.arrays import Array, Data, take_rows
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
-from fastml._core.rules import BOOLEAN, N_JOBS, NONE, Rule, integer
+from fastml._core.rules import BOOLEAN, N_JOBS, NONE, SHARE, Rule, integer
 from fastml._core.targets import as_weights
-from fastml.ensemble._boosted import SHARE
 from fastml.ensemble._meta.base import MetaEstimator
 from fastml.ensemble._meta.draws import Sampling, count_draws, draw_columns
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree, take, takes_weights

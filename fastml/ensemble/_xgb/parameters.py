@@ -17,12 +17,12 @@ from fastml._core.rules import (
     FUNCTION,
     NONE,
     NUMBERS,
+    SHARE,
     Rule,
     instance,
     integer,
     one_of,
 )
-from fastml.ensemble._boosted import SHARE
 from fastml.ensemble._boosting.settings import Settings
 
 _TEXT, _WHOLE = instance("a string", str), instance("an integer", Integral)

@@ -1,0 +1,3 @@
+from fastml._core.arrays import Array
+
+def row_totals(P: Array, threads: int) -> Array: ...
