@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
 from recommend.admission cimport contains, exact_dot
+from recommend.admission cimport contains, exact_dot
 from simd.products cimport PANEL, multiply
 from simd.vector cimport (
     F_LANES,
