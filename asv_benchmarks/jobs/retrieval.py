@@ -58,7 +58,7 @@ def exhaustively(fitted, data):
 def by_retrieval(fitted, data):
     from fastml.recommend import RetrieveAndRank
 
-    served = RetrieveAndRank(fitted(data), n_candidates=0.92, random_state=0).fit(data.X, data.y)
+    served = RetrieveAndRank(fitted(data), random_state=0).fit(data.X, data.y)
     return lambda: served.recommend(data.queries)[0]
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, empty_result
+from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.rules import (
@@ -29,7 +29,7 @@ from fastml.recommend._base import COUNT, Recommender
 from fastml.recommend._features import mean_by, remember_seen, seen_pairs
 from fastml.recommend._ids import renumber
 from fastml.recommend._interactions import read_interactions
-from fastml.recommend._shelves import Stock, Visits, shelve_rows
+from fastml.recommend._retriever import Retriever
 
 _DEFAULT_SHARES = {"tastes": 29, "similar": 1, "categories": 1, "popular": 1}
 _SOURCE = one_of(*_DEFAULT_SHARES) | FUNCTION
@@ -50,12 +50,10 @@ _BORROWED = [
     ),
     "global_mean_",
 ]
-_SAMPLE, _FEWEST_CANDIDATES, _USERS_PER_SEARCH = 500, 64, 1 << 15
-# Looking for repeats in a longer list would cost more than the exhaustive search.
-_LONGEST_LIST = 2000
+_SAMPLE, _FEWEST_CANDIDATES = 500, 64
 
 
-class RetrieveAndRank(Recommender):
+class RetrieveAndRank(Retriever):
     """Gather candidates from cheap sources, and rank only those with a model.
 
     `recommend` is the model's, among each user's candidates. A user whose list comes up short is
@@ -74,7 +72,7 @@ class RetrieveAndRank(Recommender):
 
         A list's sources have equal shares. None gives a 32nd to each of "similar", "popular" and,
         if there are categories, "categories", and the rest to "tastes".
-    n_candidates : int or float, default=0.95
+    n_candidates : int or float, default=0.925
         For each user, before repeats and seen items are dropped. A fraction asks for the fewest
         that keep that share of the exhaustive top ten, on a sample of the users.
     n_recent : int, default=3
@@ -114,7 +112,7 @@ class RetrieveAndRank(Recommender):
         self,
         model: Recommender,
         sources: Any = None,
-        n_candidates: float = 0.95,
+        n_candidates: float = 0.925,
         *,
         n_recent: int = 3,
         n_tastes: int = 1024,
@@ -158,6 +156,7 @@ class RetrieveAndRank(Recommender):
         self._sample = users[users >= 0][:_SAMPLE]
         given = isinstance(self.n_candidates, Integral)
         self.n_candidates_ = int(self.n_candidates) if given else self._fewest_candidates()
+        self._prepared()
         return self
 
     def _choose_sources(self, has_categories: bool) -> dict[Any, float]:
@@ -201,18 +200,20 @@ class RetrieveAndRank(Recommender):
 
     def _fewest_candidates(self) -> int:
         n = min(10, len(self.item_ids_))
-        best = super()._top_codes(self._sample, n)[1]
+        best = self._exhaustive(self._sample, n)[1]
 
         def suffices(count: int) -> bool:
-            return _kept(self._ranked(self._sample, n, count)[1], best) >= self.n_candidates
+            return _kept(self._ranked(self._sample, n, count, {})[1], best) >= self.n_candidates
 
         count = _FEWEST_CANDIDATES
         while not suffices(count):
             if count >= len(self.item_ids_):
                 return count
             count *= 2
-        fewer = (count * eighths // 8 for eighths in (5, 6, 7) if count > _FEWEST_CANDIDATES)
-        return next(filter(suffices, fewer), count)
+        steps = (count // 4, count // 8, count // 16) if count > _FEWEST_CANDIDATES else ()
+        for step in steps:
+            count -= step * suffices(count - step)
+        return count
 
     def _link(self, scores: Array) -> Array:
         return self.model_._link(scores)
@@ -225,62 +226,6 @@ class RetrieveAndRank(Recommender):
 
     def _codes_of(self, users: Data) -> Array:
         return self._with_history(self._user_index().codes(users))
-
-    def _visits(self, users: Array, n_candidates: int, banned: Array | None = None) -> list[Visits]:
-        # "popular" reaches every item in the end, so a few allowed ones are simply all ranked.
-        if banned is not None and "popular" in self._stocked and (~banned).sum() <= n_candidates:
-            shelf = shelve_rows(np.flatnonzero(~banned)[None])
-            return [Visits(np.zeros((len(users), 1), np.intc), *shelf, n_candidates)]
-        visits = []
-        for source, share in self._shares:
-            count = max(round(share * n_candidates), 1)
-            if callable(source):
-                visits.append(_sources.visit_function(self, source, users, count))
-            elif source == "tastes":
-                visits.append(_sources.visit_tastes(self, self._stocked[source], users, count))
-            else:
-                visits.append(_sources.visit_own_shelves(self._stocked[source], users, count))
-        return visits
-
-    def _ranked(
-        self,
-        users: Array,
-        n: int,
-        n_candidates: int,
-        exclude_seen: bool = True,
-        banned: Array | None = None,
-    ) -> tuple[Array, Array]:
-        """`_top_codes` for known users, among so many candidates."""
-        stock = self._cached("stock", lambda: Stock(self.item_factors_, self.item_biases_))
-        scores = empty_result((len(users), n), np.float64, "Ask for fewer users or items.")
-        items, seen = np.empty(scores.shape, np.intc), (self._seen_starts, self._seen_items)
-        for start in range(0, len(users), _USERS_PER_SEARCH):
-            part = slice(start, start + _USERS_PER_SEARCH)
-            some, visits = users[part], self._visits(users[part], n_candidates, banned)
-            rows = some if exclude_seen else np.full_like(some, -1)
-            vectors = self.user_factors_.take(some, axis=0)
-            items[part], scores[part] = stock.top(vectors, n, visits, rows, seen, banned)
-        scores = self._link(scores + self.user_biases_.take(users)[:, None])
-        scores[items < 0] = -np.inf
-        return items, scores
-
-    def _top_codes(
-        self, users: Array, n: int, exclude_seen: bool = True, banned: Array | None = None
-    ) -> tuple[Array, Array]:
-        n, count = min(n, len(self.item_ids_)), self.n_candidates_
-        if n > _LONGEST_LIST:
-            return super()._top_codes(users, n, exclude_seen, banned)
-        if (cold := self._with_history(users) < 0).any():
-            items, scores = super()._top_codes(np.full_like(users, -1), n, exclude_seen, banned)
-            items[~cold], scores[~cold] = self._top_codes(users[~cold], n, exclude_seen, banned)
-            return items, scores
-        items, scores = self._ranked(users, n, count, exclude_seen, banned)
-        short = np.flatnonzero(items[:, -1] < 0)
-        while len(short) and count * min(share for _, share in self._shares) < len(self.item_ids_):
-            count *= 4
-            items[short], scores[short] = self._ranked(users[short], n, count, exclude_seen, banned)
-            short = short[items[short, -1] < 0]
-        return items, scores
 
     def candidates(self, user: Any) -> Array:
         """One user's distinct, unseen candidates, in the order of the sources.
@@ -296,8 +241,8 @@ class RetrieveAndRank(Recommender):
         """
         self._require_fitted()
         codes = self._codes_of([user])
-        visits = self._visits(codes, self.n_candidates_) if codes[0] >= 0 else []
-        lists = [items for each in visits for items in each.items_of(0)]
+        visits = self._visits(codes, self.n_candidates_, {}) if codes[0] >= 0 else []
+        lists = [aisle.items_on(at) for table, aisle in visits for at in table[table >= 0]]
         found = np.concatenate([np.empty(0, np.intc), *lists])
         found = found[np.sort(np.unique(found, return_index=True)[1])]
         seen = self._seen_items[self._seen_starts[codes[0]] : self._seen_starts[codes[0] + 1]]
@@ -331,18 +276,17 @@ class RetrieveAndRank(Recommender):
         if not len(codes := codes[codes >= 0]):
             raise ValueError("None of these users is known. Pass some of user_ids_.")
         n = min(n, len(self.item_ids_))
-        # The first calls lay out the vectors, which is not part of a search.
-        super()._top_codes(codes[:1], n), self._ranked(codes[:1], n, 1)
-        clock, best, found = [time.perf_counter()], super()._top_codes(codes, n)[1], []
-        for count in n_candidates:
-            clock.append(time.perf_counter())
-            found.append(self._ranked(codes, n, int(count))[1])
-        seconds = np.diff([*clock, time.perf_counter()])
+        self._catalogue()  # laying out the vectors is no part of a search
+        best, exhaustive = _timed(self._exhaustive, codes, n)
+        found, seconds = zip(
+            *(_timed(self._ranked, codes, n, c, self._prepare(c)) for c in map(int, n_candidates)),
+            strict=True,
+        )
         return {
             "n_candidates": np.array(n_candidates),
             "kept": np.array([_kept(scores, best) for scores in found]),
-            "seconds": seconds[1:],
-            "speedup": seconds[0] / seconds[1:],
+            "seconds": np.array(seconds),
+            "speedup": exhaustive / np.array(seconds),
         }
 
     def _reopen(self, check: Check) -> None:
@@ -357,6 +301,11 @@ class RetrieveAndRank(Recommender):
             check.that(_SOURCE.accepts(source) and 1e-100 < share <= 1, "a source's share is wrong")
             if not callable(source):
                 _sources.check_stocked(check, self, source, self._stocked[source])
+
+
+def _timed(search: Callable[..., tuple[Array, Array]], *arguments: Any) -> tuple[Array, float]:
+    start = time.perf_counter()
+    return search(*arguments)[1], time.perf_counter() - start
 
 
 def _kept(scores: Array, best: Array) -> float:

@@ -21,7 +21,7 @@ from fastml.cluster import KMeans
 from fastml.recommend._base import Recommender
 from fastml.recommend._catalogue import Catalogue, squared_norms
 from fastml.recommend._ids import number_ids, pair_columns
-from fastml.recommend._shelves import Stock, Visits, shelve_groups, shelve_rows
+from fastml.recommend._shelves import Aisle, Visits, rank_visited, shelve_groups, shelve_rows
 
 Stocked: TypeAlias = dict[str, Array]
 
@@ -45,6 +45,10 @@ def _last_of_each(rows: Array, values: Array, n_rows: int, width: int) -> Array:
     kept, last = places < width, np.full((n_rows, width), -1, np.intc)
     last[rows[kept], places[kept]] = values[kept]
     return last
+
+
+def aisle_of(model: Recommender, starts: Array, members: Array, length: int) -> Aisle:
+    return Aisle(model.item_factors_, model.item_biases_, starts, members, length)
 
 
 def _taste_length(model: Recommender) -> int:
@@ -84,7 +88,7 @@ def visit_tastes(model: Recommender, stocked: Stocked, users: Array, count: int)
     width = min(max(round(count**0.25), -(-count // _taste_length(model))), len(signs))
     tastes = model._cached("tastes", lambda: Catalogue(signs[:, :-1], signs[:, -1]))
     nearest = tastes.top(model.user_factors_.take(users, axis=0), width)[0]
-    return Visits(nearest, stocked["starts"], stocked["members"], count // width)
+    return nearest, aisle_of(model, stocked["starts"], stocked["members"], count // width)
 
 
 def stock_similar(
@@ -103,8 +107,9 @@ def _neighbours(vectors: Array, items: Array, random: Any) -> Array:
     centres, labels = _clusters(vectors, -(-len(vectors) // _CELL_SIZE), random)
     # |a - b|^2 is least where a . b - |b|^2 / 2 is most.
     cells = Catalogue(centres, -squared_norms(centres) / 2)
-    stock = Stock(vectors, -squared_norms(vectors) / 2)
     shelves = shelve_groups(labels, np.arange(len(vectors)), len(centres))
+    aisle = Aisle(vectors, -squared_norms(vectors) / 2, *shelves, len(vectors))
+    aisle.pack()
     found, order = np.empty((len(items), _NEIGHBOURS), np.intc), labels[items].argsort()
     with Progress("Similar items", len(items), "item") as progress:
         for start in range(0, len(items), _ITEMS_PER_SEARCH):
@@ -112,9 +117,9 @@ def _neighbours(vectors: Array, items: Array, random: Any) -> Array:
             queries, rows = vectors[items[part]], np.arange(len(part) + 1)
             nearest = cells.top(queries, min(_CELLS_SEARCHED, len(centres)))[0]
             # An item's own cell goes first, so that few from the others pass the screen.
-            visits = [Visits(some, *shelves, len(vectors)) for some in np.split(nearest, [1], 1)]
+            visits = [(some, aisle) for some in np.split(nearest, [1], 1) if some.size]
             themselves = rows[:-1].astype(np.intc), (rows, items[part])
-            found[part] = stock.top(queries, _NEIGHBOURS, visits, *themselves)[0]
+            found[part] = rank_visited(queries, _NEIGHBOURS, visits, *themselves)[0]
             progress.advance(len(part))
     return found
 
@@ -159,10 +164,10 @@ def stock_popular(model: Recommender) -> Stocked:
     return {"starts": np.array([0, len(members)]), "members": members, "shelves": shelves}
 
 
-def visit_own_shelves(stocked: Stocked, users: Array, count: int) -> Visits:
+def visit_own_shelves(model: Recommender, stocked: Stocked, users: Array, count: int) -> Visits:
     """For the sources that have noted each user's shelves."""
-    shelves = stocked["shelves"].take(users, axis=0)[:, :count]
-    return Visits(shelves, stocked["starts"], stocked["members"], count // shelves.shape[1])
+    table = stocked["shelves"].take(users, axis=0)[:, :count]
+    return table, aisle_of(model, stocked["starts"], stocked["members"], count // table.shape[1])
 
 
 def visit_function(
@@ -175,7 +180,8 @@ def visit_function(
         codes = model._item_index().codes(ids)
         lists.append(codes[codes >= 0])
     starts = np.cumsum([0, *map(len, lists)])
-    return Visits(np.arange(len(users))[:, None], starts, np.concatenate(lists), count)
+    table = np.arange(len(users), dtype=np.intc)[:, None]
+    return table, aisle_of(model, starts, np.concatenate(lists), count)
 
 
 def check_stocked(check: Check, model: Recommender, source: str, stocked: Stocked) -> None:
@@ -187,4 +193,5 @@ def check_stocked(check: Check, model: Recommender, source: str, stocked: Stocke
         check.that(count, "it has no tastes")
         check.moderate(signs=stocked["signs"])
     else:
+        check.array(np.intc, (n_users, SOME), shelves=stocked["shelves"])
         check.indices(count, (n_users, SOME), shelves=stocked["shelves"], least=-1)

@@ -17,6 +17,8 @@ from fastml.recommend import (
     RetrieveAndRank,
     TwoTower,
 )
+from fastml.recommend._catalogue import Catalogue
+from fastml.recommend._shelves import Aisle, rank_visited
 
 
 def generate(n_users, n_items, width, per_user=20):
@@ -121,6 +123,36 @@ def test_a_short_list_gets_more_candidates(shop):
     assert_array_equal(served.recommend(5, allow=[3, 4, 5]), shop[0].recommend(5, allow=[3, 4, 5]))
     assert served.recommend(5, allow=[])[0].size == 0
     assert served.recommend([])[0].size == 0
+
+
+def test_a_narrow_allow_list_keeps_the_quality():
+    pairs, y, _, V = generate(300, 20_000, 8)
+    served = RetrieveAndRank(ContentRegressor(), n_tastes=64, random_state=0)
+    served.fit(pairs, y, item_features=V)
+    found, best = (m.recommend(allow=range(0, 20_000, 6))[0] for m in (served, served.model_))
+    assert (found[:, :, None] == best[:, None]).sum() / best.size > 0.9
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("depth", [1, 3, 4, 33, 700])
+@pytest.mark.parametrize("kind", ["plain", "offset", "scales", "outlier", "ties", "zeros"])
+def test_packing_never_changes_a_list(depth, kind):
+    rng = np.random.default_rng(depth)
+    U, V, biases = rng.normal(size=(7, depth)), rng.normal(size=(333, depth)), rng.normal(size=333)
+    U, V, biases = {
+        "plain": (U, V, biases),
+        "offset": (abs(U), V + 1e6, biases + 1e15),
+        "scales": (U * 1e-15, V * 10.0 ** rng.integers(-18, 18, depth), biases * 1e-300),
+        "outlier": (U, np.vstack([V[1:], V[:1] * 1e9]), biases),
+        "ties": (np.sign(U), V > 1, biases.round()),
+        "zeros": (U * 0, V * 0, biases * 0),
+    }[kind]
+    U, V = U.astype(np.float32), V.astype(np.float32)
+    aisle = Aisle(V, biases, np.array([0, 200, 200, 210, 333]), np.intc(rng.permutation(333)), 333)
+    aisle.pack()
+    visits = [(np.tile(np.intc([3, -1, 0, 1, 2]), (7, 1)), aisle)]
+    nothing = np.full(7, -1, np.intc), (np.zeros(1, np.intp), np.zeros(1, np.intc))
+    assert_array_equal(rank_visited(U, 9, visits, *nothing), Catalogue(V, biases).top(U, 9))
 
 
 def test_a_fraction_is_kept_for_users_beyond_the_sample():
