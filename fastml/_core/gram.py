@@ -27,7 +27,7 @@ class Gram(NamedTuple):
     weight: float
     means: Array  # zeros, if not centred
     products: Array  # (Z - means)' W (Z - means), exactly symmetric
-    rough: bool  # whether the products are those of rounded rows
+    rough: bool  # whether the products were taken in less than float64
 
     def merge(self, other: "Gram") -> "Gram":
         """The statistics of the rows of both."""
@@ -52,16 +52,20 @@ def gram(
     *,
     centred: bool = True,
     rough: bool = False,
+    single: bool = False,
 ) -> Gram:
     """The statistics of X, and of the C-ordered float matrix Y beside it.
 
     X is as `as_floats` gives it, and `weights` are float64, contiguous and not negative. `rough`
     lets dense float32 X be rounded by about 1e-4 of its columns' spread for the products, which
-    then suit only a solver that refines. The means keep float32's precision. A NaN or an
-    infinity in a column shows on the diagonal.
+    then suit only a solver that refines. The means keep float32's precision. `single` lets
+    such X be multiplied in float32, a few hundred rows at a time. A NaN or an infinity in a column
+    shows on the diagonal.
     """
     if isinstance(X, Blocks):
-        return X.reduce(partial(gram, centred=centred, rough=rough), Gram.merge, weights, Y)
+        return X.reduce(
+            partial(gram, centred=centred, rough=rough, single=single), Gram.merge, weights, Y
+        )
     n, d = X.shape
     Y = np.empty((n, 0)) if Y is None else Y
     size, dense = d + Y.shape[1], isinstance(X, np.ndarray)
@@ -69,7 +73,7 @@ def gram(
     require_memory(
         8 * (segments + 2) * size**2, f"The products of {size:,} columns", "Use fewer columns."
     )
-    rough = rough and dense and X.itemsize == 4
+    bits = (16 if rough else 32 if single else 64) if dense and X.itemsize == 4 else 64
     scattered = not dense and _SCATTER_COST * (X.size / n + size - d) ** 2 < size**2
     with np.errstate(all="ignore"):
         guess = _guess_means(X, Y, weights) if centred else np.zeros(size)
@@ -78,20 +82,20 @@ def gram(
             shift = guess.copy()
             if scattered:
                 shift[:d] = 0
-            elif rough:
+            elif bits < 64:
                 shift[:d] = shift[:d].astype(np.float32)
             work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
             raw, exact_sums = cross_products(
-                X, Y, weights, shift, rough, scattered, segments, threads_for(work)
+                X, Y, weights, shift, bits, scattered, segments, threads_for(work)
             )
             weight, sums, squares = exact_sums[-1], exact_sums[:-1], raw.diagonal()[:-1]
-            if rough and not _suits_float32(squares, sums, shift, n):
-                rough = False
+            if bits < 64 and not _suits_float32(squares, sums, shift, n):
+                bits = 64
                 continue
             if not centred or weight == 0:
-                return Gram(float(weight), shift, raw[:-1, :-1], rough)
+                return Gram(float(weight), shift, raw[:-1, :-1], bits < 64)
             errors = sums / weight
-            if recentred or not (errors * sums > (0.9 if rough else 0.99) * squares).any():
+            if recentred or not (errors * sums > (0.9 if bits < 64 else 0.99) * squares).any():
                 break
             if scattered:
                 scattered = False
@@ -101,7 +105,7 @@ def gram(
         roots = raw[-1, :-1] / np.sqrt(raw[-1, -1])
         products = np.multiply.outer(-roots, roots)
         products += raw[:-1, :-1]
-        return Gram(float(weight), shift + errors, products, rough)
+        return Gram(float(weight), shift + errors, products, bits < 64)
 
 
 def count_segments(X: Matrix, n_bytes: int, least: int = 1) -> int:
@@ -123,4 +127,4 @@ def _guess_means(X: Matrix, Y: Array, weights: Array | None) -> Array:
 def _suits_float32(squares: Array, sums: Array, shift: Array, n: int) -> bool:
     """Whether no square overflowed, and none vanished but those of constant columns."""
     varies = (sums != 0) | (squares != 0) | ((shift != 0) & (np.abs(shift) < 1e-10))
-    return bool(np.isfinite(squares).all() and not (varies & (squares < 1e-30 * n)).any())
+    return bool((squares < 1e38).all() and not (varies & (squares < 1e-30 * n)).any())

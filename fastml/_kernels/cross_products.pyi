@@ -5,7 +5,7 @@ def cross_products(
     Y: Array,
     weights: Array | None,
     shift: Array,
-    rough: bool,
+    bits: int,
     scattered: bool,
     segments: int,
     threads: int,

@@ -22,7 +22,7 @@ from fastml._core.threads import serial_blas
 from fastml.decomposition._lanczos import Lanczos, extend_basis
 from fastml.decomposition._products import BLOCK_VALUES, Centred, is_floats, product, row_blocks
 
-# Rounded products are trusted for a variance that is at least this share of what was rounded.
+# Products in float32 are trusted for a variance that is at least this share of what was rounded.
 _ROUGH_SHARE = 1e-3
 
 
@@ -92,7 +92,7 @@ def _rest(total: float, squares: Array, size: int) -> float:
     return max(float(total - squares.sum()), 0.0) if len(squares) < size else 0.0
 
 
-def _may_round(X: Matrix, request: Request) -> bool:
+def _sums_in_float32(X: Matrix, request: Request) -> bool:
     """Whether float32 rows are many enough for rounding to average out, and wide enough to pay."""
     n, d = X.shape
     allowed = request.single and request.svd_solver in ("auto", "randomized")
@@ -113,8 +113,8 @@ def _plan_search(X: Matrix, request: Request) -> Lanczos | None:
             direct -= max(n * d**2 - 24 * X.size**2 // n, 0)
         cost = (100 + request.count) * (200 * X.size + 100 * short * search.capacity)
         return search if cost < direct else None
-    if _may_round(X, request):
-        direct -= 0.7 * n * d**2
+    if _sums_in_float32(X, request):
+        direct -= 0.5 * n * d**2
     if solver == "arpack":
         return search if 50 * (100 + request.count) * X.size < direct else None
     # scikit-learn is exact on these shapes, and randomised on the others.
@@ -165,7 +165,7 @@ def _all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
 
 
 def _from_columns(X: Matrix, request: Request) -> Spectrum:
-    statistics = gram(X, rough=_may_round(X, request))
+    statistics = gram(X, single=_sums_in_float32(X, request))
     with np.errstate(over="ignore"):
         _check_values(X, statistics.products.trace())
     spectrum = axes_of_statistics(statistics, request)
@@ -176,7 +176,7 @@ def _from_columns(X: Matrix, request: Request) -> Spectrum:
 
 
 def _outweighs_rounding(spectrum: Spectrum, statistics: Gram, request: Request) -> bool:
-    """Each column was rounded in proportion to its own spread."""
+    """Each product was rounded in proportion to the spreads of its two columns."""
     squares, columns = spectrum.squares, statistics.products.diagonal()
     clear = squares >= _ROUGH_SHARE * np.einsum("ij,ij,j->i", spectrum.axes, spectrum.axes, columns)
     refined = squares < request.resolution * squares[0]

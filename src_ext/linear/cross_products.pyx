@@ -3,7 +3,7 @@
 A block of rows is shifted, scaled by the weights' roots and packed into strips one vector wide.
 Tiles of the upper triangle are summed over the block in registers, then added to float64 totals,
 which are laid out in the same strips. Each segment of the rows has totals of its own.
-Rough products are those of the block rounded to 16-bit integers: see `rounding.pxd`.
+A block holds float64, float32, or the 16-bit integers of `rounding.pxd`.
 """
 
 from cython cimport floating
@@ -53,6 +53,7 @@ ctypedef fused vector:
 
 ctypedef fused factor_vector:
     vi
+    vf
     vd
 
 
@@ -63,7 +64,7 @@ cdef inline void _add_tile(
     """Add the products of HEIGHT columns from `top` with some strips, while fetching `ahead`."""
     cdef factor_vector sums[HEIGHT][STRIPS]
     cdef factor_vector factor
-    cdef Py_ssize_t k, lanes = F_LANES if factor_vector is vi else D_LANES
+    cdef Py_ssize_t k, lanes = D_LANES if factor_vector is vd else F_LANES
     cdef const factor_vector* left = block + top // lanes * PITCH
     cdef const factor_vector* right = block + strip * PITCH
     cdef const char* factors = <const char*>left + top % lanes * (sizeof(factor_vector) // lanes)
@@ -74,6 +75,8 @@ cdef inline void _add_tile(
         for v in range(strips):
             if factor_vector is vi:
                 sums[r][v] = i_splat(0)
+            elif factor_vector is vf:
+                sums[r][v] = f_splat(0)
             else:
                 sums[r][v] = d_splat(0)
     if side > 256:
@@ -87,6 +90,10 @@ cdef inline void _add_tile(
                 factor = i_splat((<const int*>factors)[k * lanes + r])
                 for v in range(strips):
                     sums[r][v] = i_madd_pairs(factor, right[v * PITCH + k], sums[r][v])
+            elif factor_vector is vf:
+                factor = f_splat((<const float*>factors)[k * lanes + r])
+                for v in range(strips):
+                    sums[r][v] = f_madd(factor, right[v * PITCH + k], sums[r][v])
             else:
                 factor = d_splat(
                     (<const double*>factors)[(r // lanes * PITCH + k) * lanes + r % lanes]
@@ -101,11 +108,13 @@ cdef inline void _add_tile(
                     i_to_floats(sums[r][v]) * f_splat(units[top + r])
                     * f_load(units + (strip + v) * lanes),
                 )
+            elif factor_vector is vf:
+                f_store(staged + (v * HEIGHT + r) * lanes, sums[r][v])
             else:
                 out = totals + ((strip + v) * side + top + r) * lanes
                 d_store(out, d_load(out) + sums[r][v])
     # Widening in the loop above would stop its unrolling, and so keep the sums out of registers.
-    for v in range(strips if factor_vector is vi else 0):
+    for v in range(0 if factor_vector is vd else strips):
         out = totals + ((strip + v) * side + top) * lanes
         for k from 0 <= k < HEIGHT * lanes by D_LANES:
             d_store(out + k, d_load(out + k) + d_load_floats(staged + v * HEIGHT * lanes + k))
@@ -154,9 +163,11 @@ cdef class _Products(Loop):
     cdef char* keep
     cdef char* add
     cdef double* totals
-    cdef double* sums  # if rough: each segment's weighted sums of the unrounded columns
-    cdef bint rough
+    # Each segment's sums of the unrounded columns, for 16 or 32 bits; then, for 32, their squares.
+    cdef double* sums
+    cdef int bits
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
+    cdef Py_ssize_t tiled  # the columns that tiles cover: with 32 bits, not the ones
 
     cdef inline double* total(self, Py_ssize_t segment, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         return self.totals + (
@@ -165,7 +176,7 @@ cdef class _Products(Loop):
 
     cdef inline Py_ssize_t edge(self, Py_ssize_t group) noexcept nogil:
         """The first strip of a group. Groups have equal shares of the triangle."""
-        cdef Py_ssize_t strips = (self.size + self.lanes - 1) // self.lanes
+        cdef Py_ssize_t strips = (self.tiled + self.lanes - 1) // self.lanes
         cdef Py_ssize_t after = <Py_ssize_t>(strips * (1 - sqrt(<double>group / self.groups)))
         return strips - min(strips, round_up(after, STRIPS))
 
@@ -222,50 +233,85 @@ cdef inline void _pack_target(
             (<double*>(block + k))[column % lanes] = value
 
 
+cdef inline const float* _roots(_Products loop, const vf* block) noexcept nogil:
+    """The column of ones, which holds the weights' roots."""
+    cdef Py_ssize_t last = loop.size - 1
+    return <const float*>(block + last // F_LANES * PITCH) + last % F_LANES
+
+
 cdef void _round(
     _Products loop, vf* block, Py_ssize_t depth, float* units, double* sums
 ) noexcept nogil:
-    cdef Py_ssize_t column, last = loop.size - 1
-    # The column of ones holds the weights' roots, and lies in the strip that is rounded last.
-    cdef const float* roots = <const float*>(block + last // F_LANES * PITCH) + last % F_LANES
+    cdef Py_ssize_t column
+    cdef const float* roots = _roots(loop, block)  # in the strip that is rounded last
     for column from 0 <= column < loop.size by F_LANES:
         round_strip(block + column // F_LANES * PITCH, depth, roots, units + column, sums + column)
+
+
+cdef void _add_moments(
+    _Products loop, const vf* block, Py_ssize_t column, Py_ssize_t depth, double* sums
+) noexcept nogil:
+    """A strip's sums and squares, in float64. Their terms may repeat, so errors would add up."""
+    cdef const float* strip = <const float*>(block + column // F_LANES * PITCH)
+    cdef const float* roots = _roots(loop, block)
+    cdef vd totals[2]
+    cdef vd squares[2]
+    cdef vd x
+    cdef Py_ssize_t k
+    cdef int half
+    sums += column
+    for half in range(2):
+        totals[half] = d_load(sums + half * D_LANES)
+        squares[half] = d_load(sums + loop.side + half * D_LANES)
+    for k in range(depth):
+        for half in range(2):
+            x = d_load_floats(strip + k * F_LANES + half * D_LANES)
+            totals[half] = d_madd(x, d_splat(roots[k * F_LANES]), totals[half])
+            squares[half] = d_madd(x, x, squares[half])
+    for half in range(2):
+        d_store(sums + half * D_LANES, totals[half])
+        d_store(sums + loop.side + half * D_LANES, squares[half])
 
 
 cdef inline void _add_segment(
     _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, double* spare,
     int thread,
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = F_LANES if factor_vector is vi else D_LANES, side = loop.side
+    cdef Py_ssize_t lanes = D_LANES if factor_vector is vd else F_LANES, side = loop.side
     cdef float* units = <float*>(spare + side)
     cdef Py_ssize_t first = loop.X.count * segment // loop.segments
     cdef Py_ssize_t stop = loop.X.count * (segment + 1) // loop.segments
     cdef Py_ssize_t low = loop.edge(group), high = loop.edge(group + 1)
     cdef Py_ssize_t depth, steps, end, top, strip, step, tiles = 0
     cdef double* totals = loop.total(segment, 0, 0)
+    cdef double* sums = loop.sums + 2 * segment * side
+    cdef bint has_last = high * lanes >= loop.tiled
     cdef const char* ahead
     for end from high >= end > low by STRIPS:
-        tiles += (min(end * lanes, loop.size) + HEIGHT - 1) // HEIGHT
+        tiles += (min(end * lanes, loop.tiled) + HEIGHT - 1) // HEIGHT
     # The tiles of one block fetch the rows of the next between them.
     step = 0 if loop.X.sparse else loop.X.width * (4 if loop.X.single else 8) // max(tiles, 1) + 1
-    step *= 1 + loop.rough
+    step *= 2 if factor_vector is vi else 1
     while first < stop and tiles:
         depth = min(loop.depth, stop - first)
         if factor_vector is vi:
             _pack(loop, first, depth, <vf*>block, spare)
             # Each group rounds every column. The one that has the last strip keeps the sums.
-            _round(loop, <vf*>block, depth, units,
-                   loop.sums + segment * side if high * lanes >= loop.size else spare)
+            _round(loop, <vf*>block, depth, units, sums if has_last else spare)
             steps = (depth + 1) // 2
         else:
             _pack(loop, first, depth, block, spare)
             steps = depth
+        if factor_vector is vf:
+            for top from low * lanes <= top < high * lanes + has_last by lanes:
+                if top < loop.size:
+                    _add_moments(loop, block, top, depth, sums)
         first += depth
         ahead = row_address(loop.X, first)
         for end from high >= end > low by STRIPS:
             if loop.size > 256 and loop.interrupted(thread):
                 return
-            for top from 0 <= top < min(end * lanes, loop.size) by HEIGHT:
+            for top from 0 <= top < min(end * lanes, loop.tiled) by HEIGHT:
                 strip = max(end - STRIPS, low, top // lanes)
                 if end - strip == 1:
                     _add_tile(block, steps, top, strip, 1, totals, side, units, ahead, step)
@@ -283,8 +329,10 @@ cdef class _Tiled(_Products):
         cdef char* memory = <char*>self.scratch(thread)
         cdef double* spare = <double*>carve(&memory, 16 * self.side)
         cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
-        if self.rough:
+        if self.bits == 16:
             _add_segment(self, segment, group, <vi*>memory, spare, thread)
+        elif self.bits == 32:
+            _add_segment(self, segment, group, <vf*>memory, spare, thread)
         else:
             _add_segment(self, segment, group, <vd*>memory, spare, thread)
 
@@ -343,22 +391,23 @@ cdef class _Merge(Loop):
 
 def cross_products(
     X, Y, const double[::1] weights, const double[::1] shift,
-    bint rough, bint scattered, Py_ssize_t segments, int threads,
+    int bits, bint scattered, Py_ssize_t segments, int threads,
 ):
-    """Z'WZ, and the weighted sums of Z's columns, which are not rounded as `rough` products are.
+    """Z'WZ, and the weighted sums of Z's columns, which are never rounded to 16 bits.
 
-    `rough` needs dense float32 X and a shift that float32 holds.
+    A factor has 64 `bits`, or 32 or 16, which need dense float32 X and a float32 shift.
     `scattered` visits only the stored values of sparse X, whose shift must be zero.
     """
     cdef _Products loop = _Scattered() if scattered else _Tiled()
     cdef _Merge merge = _Merge()
     cdef Py_ssize_t j
     cdef double keep, add
-    loop.X, loop.Y, loop.rough = Rows(X), Rows(Y), rough
+    loop.X, loop.Y, loop.bits = Rows(X), Rows(Y), bits
     if weights is not None:
         loop.weights = &weights[0]
     loop.size = loop.X.width + loop.Y.width + 1
-    loop.lanes = F_LANES if rough else D_LANES
+    loop.tiled = loop.size - (bits == 32)
+    loop.lanes = F_LANES if bits < 64 else D_LANES
     loop.side = round_up(loop.size, F_LANES)
     loop.depth = DEPTH if loop.size > 64 else DEPTH // 2
     loop.segments = segments
@@ -368,16 +417,20 @@ def cross_products(
     loop.keep, loop.add = <char*>loop.allocate(8 * loop.side), <char*>loop.allocate(8 * loop.side)
     for j in range(loop.size):
         keep, add = j < loop.X.width, -shift[j] if j < loop.X.width else 1
-        if rough:
+        if bits < 64:
             (<float*>loop.keep)[j], (<float*>loop.add)[j] = keep, add
         else:
             (<double*>loop.keep)[j], (<double*>loop.add)[j] = keep, add
     loop.totals = <double*>loop.allocate(8 * segments * loop.side * loop.side)
-    cdef double[:, ::1] sums = np.zeros((segments, loop.side))
-    loop.sums = &sums[0, 0]
-    loop.reserve(threads, loop.side * (16 if scattered else 16 + PITCH * (4 if rough else 8)))
+    cdef double[:, :, ::1] sums = np.zeros((segments, 2, loop.side))
+    loop.sums = &sums[0, 0, 0]
+    loop.reserve(threads, loop.side * (16 if scattered else 16 + PITCH * (4 if bits < 64 else 8)))
     loop.execute(segments * loop.groups, 1, threads)
     out = np.empty((loop.size, loop.size))
     merge.parts, merge.out = loop, out
     merge.execute(loop.size, loop.lanes, threads if loop.size > 128 else 1)
-    return out, np.sum(sums, axis=0)[:loop.size] if rough else out[loop.size - 1]
+    exact, squares = np.sum(sums, axis=0)[:, :loop.size]
+    if bits == 32:
+        out[loop.size - 1] = out[:, loop.size - 1] = exact
+        np.fill_diagonal(out, squares)
+    return out, exact if bits == 16 else out[loop.size - 1]

@@ -21,18 +21,19 @@ def assert_matches(found, Z, weights, tolerance, centred=True):
     np.testing.assert_array_equal(found.products, found.products.T)
 
 
-@pytest.mark.parametrize("shape", [(2, 1), (5, 3), (3001, 1), (700, 15), (4100, 28), (600, 203)])
-@pytest.mark.parametrize("kind", ["double", "single", "rough", "sparse", "scattered"])
+@pytest.mark.parametrize("shape", [(2, 1), (5, 3), (3001, 1), (700, 16), (4100, 28), (600, 203)])
+@pytest.mark.parametrize("kind", ["double", "widened", "single", "rough", "sparse", "scattered"])
 @pytest.mark.parametrize(("n_targets", "centred"), [(0, True), (1, False), (3, True)])
 def test_products(rng, shape, kind, n_targets, centred):
-    X = rng.normal(3, size=shape).astype("f" if kind in ("single", "rough") else "d")
+    X = rng.normal(3, size=shape).astype("f" if kind in ("widened", "single", "rough") else "d")
     X *= (rng.random(shape) < 0.05) | (kind != "scattered")
     Y = rng.normal(100, size=(len(X), n_targets))
     weights = rng.random(len(X)) if n_targets else None
     given = sparse.csr_array(X) if kind in ("sparse", "scattered") else X
-    found = gram(given, weights, Y, centred=centred, rough=kind == "rough")
-    assert found.rough == (kind == "rough")
-    assert_matches(found, np.c_[X, Y], weights, 1e-4 if found.rough else 1e-12, centred)
+    found = gram(given, weights, Y, centred=centred, rough=kind == "rough", single=kind == "single")
+    assert found.rough == (kind in ("single", "rough"))
+    tolerance = {"rough": 1e-4, "single": 1e-6}.get(kind, 1e-12)
+    assert_matches(found, np.c_[X, Y], weights, tolerance, centred)
     # Rounding the rows must not reach the means, from which the intercept comes.
     means = np.average(np.c_[X, Y], axis=0, weights=weights)
     assert np.abs(found.means - centred * means).max() < 3e-6
@@ -51,13 +52,14 @@ def test_offsets_cancel_and_constants_vanish(rng, container):
 def test_float32_is_not_used_beyond_its_range(rng, scale):
     X = (rng.normal(size=(500, 3)) * [1, scale, 1]).astype(np.float32)
     assert_matches(gram(X, rough=True), X, None, 1e-12)
+    assert_matches(gram(X, single=True), X, None, 1e-12)
 
 
-@pytest.mark.parametrize("shape", [(40_000, 9), (900, 300)])
-@pytest.mark.parametrize("rough", [False, True])
-def test_same_bits_at_any_thread_count(rng, shape, rough):
+@pytest.mark.parametrize("shape", [(40_000, 9), (900, 304)])
+@pytest.mark.parametrize("options", [{}, {"rough": True}, {"single": True}])
+def test_same_bits_at_any_thread_count(rng, shape, options):
     X, found = rng.normal(size=shape).astype(np.float32), set()
     for threads in (1, 2, 5):
         with fastml.config_context(threads=threads):
-            found.add(gram(X, rough=rough).products.tobytes())
+            found.add(gram(X, **options).products.tobytes())
     assert len(found) == 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn.decomposition
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -87,13 +88,16 @@ def test_rounded_products_give_way_where_they_would_show(rng):
     assert_principal(PCA().fit(X), X, 1e-6)
 
 
-@pytest.mark.parametrize(
-    ("width", "solver", "tol"), [(256, "auto", 1e-5), (256, "arpack", 2e-7), (40, "auto", 2e-7)]
-)
-def test_rounding_does_not_bias_binary_columns(rng, width, solver, tol):
-    X = np.float32(rng.random((9000, width)) < np.linspace(0.01, 0.5, width))
-    variances = np.linalg.eigvalsh(np.cov(X.T))[::-1]
-    assert_allclose(PCA(5, svd_solver=solver).fit(X).explained_variance_, variances[:5], tol)
+@pytest.mark.parametrize("binary", [False, True])
+def test_float32_products_are_as_exact_as_scikit_learns(rng, binary):
+    X = rng.normal(size=(9000, 256))
+    X = np.linspace(0, 2, 256) < X if binary else X
+    X = np.float32(X - X.mean(axis=0))
+    variances, axes = (part.T[::-1][:50] for part in np.linalg.eigh(np.cov(X.T)))
+    ours, theirs = PCA(50).fit(X), sklearn.decomposition.PCA(50).fit(X)
+    assert_allclose(ours.explained_variance_, variances, 1e-7)
+    errors = [np.linalg.norm(abs(model.components_) - abs(axes)) for model in (ours, theirs)]
+    assert errors[0] <= errors[1]
 
 
 @pytest.mark.parametrize("shape", [(400, 240), (240, 400)])
