@@ -23,6 +23,7 @@ from fastml._core.progress import Iterations
 from fastml._core.targets import as_weights
 from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
+from fastml.neural_network._offsets import far_means, moved_biases, sample_of, without
 from fastml.neural_network._problem import ACTIVATIONS, Layers, Problem, draw_weights
 from fastml.nn._engine import as_samples
 from fastml.nn._optimizers import Optimizer
@@ -95,6 +96,8 @@ class Perceptron(CallbackSupportMixin, Estimator):
     validation_scores_: Any
     _best: dict[str, float]
     _momenta: Any
+    # What is taken off the columns of X and of y.
+    _offsets: tuple[Array | None, Array | None] = (None, None)
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         self.__dict__.update({name: given[name] for name in given.keys() - {"self", "__class__"}})
@@ -105,7 +108,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         return tags
 
     def _targets(self, y: Data, count: int, resumed: bool, **stated: Any) -> Array:
-        """A float32 row for each sample. It sets `n_outputs_` and `out_activation_`."""
+        """A row of floats for each sample. It sets `n_outputs_` and `out_activation_`."""
         raise NotImplementedError
 
     def _score(self, scores: Array, targets: Array, weights: Array | None) -> float:
@@ -157,6 +160,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
             self._targets(y, count, resumed, **stated),
             as_weights(sample_weight, count),
         )
+        rows = np.arange(count) if weights is None else np.flatnonzero(weights)
         sizes = self.hidden_layer_sizes
         hidden = [sizes] if isinstance(sizes, Integral) else sizes
         widths = [X.shape[1], *map(int, hidden), self.n_outputs_]
@@ -174,16 +178,37 @@ class Perceptron(CallbackSupportMixin, Estimator):
             self.n_layers_, self.t_, self.loss_curve_ = len(widths), 0, []
             self._best, self._stale, self._momenta = {}, 0, None
             self.validation_scores_ = None
+            self._choose_offsets(X, targets, rows)
         self._adopt_weights()
-        rows = np.arange(count) if weights is None else np.flatnonzero(weights)
+        X, targets = map(without, self._offsets, (X, targets))
+        targets = targets.astype(np.float32, copy=False)
         problem = Problem(self._stack, self.out_activation_, X, targets, weights, rows)
         return problem, int(random.randint(2**31))
 
+    def _choose_offsets(self, X: Matrix, targets: Array, rows: Array) -> None:
+        """The weights that were drawn are taken to be those for the centred columns."""
+        of_X = far_means(X, rows)
+        of_y = far_means(targets, rows) if self.out_activation_ == "identity" else None
+        if of_X is not None:
+            # A huge constant times a weight that never learns would swamp the biases.
+            self.coefs_[0][(of_X != 0) & (sample_of(X, rows) == of_X).all(axis=0)] = 0
+        self._offsets = of_X, of_y
+        self.intercepts_ = moved_biases(self.coefs_, self.intercepts_, of_X, of_y, -1)
+
+    def _new_layers(self, alpha: float) -> Layers:
+        biases = moved_biases(self.coefs_, self.intercepts_, *self._offsets, 1)
+        return Layers(self.coefs_, biases, self.activation, alpha)
+
+    def _published(self, weights: list[Array]) -> dict[str, list[Array]]:
+        """The attributes for the engine's weights. Biases that take up an offset are float64."""
+        coefs, biases = weights[::2], weights[1::2]
+        return {"coefs_": coefs, "intercepts_": moved_biases(coefs, biases, *self._offsets, -1)}
+
     def _adopt_weights(self) -> None:
         """Copy the weights into the engine's layers, and publish views of them."""
-        self._stack = Layers(self.coefs_, self.intercepts_, self.activation, self.alpha)
+        self._stack = self._new_layers(self.alpha)
         self._views = [weight.value for weight in self._stack.weights]
-        self.coefs_, self.intercepts_ = self._views[::2], self._views[1::2]
+        vars(self).update(self._published(self._views))
 
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
@@ -193,6 +218,9 @@ class Perceptron(CallbackSupportMixin, Estimator):
             _, width = check.numbers((width, SOME), coefs_=kernel)
             check.numbers((width,), intercepts_=bias)
         check.count(width, width, "n_outputs_")
+        for offsets, size in zip(self._offsets, (len(self.coefs_[0]), width), strict=True):
+            if offsets is not None:
+                check.array(np.float64, (size,), offsets=offsets)
         if "classes_" in self.__dict__:
             check.that(check.labels("classes_") >= width, "an output has no class")
         if getattr(self, "_momenta", None) is not None:
@@ -207,12 +235,12 @@ class Perceptron(CallbackSupportMixin, Estimator):
         views = getattr(self, "_views", ())
         if len(shown) == len(views) and all(map(operator.is_, shown, views)):
             return self._stack
-        return Layers(self.coefs_, self.intercepts_, self.activation, 0)
+        return self._new_layers(0)
 
     def _scores(self, X: Data) -> tuple[Array, Any]:
         """The last layer's sums, before its activation, and the dtype for results."""
         X = self._read(X)
-        scores = self._layers().scores(as_samples(X, "X")[0])
+        scores = self._layers().scores(without(self._offsets[0], as_samples(X, "X")[0]))
         if not np.isfinite(scores).all():
             raise ValueError("The network's outputs overflow float32. Scale X as it was in fit.")
         return scores, precision_of(X)
@@ -220,10 +248,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
     def _report(self, iterations: Iterations) -> bool:
         """End an iteration, and return whether a callback asks to stop."""
         self.n_iter_ += 1
-        fitted: dict[str, Any] = {}
-        if iterations.watched:
-            copies = self._stack.get_weights()
-            fitted = {"coefs_": copies[::2], "intercepts_": copies[1::2]}
+        fitted = self._published(self._stack.get_weights()) if iterations.watched else {}
         return iterations.end(self.loss_, **fitted)
 
     def _diverged(self) -> ValueError:
@@ -249,6 +274,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
                     converged = False
                     break
         objective.assign(point.theta)
+        vars(self).update(self._published(self._views))
         self.cost_history_ = np.array(iterations.finish_run())
         return converged
 
@@ -321,6 +347,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         self._best = {watched: best}
         self.best_loss_ = None if self.early_stopping else -best
         self.best_validation_score_ = best if self.early_stopping else None
+        vars(self).update(self._published(self._views))
         self.cost_history_ = np.array(iterations.finish_run())
         moments = [optimizer._unpadded(weight) for weight in stack.weights]
         self._momenta = optimizer._kind, optimizer.iterations, optimizer.learning_rate, moments

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, take_rows
+from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
 from fastml._core.secants import Secants
 from fastml._core.threads import threads_for
 from fastml._kernels.secants import dots
+from fastml.neural_network._offsets import sample_of
 from fastml.neural_network._problem import Problem, is_scattered
 from fastml.nn._optimizers import Gradients
 
@@ -41,7 +42,7 @@ class _Identity:
 
 def _column_units(X: Matrix, rows: Array) -> Array:
     """For each column's weights: 1, or what brings a huge column down to about 1."""
-    sample = abs(take_rows(X, rows[:: len(rows) // 256 + 1]))
+    sample = abs(sample_of(X, rows))
     # A few outliers do not make a column huge.
     share, size = (np.ravel(part.mean(axis=0)) for part in (sample > _HUGE, sample))
     return 1 / np.where(share > 0.1, size, 1).astype(np.float64)[:, None]

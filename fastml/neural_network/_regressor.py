@@ -12,7 +12,7 @@ from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values, flatten_column
 from fastml.metrics import r2_score
 from fastml.neural_network._base import Perceptron, is_stochastic
-from fastml.nn._losses import as_rows
+from fastml.nn._engine import as_samples
 
 
 class MLPRegressor(Regressor, Perceptron):
@@ -76,7 +76,7 @@ class MLPRegressor(Regressor, Perceptron):
         return self._one_epoch(X, y, sample_weight)
 
     def _targets(self, y: Data, count: int, resumed: bool, **stated: Any) -> Array:
-        targets = as_rows(as_values(flatten_column(as_targets(y, count))), count)
+        targets = as_samples(as_values(flatten_column(as_targets(y, count))), "y")[0]
         if self.loss == "poisson" and targets.min() < 0:
             raise ValueError(f"loss='poisson' needs y >= 0. Got {targets.min():g}.")
         self.n_outputs_ = targets.shape[1]
@@ -93,4 +93,6 @@ class MLPRegressor(Regressor, Perceptron):
     def predict(self, X: Data) -> Array:
         """Of shape (m,), or (m, n_outputs_) if there are several."""
         values = self._activated(*self._scores(X))
+        if (offsets := self._offsets[1]) is not None:
+            values = values + offsets
         return values[:, 0] if values.shape[1] == 1 else values

@@ -115,6 +115,19 @@ def test_lbfgs_is_not_drowned_by_a_timestamp(form, now):
     assert model.loss_ >= model.set_params(max_iter=1).fit(x, y).loss_
 
 
+@pytest.mark.parametrize("solver", ["lbfgs", "adam"])
+@pytest.mark.parametrize(("of_X", "of_y"), [(0, 1e7), (1e7, 0), (-1e9, 1e10)])
+def test_offsets_cost_no_digits(solver, of_X, of_y):
+    x, y = np.c_[X + of_X, np.full(90, 1e9 * of_X)], X[:, 0] * X[:, 1] + of_y
+    model = MLPRegressor(solver=solver, learning_rate_init=0.01, random_state=0, warm_start=True)
+    found = model.fit(x, y).predict(x)
+    assert model.score(x, y) > 0.99
+    (first, last), biases = model.coefs_, model.intercepts_
+    assert_allclose(np.maximum(x @ first + biases[0], 0) @ last[:, 0] + biases[1], found, 0, 1e-4)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(sparse.csr_array(x)), found)
+    assert model.set_params(max_iter=1, learning_rate_init=1e-5).fit(x, y).score(x, y) > 0.99
+
+
 def test_lbfgs_with_no_hidden_layer_is_ridge(rng):
     rows, weights = rng.normal(size=(1300, 4)), rng.integers(3, size=1300)
     y = rows @ rng.normal(size=(4, 2)) + rng.normal(size=(1300, 2))
