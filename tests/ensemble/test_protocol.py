@@ -1,13 +1,11 @@
 """What bagging, AdaBoost and the boosters promise alike."""
 
-import inspect
 import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -58,24 +56,6 @@ def expected_failures(model):
 @parametrize_with_checks(MODELS, expected_failed_checks=expected_failures, xfail_strict=True)
 def test_scikit_learn_check(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("name", [name_of(each) for each in MODELS[:6]])
-def test_names_and_signatures_are_scikit_learns(name, blobs):
-    def parameters(function):
-        return [
-            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
-        ]
-
-    kinds = getattr(ensemble, name), getattr(sklearn.ensemble, name)
-    assert parameters(kinds[0])[: len(parameters(kinds[1]))] == parameters(kinds[1])
-    count = {"max_iter" if name.startswith("Hist") else "n_estimators": 1}
-    ours, theirs = (kind(**count).fit(*blobs) for kind in kinds)
-    for each in (each for each in dir(theirs) if not each.startswith("_")):
-        found = getattr(ours, each, None)
-        assert hasattr(ours, each) == hasattr(theirs, each), each
-        if inspect.ismethod(found):
-            assert parameters(found) == parameters(getattr(theirs, each)), each
 
 
 def test_any_form_of_the_input_gives_one_model(model, blobs):

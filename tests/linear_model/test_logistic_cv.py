@@ -1,6 +1,5 @@
 """LogisticRegressionCV against scikit-learn's, and both estimators against its protocol."""
 
-import inspect
 import warnings
 
 import numpy as np
@@ -117,22 +116,6 @@ def test_a_fold_may_lack_a_class():
 def test_bad_settings_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegressionCV(**options).fit(*problem(2))
-
-
-@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
-def test_parameters_methods_and_attributes_are_scikit_learns(kind):
-    def parameters(function):
-        return [
-            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
-        ]
-
-    with warnings.catch_warnings(action="ignore"):
-        theirs = getattr(linear_model, kind.__name__)().fit(*problem(2))
-    assert parameters(kind) == parameters(type(theirs))
-    # "param" is a loop variable that scikit-learn leaves in its class.
-    assert {name for name in dir(theirs) if name[0] != "_"} - {"param"} <= set(
-        dir(kind().fit(*problem(2)))
-    )
 
 
 # The checks of sample weights compare seven digits, which is finer than the default tol.

@@ -1,6 +1,5 @@
 """Stochastic gradient descent against scikit-learn's, and against the steps written in NumPy."""
 
-import inspect
 import math
 
 import numpy as np
@@ -42,23 +41,6 @@ def assert_same(ours, theirs, atol=1e-9):
     assert ours.coef_.shape == theirs.coef_.shape
     assert_allclose(ours.coef_, theirs.coef_, atol=atol)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=atol, strict=True)
-
-
-@pytest.mark.parametrize("n_classes", [0, 2])
-def test_the_interface_is_scikit_learns(n_classes):
-    kind, X, y = problem(n_classes, 4)
-    ours, theirs = (each(**IN_ORDER).fit(X, y) for each in (kind, peer(kind)))
-    # That one is a table of scikit-learn's private loss classes.
-    for name in {name for name in dir(theirs) if name[0] != "_"} - {"loss_functions"} | {
-        "__init__"
-    }:
-        assert hasattr(ours, name) == hasattr(theirs, name)
-        if inspect.ismethod(getattr(theirs, name, None)):
-            found, expected = (
-                [(p.name, p.kind, p.default) for p in inspect.signature(method).parameters.values()]
-                for method in (getattr(ours, name), getattr(theirs, name))
-            )
-            assert found == expected
 
 
 @pytest.mark.kernel

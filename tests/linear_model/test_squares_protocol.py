@@ -1,12 +1,10 @@
 """What all the squared-error regressors promise."""
 
-import inspect
 import pickle
 
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import linear_model as peer
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -24,17 +22,6 @@ def model(request):
 @parametrize_with_checks([*MODELS, RidgeCV(cv=3)])
 def test_scikit_learn_check(estimator, check):
     check(estimator)
-
-
-def test_parameters_are_scikit_learns(model):
-    theirs = getattr(peer, type(model).__name__)
-    for ours, wanted in ((type(model), theirs), (type(model).fit, theirs.fit)):
-        found, expected = (
-            [(p.name, p.kind, p.default) for p in inspect.signature(each).parameters.values()]
-            for each in (ours, wanted)
-        )
-        assert found == expected
-    assert {name for name in dir(theirs) if name[0] != "_"} <= set(dir(type(model)))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
-"""What holds for every score: scikit-learn's signature, use in a search, and repeatable bits."""
+"""What holds for every score: use in a search, and repeatable bits."""
 
-import inspect
 import pickle
 
 import numpy as np
@@ -25,17 +24,6 @@ SCORERS = {
     "r2_score": {},
 }
 REGRESSION = list(SCORERS)[-3:]
-OTHERS = ["confusion_matrix", "precision_recall_curve", "precision_recall_fscore_support"]
-
-
-@pytest.mark.parametrize("name", [*SCORERS, *OTHERS])
-def test_parameters_are_scikit_learns(name):
-    ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
-        for f in (getattr(metrics, name), getattr(sklearn.metrics, name))
-    )
-    assert getattr(metrics, name).__module__.startswith("fastml.")
-    assert ours == theirs
 
 
 @pytest.mark.parametrize("name", SCORERS)

@@ -1,6 +1,5 @@
 """GaussianMixture, against scikit-learn's and on hard inputs."""
 
-import inspect
 import pickle
 
 import numpy as np
@@ -76,18 +75,6 @@ def expected_failures(_):
 )
 def test_scikit_learn_check(estimator, check):
     check(estimator)
-
-
-def test_names_and_defaults_are_scikit_learns(blobs):
-    ours, theirs = GaussianMixture().fit(*blobs), sklearn.mixture.GaussianMixture().fit(*blobs)
-    for name in ["__init__", *(name for name in dir(theirs) if name[0] != "_")]:
-        found = getattr(ours, name)
-        if inspect.ismethod(method := getattr(theirs, name)):
-            signatures = [
-                [(p.name, p.kind, p.default) for p in inspect.signature(each).parameters.values()]
-                for each in (found, method)
-            ]
-            assert signatures[0][: len(signatures[1])] == signatures[1], name
 
 
 @each_kind

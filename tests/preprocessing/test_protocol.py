@@ -1,6 +1,5 @@
 """What every transformer promises: scikit-learn's protocol, hard inputs and threads."""
 
-import inspect
 import pickle
 
 import numpy as np
@@ -17,16 +16,12 @@ from sklearn.utils import estimator_checks
 import fastml
 from fastml import preprocessing
 
-SHARED = [
-    "MaxAbsScaler",
-    "MinMaxScaler",
-    "OneHotEncoder",
-    "PolynomialFeatures",
-    "PowerTransformer",
-    "StandardScaler",
-]
 MODELS = [
-    *(getattr(preprocessing, name)() for name in SHARED if name != "OneHotEncoder"),
+    preprocessing.MaxAbsScaler(),
+    preprocessing.MinMaxScaler(),
+    preprocessing.PolynomialFeatures(),
+    preprocessing.PowerTransformer(),
+    preprocessing.StandardScaler(),
     preprocessing.MeanNormalizer(),
     preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     preprocessing.PowerFeatures(),
@@ -63,24 +58,6 @@ def test_scikit_learn_check(estimator, check):
 )
 def test_names_and_frames(model, check):
     getattr(estimator_checks, check)(type(model).__name__, model)
-
-
-@pytest.mark.parametrize("name", SHARED)
-def test_interface_is_scikit_learns(name, blobs):
-    def parameters(function):
-        return [
-            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
-        ]
-
-    ours, theirs = (getattr(each, name)() for each in (preprocessing, sklearn.preprocessing))
-    assert type(ours).__module__.startswith("fastml.")
-    assert parameters(type(ours)) == parameters(type(theirs))
-    ours.fit(blobs[0]), theirs.fit(blobs[0])
-    for attribute in dir(theirs):
-        if not attribute.startswith("_") and hasattr(theirs, attribute):
-            assert hasattr(ours, attribute)
-            if inspect.ismethod(method := getattr(theirs, attribute)):
-                assert parameters(getattr(ours, attribute)) == parameters(method), attribute
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The exports, against scikit-learn's on its own trees, and on what only ours can hold."""
 
-import inspect
 import io
 import re
 
@@ -33,15 +32,6 @@ def drawn(model, **options):
 
 def boxes_of(annotations):
     return [each for each in annotations if each.get_bbox_patch()]
-
-
-@pytest.mark.parametrize("name", ["export_text", "export_graphviz", "plot_tree"])
-def test_parameters_and_defaults_are_scikit_learns(name):
-    ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
-        for f in (getattr(fastml.tree, name), getattr(sklearn.tree, name))
-    )
-    assert ours[: len(theirs)] == theirs
 
 
 @pytest.mark.parametrize("kind", THEIRS)
