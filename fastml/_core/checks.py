@@ -52,9 +52,17 @@ class Check:
             raise ValueError(f"The state of this {type(self._owner).__name__} is wrong: {problem}.")
 
     def _values(self, names: tuple[str, ...], given: dict[str, Any]) -> Any:
+        if not names:
+            return given.items()
         return ({name: getattr(self._owner, name) for name in names} | given).items()
 
+    def _dtype(self, name: str, value: Any, holds: bool) -> None:
+        if not holds:  # Printing a dtype takes longer than any check of a small array.
+            self.that(False, f"{name} has dtype {value.dtype}")
+
     def _shape(self, name: str, found: Shape, wanted: Shape) -> Shape:
+        if found == wanted:
+            return found
         fits = len(found) == len(wanted) and all(
             size == want or want == ANY or (want == SOME and size > 0)
             for size, want in zip(found, wanted, strict=True)
@@ -66,7 +74,8 @@ class Check:
 
     def instance(self, kind: Any, *names: str, **given: Any) -> None:
         for name, value in self._values(names, given):
-            self.that(isinstance(value, kind), f"{name} is a {type(value).__name__}")
+            if not isinstance(value, kind):
+                self.that(False, f"{name} is a {type(value).__name__}")
 
     def count(self, least: int, most: float, *names: str, **given: Any) -> None:
         for name, value in self._values(names, given):
@@ -85,7 +94,7 @@ class Check:
                 value = np.asarray(value)
             elif value.format in ("csr", "csc"):
                 self.that(is_sound_sparse(value), f"{name} has indices outside its shape")
-            self.that(value.dtype.kind in "fiub", f"{name} has dtype {value.dtype}")
+            self._dtype(name, value, value.dtype.kind in "fiub")
             shape = self._shape(name, value.shape, shape)
         return shape
 
@@ -93,7 +102,7 @@ class Check:
         """Numbers that are finite, as their squares are."""
         for name, value in self._values(names, given):
             value = value.data if sparse.issparse(value) else np.asarray(value)
-            self.that(value.dtype.kind in "fiub", f"{name} has dtype {value.dtype}")
+            self._dtype(name, value, value.dtype.kind in "fiub")
             self.that(
                 not value.size or (least <= float(value.min()) and float(value.max()) <= _MODERATE),
                 f"{name} has a value that is NaN or out of range",
@@ -102,8 +111,9 @@ class Check:
     def array(self, dtype: Any, shape: Shape, *names: str, **given: Any) -> Shape:
         """Arrays of this dtype, or kind of dtype, and all of one shape, which is returned."""
         for name, value in self._values(names, given):
-            self.instance(np.ndarray, **{name: value})
-            self.that(_is_of(value.dtype, dtype), f"{name} has dtype {value.dtype}")
+            if not isinstance(value, np.ndarray):
+                self.that(False, f"{name} is a {type(value).__name__}")
+            self._dtype(name, value, _is_of(value.dtype, dtype))
             shape = self._shape(name, value.shape, shape)
         return shape
 
