@@ -21,7 +21,7 @@ from fastml._core.checks import Check
 from fastml._core.lazy import ROW_METHODS, answer_lazily
 from fastml._core.routing import AsksForWeights
 from fastml._core.rules import Rule
-from fastml._core.state import Saved
+from fastml._core.state import Saved, defaults_of
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -142,6 +142,10 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
         # A model may be pickled during its fit, or with only the attributes that a user gave it.
         with contextlib.suppress(AttributeError):
             super().__setstate__(state)
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        # A parameter that is newer than the state takes its default.
+        super()._take_state(defaults_of(type(self)) | state)
 
     def _holds_a_fit(self) -> bool:
         return self.__sklearn_is_fitted__()

@@ -1,12 +1,13 @@
 """The one versioned state, which pickle, joblib and ``fastml.save`` all carry.
 
 A state is an object's attributes: arrays, numbers, labels, plain containers and other `Saved`
-objects. Their names and meanings are a promise to every later release. To change one, raise
-STATE_VERSION, and convert the older states in `Saved._take_state`.
+objects. Their names and meanings are a promise to every later release. docs/saving.md says how to
+add to a state, and when STATE_VERSION must rise.
 """
 
 import importlib
-from functools import cache
+import inspect
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 from fastml._core.checks import Check
@@ -44,6 +45,7 @@ def class_named(name: str) -> "type[Saved] | None":
     return found if isinstance(found, type) and issubclass(found, Saved) else None
 
 
+@lru_cache(256)
 def name_of(cls: type) -> str | None:
     """The name that a class is saved under, if it is one of ours."""
     package, _, path = cls.__module__.partition(".")
@@ -54,6 +56,15 @@ def name_of(cls: type) -> str | None:
             return name
     name = f"{path.partition('.')[0]}.{cls.__name__}"
     return name if class_named(name) is cls else None
+
+
+@lru_cache(256)
+def defaults_of(cls: type) -> dict[str, Any]:
+    """The constructor's defaults, of this class or of the one of ours that it extends."""
+    for each in filter(name_of, cls.__mro__):
+        parameters = inspect.signature(each).parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty}
+    return {}
 
 
 def refuse_newer(version: int, subject: str) -> None:

@@ -3,6 +3,8 @@
 Nothing is compressed, so the arrays of a file take no more memory than its size.
 """
 
+import contextlib
+import errno
 import json
 import math
 import os
@@ -73,6 +75,16 @@ def contents(document: dict[str, Any], arrays: list[Array]) -> Iterator[Any]:
     yield _CHECKSUM.pack(checksum)
 
 
+def _copy_access(old: Path, new: Path) -> None:
+    """Whoever could read the old file can read the new, as far as this user may arrange."""
+    if sys.platform != "win32":
+        for owner, group in (-1, old.stat().st_gid), (old.stat().st_uid, -1):
+            with contextlib.suppress(OSError):
+                os.chown(new, owner, group)
+    with contextlib.suppress(OSError):  # Some mounted stores have no modes.
+        shutil.copymode(old, new)
+
+
 def write(path: Any, document: dict[str, Any], arrays: list[Array]) -> None:
     """Write beside `path`, and only then take its place."""
     target = Path(path).resolve()
@@ -80,17 +92,24 @@ def write(path: Any, document: dict[str, Any], arrays: list[Array]) -> None:
         raise ValueError(f"{path} is not a regular file. Give the name of a file to write.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent}. Make it first.")
+    if target.exists() and not os.access(target, os.W_OK):
+        # A rename would take no notice.
+        raise PermissionError(errno.EACCES, "The file is write-protected", os.fspath(path))
     draft = target.with_name(f".fastml-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             file.writelines(contents(document, arrays))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        # On a read-only disk, even removing what is not there is an error.
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def read(path: Any) -> tuple[dict[str, Any], list[Array], int]:

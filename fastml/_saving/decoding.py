@@ -9,9 +9,10 @@ from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.rules import check_parameters
-from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved, blank, class_named
+from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved, blank, class_named, defaults_of
 from fastml._saving import foreign, known
 from fastml._saving.container import dtype_named
+from fastml._saving.labels import LABELS
 from fastml._saving.pipelines import refuse_cache
 
 # Objects that each hold the last one twice make a tiny file whose model takes for ever to walk.
@@ -49,7 +50,6 @@ class Decoder:
             "dtype": lambda name: np.dtype(object) if name == "|O" else dtype_named(name),
             "constant": known.constant_named,
             "function": self._function,
-            **{kind.__name__: read for kind, (_, read) in known.TEXTS.items()},
         }
 
     def model(self, document: dict[str, Any]) -> Any:
@@ -76,6 +76,10 @@ class Decoder:
         ((tag, contents),) = value.items()
         if tag in known.COLLECTIONS:
             return known.COLLECTIONS[tag](self._decode(contents))
+        if tag in LABELS:
+            return LABELS[tag].build(self._decode(contents))
+        if tag not in self._readers:
+            raise ValueError(f"It holds a {tag}, which this fastml lacks. Try upgrading fastml.")
         return self._readers[tag](contents)
 
     def _array(self, place: int) -> Array:
@@ -111,7 +115,14 @@ class Decoder:
             return foreign.build(name, state)
         elif (cls := class_named(name)) is None:
             raise ValueError(f"It holds a {name}, which this fastml lacks. Try upgrading fastml.")
-        return self._restore(blank(cls), state)
+        model = self._restore(blank(cls), state)
+        for parameter in entry.get("chosen", ()):
+            # One that `_take_state` has converted is no longer an attribute.
+            if parameter in vars(model) and parameter not in defaults_of(type(model)):
+                raise ValueError(
+                    f"Its {name} sets {parameter}, which this fastml lacks. Try upgrading fastml."
+                )
+        return model
 
     def _restore(self, model: Saved, state: dict[str, Any]) -> Saved:
         check = Check(model)

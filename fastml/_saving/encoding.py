@@ -11,13 +11,24 @@ import sys
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import sparse
 
 from fastml._core.arrays import Array
-from fastml._core.state import VERSION_KEY, Saved, name_of
+from fastml._core.estimator import Estimator
+from fastml._core.state import VERSION_KEY, Saved, defaults_of, name_of
 from fastml._saving import foreign, known
 from fastml._saving.container import can_hold
+from fastml._saving.labels import label_of
 from fastml._saving.pipelines import without_cache
+
+
+def _chosen(defaults: dict[str, Any], state: dict[str, Any]) -> list[str]:
+    """The parameters that are not at their defaults, which an earlier release must not ignore."""
+    return [
+        name
+        for name, default in defaults.items()
+        if type(value := state.get(name, default)) is not type(default)
+        or repr(value) != repr(default)
+    ]
 
 
 class Encoder:
@@ -76,14 +87,14 @@ class Encoder:
             return {"dict": pairs}
         if kind is slice:
             return {"slice": self._items([value.start, value.stop, value.step])}
-        if kind in known.TEXTS:
-            return {kind.__name__: known.TEXTS[kind][0](value)}
+        if label := label_of(kind):
+            return {kind.__name__: self._encode(label.parts_of(value))}
         if isinstance(value, np.generic):
             return {"scalar": self._encode(np.array(value))}
         if isinstance(value, np.dtype) and (value.kind == "O" or can_hold(value)):
             return {"dtype": value.newbyteorder("<").str}
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, self._encode_once(value)
+            self._seen[id(value)] = value, self._encode_once(foreign.plainer(value))
         return self._seen[id(value)][1]
 
     def _encode_once(self, value: Any) -> Any:
@@ -99,6 +110,8 @@ class Encoder:
         tag, name, state = self._take_apart(value)
         encoded = {key: self._inside(f".{key}", each) for key, each in state.items()}
         self._objects.append({tag: name, "state": encoded})
+        if isinstance(value, Estimator):
+            self._objects[-1]["chosen"] = _chosen(defaults_of(type(value)), state)
         return {"object": len(self._objects) - 1}
 
     def _take_apart(self, value: Any) -> tuple[str, str, dict[str, Any]]:
@@ -108,8 +121,6 @@ class Encoder:
             if name := name_of(kind):
                 return "class", name, without_cache(state)
             return "custom", self._custom(kind), state
-        if sparse.issparse(value) and value.format not in ("csr", "csc"):
-            value = value.tocsr()
         if (parts := foreign.take_apart(value)) is None:
             self._refuse(value, known.why_unknown(value))
         return "class", *parts

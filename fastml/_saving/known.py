@@ -1,57 +1,70 @@
 """The plain values that a file may hold, and the kinds of a user's own that it may name."""
 
+import importlib
+import inspect
 import sys
-from collections.abc import Callable
-from datetime import date, datetime
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 import fastml
 from fastml._core.state import Saved, class_named
+from fastml._saving.labels import pandas
 
 PLAIN = frozenset({type(None), bool, int, str})
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-# Labels that are written as text: how, and how they are read.
-TEXTS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
-    bytes: (bytes.hex, bytes.fromhex),
-    date: (date.isoformat, date.fromisoformat),
-    datetime: (datetime.isoformat, datetime.fromisoformat),
-    Decimal: (str, Decimal),
-}
 # Attributes that a class of ours gives a default, which a state may override.
 CLASS_DEFAULTS = frozenset(
     {"_learned", "stop_training", "trainable", "learning_rate", "iterations"}
     | {"_kind", "_first_decay", "_second_decay", "_epsilon"}
 )
 
-_NUMPY_TYPES = ["bool", "number", "float16", "float32", "float64"]
+_NUMPY_TYPES = ["bool", "number", "integer", "floating", "float16", "float32", "float64"]
+_NUMPY_TYPES += ["object_", "str_", "datetime64", "timedelta64"]
 _NUMPY_TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, int, float, str, object)}
 _TYPES |= {f"numpy.{name}": getattr(np, name) for name in _NUMPY_TYPES}
-_ACTIVATIONS = "nn.activations."
+_MISSING = {"pandas.NA": "NA", "pandas.NaT": "NaT"}
+_MODULES = ("numpy", "fastml.metrics", "fastml.nn.activations")
+
+
+def _functions(module: str) -> dict[str, Any]:
+    """Those of one of `_MODULES` that a file may name. They only compute."""
+    return {
+        f"{module.removeprefix('fastml.')}.{name}": each
+        for name, each in vars(importlib.import_module(module)).items()
+        if not name.startswith("_") and _home(each) == module
+    }
+
+
+def _home(function: Any) -> str | None:
+    if isinstance(function, np.ufunc):
+        return "numpy"
+    path = f"{function.__module__}." if inspect.isfunction(function) else ""
+    return next((module for module in _MODULES[1:] if path.startswith(f"{module}.")), None)
 
 
 def name_of_constant(value: Any) -> str | None:
+    named = {}
     if isinstance(value, type):
-        return next((name for name, kind in _TYPES.items() if kind is value), None)
-    if getattr(value, "__module__", None) == f"fastml.{_ACTIVATIONS[:-1]}":
-        return _ACTIVATIONS + value.__name__
-    if "pandas" in sys.modules and value is sys.modules["pandas"].NA:
-        return "pandas.NA"
-    return None
+        named = _TYPES
+    elif module := _home(value):
+        named = _functions(module)
+    elif "pandas" in sys.modules:
+        named = {name: constant_named(name) for name in _MISSING}
+    return next((name for name, each in named.items() if each is value), None)
 
 
 def constant_named(name: str) -> Any:
-    if name == "pandas.NA":
-        import pandas  # type: ignore[import-untyped]
-
-        return pandas.NA
-    if name.startswith(_ACTIVATIONS):
-        functions = fastml.nn.activations
-        return {_ACTIVATIONS + each: getattr(functions, each) for each in functions.__all__}[name]
-    return _TYPES[name]
+    if name in _MISSING:
+        return getattr(pandas(), _MISSING[name])
+    if name in _TYPES:
+        return _TYPES[name]
+    prefix = name.rpartition(".")[0]
+    for module in _MODULES:
+        if module.removeprefix("fastml.") == prefix and (found := _functions(module).get(name)):
+            return found
+    raise ValueError(f"It holds {name}, which this fastml lacks. Try upgrading fastml.")
 
 
 def is_custom_class(cls: Any) -> bool:
@@ -63,6 +76,8 @@ def why_unknown(value: Any) -> str:
     package, family, *_ = *kind.__module__.split("."), ""
     if package == "sklearn" and class_named(f"{family}.{kind.__name__}"):
         return f"it is scikit-learn's, and not fastml.{family}.{kind.__name__}"
+    if hasattr(value, "best_estimator_"):
+        return "of a search, only best_estimator_ can be saved"
     if isinstance(value, np.ndarray):
         return f"a file holds only plain arrays of common dtypes, and this has {value.dtype}"
     if isinstance(value, Saved):

@@ -213,6 +213,7 @@ class Variable(Saved, Tensor):
     def _reopen(self, check: Check) -> None:
         check.instance(np.ndarray, "value")
         check.that(self.value.dtype in ("f", "d"), "its value is not floats")
+        self.value = np.array(self.value)  # joblib and Dask may give a read-only array.
 
 
 def _plain(nested: Any) -> Any:

@@ -13,6 +13,7 @@ from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, POSITIVE, instance, integer, one_of
+from fastml._core.state import Saved
 from fastml._kernels.episodes import TableWorld, World
 from fastml.rl._agent import ZERO_TO_ONE
 from fastml.rl._builders import grid_arguments, grid_of, move_arguments, read_grid, toy_text_table
@@ -26,7 +27,7 @@ from fastml.rl._solvers import METHODS, Solver
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Saved):
     """What `MDP.solve` finds.
 
     Attributes
@@ -67,6 +68,12 @@ class Solution:
         """The best action in each state that is not terminal, by name."""
         live = np.flatnonzero(~self.terminal)
         return {self.states[state]: self.actions[self.policy[state]] for state in live}
+
+    def _reopen(self, check: Check) -> None:
+        count, width = check.numbers((len(self.states), len(self.actions)), "q")
+        check.numbers((count,), "values")
+        check.indices(width, (count,), "policy")
+        check.array(np.bool_, (count,), "terminal")
 
 
 class MDP(Environment):

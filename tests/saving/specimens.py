@@ -4,7 +4,10 @@
 replaces one: a kept file is what an earlier release wrote, and must open for ever.
 """
 
+import datetime
+import decimal
 import json
+import uuid
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +20,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import RepeatedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 import fastml
@@ -408,6 +411,10 @@ def _processes():
         "MDP": Specimen(grid, solve, learn_in),
         "MDP-moves": Specimen(moves, solve, learn_in),
         "MDP-table": Specimen(lake, solve, learn_in),
+        "Solution": Specimen(
+            lambda: grid().solve(tol=1e-9),
+            lambda found: {"q": found.q, "policy": list(found.named_policy.values())},
+        ),
         "FunctionEnv": Specimen(corridor, step),
         "QLearning": agent(table, grid, [0, 1], "q_"),
         "DQN": agent(dqn, poles, X.reshape(-1, 4)[:3] / 40, "q_values"),
@@ -415,8 +422,39 @@ def _processes():
     }
 
 
+def plain_values():
+    """One of each kind of label and of plain parameter."""
+    moment = pd.Timestamp("2020-10-25 01:30:00.000000001", tz="UTC").tz_convert("Europe/Paris")
+    day, wood = datetime.date(2020, 1, 2), pd.Categorical(["oak", None], ["oak", "ash"], True)
+    return [
+        *(b"\0", decimal.Decimal("1.10"), uuid.UUID(int=7), {3}, frozenset({4}), slice(1, 2)),
+        *(day, datetime.time(3), datetime.timedelta(-1, 2, 3), datetime.datetime(2020, 1, 2)),
+        *(moment, pd.Timestamp(day), pd.Timedelta(5, "ms"), pd.Period(day, "M"), pd.NaT, pd.NA),
+        *(pd.Interval(0.5, np.inf), np.float32(2), np.float32, np.log1p, fastml.metrics.r2_score),
+        *(pd.DataFrame({"wood": wood, 1: [2, 3]}, ["a", "b"]), pd.Series({"a": 0.5}, name="p")),
+        RepeatedKFold(n_splits=3, n_repeats=2),
+    ]
+
+
+def _are_as_made(values):
+    def shown(value):
+        return repr(value) + repr(getattr(value, "unit", None)) + repr(getattr(value, "dtypes", 0))
+
+    return {"same": [shown(a) == shown(b) for a, b in zip(values, plain_values(), strict=True)]}
+
+
+def _scaler_of_frames():
+    def answers(model):
+        return {"type": type(model.transform(X[:2])).__name__}
+
+    scaler = preprocessing.StandardScaler
+    return Specimen(lambda: scaler().set_output(transform="pandas").fit(X), answers)
+
+
 SPECIMENS = _estimators() | _networks() | _recommenders() | _processes()
 SPECIMENS["Pipeline"] = fitted(_pipeline, FRAME, WORDS)
+SPECIMENS["StandardScaler-output"] = _scaler_of_frames()
+SPECIMENS["values"] = Specimen(plain_values, _are_as_made)
 
 
 def make(name):

@@ -6,6 +6,7 @@ import functools
 import os
 import pickle
 import sys
+import zoneinfo
 
 import joblib
 import numpy as np
@@ -19,9 +20,28 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
-from specimens import CLASSES, CUSTOM_OBJECTS, FRAME, VALUES, Gated, X, make, widest_gap
+from specimens import (
+    CLASSES,
+    CUSTOM_OBJECTS,
+    FRAME,
+    VALUES,
+    Gated,
+    X,
+    make,
+    plain_values,
+    products,
+    widest_gap,
+)
 
 import fastml
 from fastml import nn
@@ -31,6 +51,8 @@ from fastml.cluster import AgglomerativeClustering, KMeans
 from fastml.linear_model import Ridge
 from fastml.neighbors import KNeighborsRegressor
 from fastml.preprocessing import OneHotEncoder
+from fastml.recommend import CollaborativeFilter
+from fastml.svm import SVR
 from fastml.tree import DecisionTreeClassifier
 
 
@@ -73,10 +95,74 @@ def test_an_array_keeps_its_values_dtype_and_order(tmp_path_factory, array, orde
         np.array([["a", None], [(1, 2), 0.5]], object),
         np.array(["a", "bc"], "T"),
         [GroupKFold(3), KFold(3), ShuffleSplit(3, test_size=0.5), TimeSeriesSplit(gap=1)],
+        [LeaveOneOut(), PredefinedSplit([0, 1]), np.floating, np.abs, nn.activations.relu],
+        # The second 02:30 of that night.
+        datetime.datetime(2020, 10, 25, 2, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Paris"), fold=1),
+        *plain_values(),
     ],
 )
 def test_labels_and_containers_keep_their_types(value, path):
     assert repr(reloaded(value, path)) == repr(value)
+
+
+_DAYS = pd.Series(pd.date_range("2020-01-01", periods=3)[CLASSES])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        _DAYS.dt.tz_localize("Asia/Tokyo"),
+        _DAYS.dt.to_period("D"),
+        pd.Series(pd.cut(VALUES, 3)),
+        pd.Series([(int(each), "a") for each in CLASSES]),
+    ],
+    ids=["times", "periods", "bins", "tuples"],
+)
+def test_labels_of_pandas_serve_as_classes_categories_and_ids(labels, path):
+    frame = labels.astype("category").to_frame()
+    pairs = labels.to_frame("user").assign(item=FRAME["wood"])
+    tree = DecisionTreeClassifier().fit(frame, labels)
+    assert reloaded(tree, path).predict(frame).tolist() == labels.tolist()
+    model = CollaborativeFilter(2, 1.0, 2).fit(pairs, VALUES)
+    assert_array_equal(reloaded(model, path).predict(pairs), model.predict(pairs))
+
+
+def test_parameters_and_examples_may_come_from_a_frame(path):
+    wood, rows = FRAME[["wood"]].astype(str), pd.DataFrame(X, columns=list("abc"))
+    encoder = OneHotEncoder(categories=[wood["wood"].unique()], sparse_output=False)
+    assert_array_equal(reloaded(encoder, path).fit_transform(wood), encoder.fit_transform(wood))
+    model = SVR(kernel=products).fit(rows, VALUES)
+    assert_array_equal(reloaded(model, path, products=products).predict(rows), model.predict(rows))
+
+
+def test_a_parameter_newer_than_a_file_or_a_pickle_takes_its_default(path):
+    for model in Ridge(2).fit(X, VALUES), Mine(2):
+        del model.positive
+        assert pickle.loads(pickle.dumps(model)).get_params() == Ridge(2).get_params()
+    del (model := Ridge(2).fit(X, VALUES)).positive
+    assert reloaded(model, path).fit(X, VALUES).positive is False
+
+
+def test_a_parameter_newer_than_this_release_is_refused_unless_at_its_default(path):
+    fastml.save(Ridge(2, tol=1e-4).fit(X, VALUES), path)
+    document, arrays, _ = container.read(path)
+    (entry,) = document["objects"]
+    assert entry["chosen"] == ["alpha"]
+    entry["state"]["clip"] = True
+    forge(path, [entry], document["model"], arrays)
+    assert fastml.load(path).alpha == 2
+    entry["chosen"].append("clip")
+    forge(path, [entry], document["model"], arrays)
+    with pytest.raises(ValueError, match=r"sets clip, which this fastml lacks\. Try upgrading"):
+        fastml.load(path)
+
+
+def test_a_variable_learns_after_a_read_only_load(path):
+    joblib.dump(make("Sequential-own"), path)
+    net = joblib.load(path, mmap_mode="r")
+    before = net.layers[0].shift.value.copy()
+    net.fit(X, VALUES, verbose=0)
+    assert net.layers[0].shift.value != before
 
 
 def test_an_unfitted_model_keeps_its_parameters_and_its_output(path):
@@ -110,8 +196,9 @@ def _holding_itself():
         ),
         (nn.Sequential([nn.Lambda(lambda x: x), nn.Lambda(lambda x: -x)]), "also named '<lambda>'"),
         (_holding_itself(), "holds itself"),
+        (GridSearchCV(Ridge(), {}, cv=2).fit(X, VALUES), "only best_estimator_"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_any_other_object_is_refused_by_name_and_place(model, message, path):
     with pytest.raises(TypeError, match=message):
@@ -261,6 +348,8 @@ def test_a_newer_file_and_a_pickle_are_told_apart(path, monkeypatch):
         ([{"custom": "this", "state": {}}], None),
         ([], {"function": "print"}),
         ([], {"constant": "nn.activations.np"}),
+        ([], {"constant": "numpy.load"}),
+        ([], {"constant": "metrics.pass_through"}),
         ([], {"dtype": "V8"}),
     ],
 )
@@ -284,13 +373,31 @@ def test_a_small_file_cannot_ask_for_much_memory_or_time(path, peak_bytes):
     refused("too many times over")
 
 
-def test_a_failed_write_leaves_the_earlier_file_alone(path, monkeypatch):
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_earlier_file_alone(error, path, monkeypatch):
+    def failing(*_):
+        yield bytes(100_000)
+        raise error
+
     fastml.save(Ridge(1), path)
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", lambda _: os.write(-1, b""))
-        with pytest.raises(OSError, match="descriptor"):
+        patch.setattr(container, "contents", failing)
+        with pytest.raises(type(error), match=r"No space.*model\.fastml|^$"):
             fastml.save(Ridge(2), path)
     assert (fastml.load(path).alpha, list(path.parent.iterdir())) == (1, [path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
+def test_a_protected_file_stays_and_another_users_file_stays_theirs(path):
+    fastml.save(Ridge(1), path)
+    if os.geteuid() == 0:
+        os.chown(path, 1, 2)
+        fastml.save(Ridge(2), path)
+        assert (path.stat().st_uid, path.stat().st_gid) == (1, 2)
+    else:
+        path.chmod(0o444)
+        with pytest.raises(PermissionError, match="write-protected"):
+            fastml.save(Ridge(2), path)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
