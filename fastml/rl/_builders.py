@@ -51,7 +51,7 @@ def grid_arguments(
         ]
     )
     reached = np.where(is_wall[reached], here[:, None], reached)
-    targets = reached[:, (np.arange(4)[:, None] + [-1, 0, 1]) % 4].ravel()
+    targets = reached[:, (np.arange(4)[:, None] + np.arange(-1, 2)) % 4].ravel()
     chances = np.tile([slip / 2, 1 - slip, slip / 2], 4 * n_states)
     starts = np.arange(0, len(targets) + 1, 3)
     P = sparse.csr_array((chances, targets, starts), (4 * n_states, n_states))

@@ -92,7 +92,7 @@ class Dynamics(Saved):
         self.allowed[terminal] = True
         if not self.allowed.all() and not (can_act := self.allowed.any(axis=1)).all():
             raise ValueError(
-                f"No action is allowed in {states.describe(can_act.argmin())}. "
+                f"No action is allowed in {states.describe(int(can_act.argmin()))}. "
                 "Allow one, or make the state terminal."
             )
 
@@ -104,7 +104,7 @@ class Dynamics(Saved):
         unused[terminal] = True
         self.P = thinned(normalised(without_rows(P, unused.ravel()), describe, unused.ravel()))
         self._by_move = R if given_for == "move" else None
-        self.rewards = np.empty(shape)
+        self.rewards: Array = np.empty(shape)
         self.rewards[:] = self._expected_rewards().reshape(shape) if given_for == "move" else R
         self.rewards[~self.allowed if given_for == "state" else unused] = 0
         check_rewards(self.rewards)

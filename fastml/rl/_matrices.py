@@ -26,7 +26,7 @@ def as_numbers(values: Data, name: str) -> Array:
         if (array := np.asarray(values)).dtype.kind == "c":
             raise TypeError("It is complex.")
         require_memory(8 * array.size * (array.dtype != np.float64), name, "Make it sparse.")
-        return np.require(array, np.float64, "CA")
+        return np.require(array, np.float64, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers. {error}") from None
 
@@ -97,7 +97,7 @@ def without_rows(P: Matrix, dropped: Array) -> Matrix:
 def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = None) -> Matrix:
     """Check that each row, but for the `empty` ones, is a distribution, and remove its rounding."""
     if isinstance(P, np.ndarray):
-        sums = row_totals(np.require(P, np.float64, "CA"), threads_for(P.size))
+        sums = row_totals(as_numbers(P, "P"), threads_for(P.size))
     else:
         sums = row_sums(P) if P.data.min(initial=0) >= 0 else np.array([np.nan])
     if not sums.min() >= 0:
@@ -136,7 +136,7 @@ def as_csr(P: Matrix) -> Matrix:
     if not isinstance(P, np.ndarray):
         return P
     present = P != 0
-    require_memory(28 * np.count_nonzero(present), "A sparse copy of P", "Use fewer states.")
+    require_memory(28 * int(np.count_nonzero(present)), "A sparse copy of P", "Use fewer states.")
     places = np.flatnonzero(present)
     starts = places.searchsorted(np.arange(len(P) + 1) * P.shape[1])
     return sparse.csr_array((P.ravel()[places], places % P.shape[1], starts), P.shape)

@@ -66,7 +66,7 @@ class Solution(Saved):
     @property
     def named_policy(self) -> dict[Any, Any]:
         """The best action in each state that is not terminal, by name."""
-        live = np.flatnonzero(~self.terminal)
+        live = np.flatnonzero(~self.terminal).tolist()
         return {self.states[state]: self.actions[self.policy[state]] for state in live}
 
     def _reopen(self, check: Check) -> None:

@@ -26,7 +26,7 @@ def _read_policy(policy: Data, states: Names, actions: Names, terminal: Array) -
                 chances[state] = actions.distribution(given[state], "the policy")
     else:
         policy = np.asarray(policy) if hasattr(policy, "__array__") else policy
-        if isinstance(policy, str) or not np.iterable(policy) or len(policy) != len(states):
+        if isinstance(policy, str) or not hasattr(policy, "__len__") or len(policy) != len(states):
             raise ValueError(f"The policy needs an entry for each of the {len(states)} states.")
         rows = policy[live] if isinstance(policy, np.ndarray) else [policy[s] for s in live]
         if len(live) and np.ndim(rows[0]) and actions.find(rows[0]) is None:
