@@ -8,6 +8,8 @@ from fastml._core.long_calls import eigvalsh, interruptible, matmul, svd
 from fastml.linear_model._squares import Squares
 
 _EPSILON = np.finfo(np.float64).eps
+# As a share of the largest singular value. NumPy 2.5's LAPACK gives up to 19 epsilons for a zero.
+_SVD_ERROR = 64 * _EPSILON
 _qr = interruptible(linalg.qr)
 
 
@@ -54,7 +56,7 @@ def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Arr
     # In these units every column's noise is 1, so smaller singular values tell nothing.
     units = (norms * column_noise(data))[varying]
     U, values, Vt = thin_svd(Z[:, varying] / units)
-    cutoff = max(1, 4 * _EPSILON * values[0])
+    cutoff = max(1, _SVD_ERROR * values[0])
     rank = int(np.count_nonzero(values > cutoff))
     # What is left to fit: Vt[:rank] @ (units * w) = goals, each row weighted by its value.
     values, goals = values[:rank, None], U[:, :rank].T @ T[:, outputs] / values[:rank, None]
