@@ -110,7 +110,8 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
         return matrix - np.outer(mirror, mirror @ matrix)
 
     products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
-    values, U = eigh(reflect(reflect(products).T)[first:, first:])
+    products = reflect(reflect(products).T)[first:, first:]
+    values, U = eigh(products)
     # The products of the rows that have no weight with the columns of Z'U.
     across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():

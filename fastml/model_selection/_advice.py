@@ -26,6 +26,9 @@ _FLOORS = dict.fromkeys(_SIZES, 1)
 
 def _governs_fit(name: str, siblings: dict[str, Any]) -> bool:
     """Some names also belong to imputers, to solvers, and to kernels and losses not in use."""
+    if name in ("alpha", "C") and siblings.keys() >= {"alpha", "C"}:
+        # Each is the other's inverse, and only one may be set.
+        return name == ("alpha" if siblings["alpha"] != 1 or siblings["C"] == "deprecated" else "C")
     if name == "degree":
         return siblings.get("kernel", "poly") == "poly"
     if name == "alpha":

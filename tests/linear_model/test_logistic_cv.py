@@ -15,6 +15,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fastml._core.routing import SINCE_1_10
 from fastml.linear_model import LogisticRegression, LogisticRegressionCV
 
+# scikit-learn 1.10 has other defaults, and cannot leave out the ratios.
+COMMON = {"use_legacy_attributes": True, "l1_ratios": [0.0]} if SINCE_1_10 else {}
+
 
 def problem(k):
     X, y = make_classification(120, 5, n_informative=3, n_classes=k, random_state=0)
@@ -22,7 +25,6 @@ def problem(k):
 
 
 def fit_theirs(options, *data, **params):
-    options = {"use_legacy_attributes": True} | options
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return linear_model.LogisticRegressionCV(**options).fit(*data, **params)
 
@@ -52,7 +54,7 @@ def assert_same(ours, theirs):
 )  # fmt: skip
 def test_every_attribute_is_scikit_learns(k, options, rng):
     (X, y), weights = problem(k), rng.uniform(0.5, 2, 120)
-    options = options | {"Cs": [0.1, 0.3, 3], "cv": 4, "tol": 1e-9, "max_iter": 10_000}
+    options = COMMON | options | {"Cs": [0.1, 0.3, 3], "cv": 4, "tol": 1e-9, "max_iter": 10_000}
     ours = LogisticRegressionCV(**options).fit(X, y, weights)
     theirs = fit_theirs(options | {"random_state": 0}, X, y, weights)
     for name in [
@@ -88,7 +90,7 @@ def test_alphas_are_the_inverses_of_Cs_and_bring_the_new_attributes(alphas, Cs, 
 
 def test_groups_are_routed_to_the_splitter():
     (X, y), groups = problem(2), np.arange(120) % 7
-    options = {"Cs": 3, "cv": GroupKFold(3), "tol": 1e-9}
+    options = COMMON | {"Cs": 3, "cv": GroupKFold(3), "tol": 1e-9}
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         LogisticRegressionCV(**options).fit(X, y, groups=groups)
     with sklearn.config_context(enable_metadata_routing=True):

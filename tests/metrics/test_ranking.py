@@ -1,5 +1,7 @@
 """Scores of probabilities and decision values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -35,11 +37,12 @@ def test_binary_curves_are_scikit_learns(form, rng, agrees, weigh):
         agrees(
             "roc_auc_score", np.where(y, "b", "a"), scores, sample_weight=weights, max_fpr=max_fpr
         )
+    # scikit-learn 1.10 divides its counts in the scores' precision.
+    curve = partial(agrees, "precision_recall_curve", rtol=2e-7 if scores.dtype == "f" else 1e-11)
     for drop in False, True:
-        options = {"sample_weight": weights, "drop_intermediate": drop}
-        ours, theirs = agrees("precision_recall_curve", 2 * y - 1, scores, **options)
+        ours, theirs = curve(2 * y - 1, scores, sample_weight=weights, drop_intermediate=drop)
         assert ours[2].dtype == theirs[2].dtype
-    agrees("precision_recall_curve", rng.choice(list("abc"), 500), scores, pos_label="b")
+    curve(rng.choice(list("abc"), 500), scores, pos_label="b")
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
