@@ -185,17 +185,20 @@ class Recommender(Estimator):
         self, users: Array, n: int, exclude_seen: bool = True, banned: Array | None = None
     ) -> tuple[Array, Array]:
         """`recommend` in codes. Short lists end in -1 and -inf."""
-        n, seen = min(n, len(self.item_ids_)), (self._seen_starts, self._seen_items)
-        vectors, cold = self.user_factors_.take(users, axis=0), self._with_history(users) < 0
-        if any_cold := cold.any():
-            vectors[cold] = 0
-        rows = users if exclude_seen else None
+        n, cold = min(n, len(self.item_ids_)), self._with_history(users) < 0
+        any_cold = cold.any()
+        warm = users[~cold] if any_cold else users
+        rows, seen = warm if exclude_seen else None, (self._seen_starts, self._seen_items)
+        vectors = self.user_factors_.take(warm, axis=0)
         items, scores = self._catalogue().top(vectors, n, rows, seen, banned)
-        scores = self._link(scores + self.user_biases_.take(users)[:, None])
+        scores = self._link(scores + self.user_biases_.take(warm)[:, None])
         if any_cold:
             origin = np.zeros((len(self.item_ids_), 1), np.float32)
             by_mean = self._cached("means", lambda: Catalogue(origin, self.item_means_))
-            items[cold], scores[cold] = by_mean.top(origin[:1], n, banned=banned)
+            cold_items, cold_scores = by_mean.top(origin[:1], n, banned=banned)
+            lists = np.where(cold, -1, np.cumsum(~cold) - 1)
+            items = np.vstack([items, cold_items])[lists]
+            scores = np.vstack([scores, cold_scores])[lists]
         scores[items < 0] = -np.inf
         return items, scores
 
