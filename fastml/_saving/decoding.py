@@ -127,11 +127,8 @@ class Decoder:
     def _restore(self, model: Saved, state: dict[str, Any]) -> Saved:
         check = Check(model)
         check.that(state.keys().isdisjoint(model._caches), "it has what is made on loading")
-        for cls in type(model).__mro__:
-            # No method, check or rule of ours may be replaced by an attribute.
-            if cls.__module__.startswith(("fastml.", "sklearn.")):
-                for name in state.keys() & vars(cls).keys() - known.CLASS_DEFAULTS:
-                    check.that(vars(cls)[name] is None, f"it has an attribute {name}")
+        for name in state.keys() & known.reserved_names(type(model)):
+            check.that(False, f"it has an attribute {name}")
         if isinstance(model, Estimator):
             refuse_cache(check, state)
         model._take_state(state | {VERSION_KEY: self._version})

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from fastml._saving.labels import pandas
 
 PLAIN = frozenset({type(None), bool, int, str})
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-# Attributes that a class of ours gives a default, which a state may override.
-CLASS_DEFAULTS = frozenset(
-    {"_learned", "stop_training", "trainable", "learning_rate", "iterations"}
+# Attributes that a class of ours holds without an annotation, and that a state may still set.
+_SETTABLE = frozenset(
+    {"stop_training", "trainable", "learning_rate", "iterations"}
     | {"_kind", "_first_decay", "_second_decay", "_epsilon"}
 )
 
@@ -69,6 +70,18 @@ def constant_named(name: str) -> Any:
 
 def is_custom_class(cls: Any) -> bool:
     return isinstance(cls, type) and issubclass(cls, (fastml.nn.Layer, fastml.nn.Loss))
+
+
+@lru_cache(256)
+def reserved_names(cls: type) -> frozenset[str]:
+    """The methods, rules and constants that no state may replace, unlike attributes' defaults."""
+    names = set()
+    for base in cls.__mro__:
+        if base.__module__.startswith(("fastml.", "sklearn.")):
+            hints = inspect.get_annotations(base)
+            defaults = {name for name, hint in hints.items() if "ClassVar" not in str(hint)}
+            names |= {name for name, each in vars(base).items() if each is not None} - defaults
+    return frozenset(names - _SETTABLE)
 
 
 def why_unknown(value: Any) -> str:

@@ -343,6 +343,7 @@ def test_a_newer_file_and_a_pickle_are_told_apart(path, monkeypatch):
         ([{"class": "preprocessing.RobustScaler", "state": {}}], None),
         ([{"class": "cluster.KMeans", "state": {"_rules": {"dict": []}}}], None),
         ([{"class": "cluster.KMeans", "state": {"predict": 1}}], None),
+        ([{"class": "cluster.KMeans", "state": {"_fits_blocks": False}}], None),
         ([{"class": "svm.SVR", "state": {"_banks": {"dict": []}}}], None),
         ([{"class": "cluster.KMeans", "state": {"init": {"object": 0}}}], None),
         ([{"custom": "this", "state": {}}], None),

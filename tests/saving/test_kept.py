@@ -99,7 +99,9 @@ def test_a_kept_state_loads_with_the_attributes_of_a_new_one(name, tmp_path):
     kept = KEPT / f"format_{state.STATE_VERSION}" / f"{name}.fastml"
     fastml.save(fastml.load(kept, CUSTOM_OBJECTS), tmp_path / "kept")
     present = _attributes(tmp_path / "model")
-    assert _attributes(tmp_path / "kept") == present, "Give older states a value in _take_state."
+    for cls, names in _attributes(tmp_path / "kept").items():
+        lacking = {x for x in present[cls] - names if not hasattr(state.class_named(cls or ""), x)}
+        assert not lacking, "Give older states a value, on the class or in _take_state."
     assert all(names <= present[cls] for cls, names in _attributes(kept).items()), (
         "Earlier releases need what has gone. Raise STATE_VERSION."
     )
