@@ -54,13 +54,15 @@ def shared_names():
 
 
 def assert_same_parameters(ours, theirs):
-    """Ours may take more, after scikit-learn's and with defaults."""
-    found, wanted = (
-        [(each.name, each.kind, each.default) for each in inspect.signature(f).parameters.values()]
-        for f in (ours, theirs)
-    )
-    assert found[: len(wanted)] == wanted, theirs
-    assert all(default is not inspect.Parameter.empty for *_, default in found[len(wanted) :]), ours
+    """Ours reads each call that theirs takes in the same way. It may take more, if optional."""
+    found, wanted = (inspect.signature(each).parameters for each in (ours, theirs))
+    for place, (name, each) in enumerate(wanted.items()):
+        assert name in found, f"{theirs}: {name}"
+        assert found[name].default == each.default, f"{theirs}: {name}"
+        if each.kind is each.POSITIONAL_OR_KEYWORD:
+            assert (list(found).index(name), found[name].kind) == (place, each.kind), theirs
+    for each in (found[name] for name in found.keys() - wanted.keys()):
+        assert each.default is not each.empty or each.kind is each.VAR_KEYWORD, f"{ours}: {each}"
 
 
 def assert_same_members(ours, theirs):
