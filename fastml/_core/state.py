@@ -7,8 +7,9 @@ add to a state, and when STATE_VERSION must rise.
 
 import importlib
 import inspect
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from fastml._core.checks import Check
 
@@ -29,6 +30,12 @@ _PARTS = {
     "tree.Tree": "fastml.tree._view:Tree",
     "tree.Trees": "fastml.tree._format:Trees",
 }
+_Answer = TypeVar("_Answer")
+
+
+def per_class(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
+    """Remember a function's answers, for only so many classes, since it keeps each alive."""
+    return lru_cache(256)(function)
 
 
 @cache
@@ -45,7 +52,7 @@ def class_named(name: str) -> "type[Saved] | None":
     return found if isinstance(found, type) and issubclass(found, Saved) else None
 
 
-@lru_cache(256)
+@per_class
 def name_of(cls: type) -> str | None:
     """The name that a class is saved under, if it is one of ours."""
     package, _, path = cls.__module__.partition(".")
@@ -58,7 +65,7 @@ def name_of(cls: type) -> str | None:
     return name if class_named(name) is cls else None
 
 
-@lru_cache(256)
+@per_class
 def defaults_of(cls: type) -> dict[str, Any]:
     """The constructor's defaults, of this class or of the one of ours that it extends."""
     for each in filter(name_of, cls.__mro__):

@@ -3,13 +3,12 @@
 import importlib
 import inspect
 import sys
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 import fastml
-from fastml._core.state import Saved, class_named
+from fastml._core.state import Saved, class_named, per_class
 from fastml._saving.labels import pandas
 
 PLAIN = frozenset({type(None), bool, int, str})
@@ -72,7 +71,7 @@ def is_custom_class(cls: Any) -> bool:
     return isinstance(cls, type) and issubclass(cls, (fastml.nn.Layer, fastml.nn.Loss))
 
 
-@lru_cache(256)
+@per_class
 def reserved_names(cls: type) -> frozenset[str]:
     """The methods, rules and constants that no state may replace, unlike attributes' defaults."""
     names = set()
