@@ -99,7 +99,7 @@ class Iterations(Progress):
             self._task = self._fit.subcontext(task_name="iteration")
             self._task.call_on_fit_task_begin(**self._at_begin)
 
-    def end(self, cost: float, **fitted: Array) -> bool:
+    def end(self, cost: float, **fitted: Array | list[Array]) -> bool:
         """Record an iteration, and return whether a callback asks to stop this run.
 
         `fitted` has the attributes with which the estimator would predict if it stopped now.

@@ -208,7 +208,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         """Copy the weights into the engine's layers, and publish views of them."""
         self._stack = self._new_layers(self.alpha)
         self._views = [weight.value for weight in self._stack.weights]
-        vars(self).update(self._published(self._views))
+        self.__dict__.update(self._published(self._views))
 
     def _reopen(self, check: Check) -> None:
         super()._reopen(check)
@@ -274,7 +274,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
                     converged = False
                     break
         objective.assign(point.theta)
-        vars(self).update(self._published(self._views))
+        self.__dict__.update(self._published(self._views))
         self.cost_history_ = np.array(iterations.finish_run())
         return converged
 
@@ -347,7 +347,7 @@ class Perceptron(CallbackSupportMixin, Estimator):
         self._best = {watched: best}
         self.best_loss_ = None if self.early_stopping else -best
         self.best_validation_score_ = best if self.early_stopping else None
-        vars(self).update(self._published(self._views))
+        self.__dict__.update(self._published(self._views))
         self.cost_history_ = np.array(iterations.finish_run())
         moments = [optimizer._unpadded(weight) for weight in stack.weights]
         self._momenta = optimizer._kind, optimizer.iterations, optimizer.learning_rate, moments
