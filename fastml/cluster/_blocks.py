@@ -1,19 +1,16 @@
 """K-means on rows in blocks: each block's clusters are found anew, and their moments merged."""
 
+import operator
 import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.blocks import Blocks, stack_each
-from fastml._core.columns import column_moments
+from fastml._core.arrays import Array, Matrix, as_doubles
+from fastml._core.blocks import Blocks, stack, stack_each
+from fastml._kernels.seeding import RowSeeder
 from fastml.cluster._centres import nearest_centres, squared_distances
 from fastml.cluster._clusters import Clusters
-
-# A start is drawn from about this many rows, fewer if they have more values, and no fewer for each
-# cluster than the last.
-_SAMPLE_ROWS, _SAMPLE_VALUES, _ROWS_PER_CLUSTER = 1 << 15, 1 << 22, 40
 
 
 class MergedMoments(NamedTuple):
@@ -104,31 +101,65 @@ class BlockClusters:
         return self._X.map(nearest_centres, self._centres, 1).to_dask(np.empty(0, np.intc))
 
 
-def _drawn(
-    X: Matrix, weights: Array | None, mean: Array, rates: Array, seed: int
-) -> tuple[Matrix, Array]:
-    n = X.shape[0]
-    weights = np.ones(n) if weights is None else weights
-    distances = squared_distances(X, mean[None], np.zeros(n, np.intc), 1)
-    chances = np.minimum(rates[0] * (weights > 0) + weights * (rates[1] + rates[2] * distances), 1)
-    rows = np.flatnonzero(np.random.default_rng(seed).random(n) < chances)
-    return X[rows], weights[rows] / chances[rows]
+def _lowered(X: Matrix, closest: Array | float, centre: Array) -> Array:
+    return np.minimum(closest, squared_distances(X, centre, np.zeros(X.shape[0], np.intc), 1))
 
 
-def sample_rows(
-    X: Blocks, weights: Any, k: int, rng: np.random.Generator
-) -> tuple[Matrix, Array | None]:
-    """A bounded number of rows, weighted so that any centres cost about what they do on X.
+def _tried(X: Matrix, weights: Array | None, closest: Array, points: Array) -> tuple[Array, Any]:
+    return closest, RowSeeder(X, weights, 1, len(points), 1).try_points(points, closest)
 
-    A third of a row's chance goes by its squared distance from the mean, so that a small and
-    distant cluster is not missed.
-    """
-    n = len(X)
-    wanted = max(min(_SAMPLE_ROWS, _SAMPLE_VALUES * n // (X.size + 1)), _ROWS_PER_CLUSTER * k)
-    if n <= wanted:
-        return X[np.arange(n)], None if weights is None else weights[np.arange(n)]
-    moments = column_moments(X, weights)
-    total = moments.weight[0]
-    rates = wanted / 3 / np.array([n, total, total * moments.variance.sum() or np.inf])
-    seeds = X.given(rng.integers(2**63, size=len(X.sizes)))
-    return X.reduce(_drawn, stack_each, weights, moments.mean, rates, seeds)
+
+def _potentials(closest: Array, weights: Array | None) -> Array:
+    return closest if weights is None else closest * weights
+
+
+def _hit(X: Matrix, closest: Array, potentials: Array, start: int, targets: Array) -> Any:
+    """For each dart: its row's number, its offset, and the row's values, distance and potential."""
+    ends = np.cumsum(potentials)
+    rows = np.minimum(np.searchsorted(ends, targets, side="right"), np.flatnonzero(potentials)[-1])
+    offsets = np.minimum(targets - np.where(rows, ends[rows - 1], 0), potentials[rows])
+    return start + rows, offsets, X[rows], closest[rows], potentials[rows]
+
+
+class BlockSeeder:
+    """As the kernels' seeders. The rows that darts hit come here, so a step takes one pass."""
+
+    def __init__(self, X: Blocks, weights: Any) -> None:
+        self._X, self._weights = X, weights
+        # A step's candidates may come from two throws, so their values are set aside.
+        self._asked: dict[int, Matrix] = {}
+
+    def begin(self, row: int) -> None:
+        self._closest = self._X.map(_lowered, np.inf, as_doubles(self._X[[row]]))
+
+    def throw(self, uniforms: Array) -> list[tuple[int, float]] | None:
+        X, self._closest = self._X, self._closest.hold()
+        potentials = self._closest.map(_potentials, self._weights)
+        totals = np.array(potentials.map(np.sum).collect())
+        if not totals.any():
+            return None
+        bounds, order = np.cumsum([0, *totals]), np.argsort(uniforms)
+        targets = uniforms[order] * bounds[-1]
+        owners = np.searchsorted(bounds[: np.flatnonzero(totals)[-1] + 1], targets, "right") - 1
+        shares = X.given(targets[owners == i] - bounds[i] for i in range(len(totals)))
+        hits = X.map(_hit, self._closest, potentials, X.starts, shares).only(np.unique(owners))
+        rows, offsets, self._hit, self._then, self._potentials = hits.reduce(tuple, stack_each)
+        self._now, self._places = self._then, {row: i for i, row in enumerate(rows.tolist())}
+        back = np.argsort(order)
+        return list(zip(rows[back].tolist(), offsets[back].tolist(), strict=True))
+
+    def potential(self, row: int) -> float:
+        i = self._places[row]
+        self._asked[row] = self._hit[i : i + 1]
+        return float(self._potentials[i] * (self._now[i] / self._then[i]))
+
+    def try_rows(self, rows: list[int]) -> list[float]:
+        self._points, self._asked = as_doubles(stack(*map(self._asked.get, rows))), {}
+        tried = self._X.map(_tried, self._weights, self._closest, self._points).hold()
+        self._closest = tried.map(operator.itemgetter(0))
+        return list(tried.reduce(operator.itemgetter(1), np.add))
+
+    def keep(self, winner: int) -> None:
+        centre = self._points[[winner]]
+        self._closest = self._X.map(_lowered, self._closest, centre)
+        self._now = _lowered(self._hit, self._now, centre)

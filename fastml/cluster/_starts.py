@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
-from fastml._core.blocks import Blocks
+from fastml._core.blocks import Blocks, stack
 from fastml._core.threads import threads_for
 from fastml._kernels import partition
 from fastml._kernels.seeding import ColumnSeeder, RowSeeder
-from fastml.cluster._blocks import sample_rows
+from fastml.cluster._blocks import BlockSeeder
 
 # Up to this width, seeding is faster on a column-wise copy.
 _NARROW = 48
 # From this many steps, sorting that copy into boxes is repaid by the boxes skipped.
 _MANY_STEPS = 24
 _BOX_SIZE = 128
+# Gains this close to the best are ties, which rounding must not decide.
+_TIED = 1 - 1e-12
+
+_Seeder: TypeAlias = ColumnSeeder | RowSeeder | BlockSeeder
 
 
 def generator_from(random_state: np.random.RandomState) -> np.random.Generator:
@@ -33,17 +38,46 @@ def draw_rows(rng: np.random.Generator, n: int, weights: Array | None, count: in
     return rng.choice(n, min(count, int(np.count_nonzero(chances))), replace=False, p=chances)
 
 
-def _seeder_factory(
-    X: Matrix, weights: Array | None, k: int, trials: int, threads: int
-) -> Callable[[], ColumnSeeder | RowSeeder]:
+def _seeder_factory(X: Matrix, weights: Array | None, k: int, trials: int) -> Callable[[], _Seeder]:
+    if isinstance(X, Blocks):
+        return lambda: BlockSeeder(X, weights)
+    threads = threads_for(X.size * trials // 2)
     if not isinstance(X, np.ndarray) or X.shape[1] > _NARROW or len(X) >= 2**31:
-        return lambda: RowSeeder(X, weights, k, trials)
+        return lambda: RowSeeder(X, weights, k, trials, threads)
     if k >= _MANY_STEPS and len(X) > 16 * _BOX_SIZE:
         columns, ids, *_ = partition.build(X, _BOX_SIZE, threads)
         ordered = None if weights is None else weights[ids]
-        return lambda: ColumnSeeder(X, columns, ids, ordered, k, trials)
+        return lambda: ColumnSeeder(X, columns, ids, ordered, k, trials, threads)
     columns = partition.to_columns(X, threads)
-    return lambda: ColumnSeeder(X, columns, None, weights, k, trials)
+    return lambda: ColumnSeeder(X, columns, None, weights, k, trials, threads)
+
+
+def _candidates(seeder: _Seeder, rng: np.random.Generator, at_once: int) -> Iterator[int]:
+    """Rows, each drawn in proportion to its potential at the time that it is asked for.
+
+    Darts land on the potentials laid end to end in the rows' own order, which neither boxes nor
+    blocks change. That costs a pass, so many are thrown at once. Potentials only shrink, and a
+    dart counts if its row's still reaches it.
+    """
+    while darts := seeder.throw(rng.random(at_once)):
+        for row, offset in darts:
+            if (potential := seeder.potential(row)) and not offset > potential:
+                yield row
+
+
+def _greedy_rows(
+    seeder: _Seeder, first: int, k: int, trials: int, rng: np.random.Generator
+) -> list[int]:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): each step keeps its best candidate."""
+    chosen, candidates = [first], _candidates(seeder, rng, k * trials)
+    seeder.begin(first)
+    # The candidates run out once every row is a centre.
+    while len(chosen) < k and (rows := list(islice(candidates, trials))):
+        gains = seeder.try_rows(rows)
+        least = _TIED * max(gains)
+        seeder.keep(winner := [gain < least for gain in gains].index(False))
+        chosen.append(rows[winner])
+    return chosen + [first] * (k - len(chosen))
 
 
 def _checked(centres: Any, k: int, width: int) -> Array:
@@ -75,18 +109,15 @@ def starting_centres(
             yield _checked(init(X, k, random_state=random_state), k, width)
         return
     rng = generator_from(random_state)
-    if isinstance(X, Blocks):
-        X, weights = sample_rows(X, weights, k, rng)
-    n = X.shape[0]
+    n, chances = X.shape[0], stack(*weights.collect()) if isinstance(weights, Blocks) else weights
     if init == "random":
         for _ in range(starts):
-            yield as_doubles(X[np.resize(draw_rows(rng, n, weights, k), k)])
+            yield as_doubles(X[np.resize(draw_rows(rng, n, chances, k), k)])
         return
     trials = 2 + int(math.log(k))
-    threads = threads_for(X.size * trials // 2)
-    make_seeder = _seeder_factory(X, weights, k, trials, threads)
+    make_seeder = _seeder_factory(X, weights, k, trials)
     chosen = [
-        make_seeder().choose(draw_rows(rng, n, weights, 1)[0], rng.random((k, trials)), threads)
+        _greedy_rows(make_seeder(), draw_rows(rng, n, chances, 1)[0], k, trials, rng)
         for _ in range(starts)
     ]
     del make_seeder  # and with it the copy of X, before the iterations take their memory

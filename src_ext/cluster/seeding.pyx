@@ -1,7 +1,7 @@
-"""Greedy k-means++ (Arthur and Vassilvitskii, 2007), with all of a step's candidates in one pass.
+"""The passes of greedy k-means++, which fastml/cluster/_starts.py steers.
 
-A row's potential is its weight times its squared distance to the closest centre so far. Each step
-draws candidates in proportion to potential, and keeps the one that removes the most.
+A row's potential is its weight times its squared distance to the closest centre so far. All of a
+step's candidates are scored in one pass.
 """
 
 from cython cimport floating
@@ -41,7 +41,9 @@ cdef class _Seeder(Loop):
 
     cdef Rows X
     cdef const int* ids  # the row at each place, or NULL if rows are in their own order
+    cdef int* places     # the place of each row, likewise
     cdef const double* weights
+    cdef int threads
     cdef Py_ssize_t blocks, trials, step, chunk
     cdef Py_ssize_t winner  # the candidate to commit, or -1 while they are being scored
     cdef Py_ssize_t[::1] chosen
@@ -50,9 +52,11 @@ cdef class _Seeder(Loop):
     cdef double* gains
     cdef double* points
     cdef Norm norms[MAX_TRIALS]
+    cdef Py_ssize_t candidates[MAX_TRIALS]
 
-    def __init__(self, X, Py_ssize_t k, Py_ssize_t trials):
+    def __init__(self, X, Py_ssize_t k, Py_ssize_t trials, int threads):
         self.X, self.trials, self.chosen = Rows(X), trials, np.empty(k, np.intp)
+        self.threads = threads
         self.blocks = round_up(self.X.count, BLOCK) // BLOCK
         self.closest = <double*>self.allocate(8 * BLOCK * self.blocks)
         self.potentials = <double*>self.allocate(8 * self.blocks)
@@ -79,61 +83,80 @@ cdef class _Seeder(Loop):
             elif self.step == 0 or self.gains[block * self.trials + self.winner] > 0:
                 self.commit(block)
 
-    cdef Py_ssize_t draw(self, const double* cumulative, double uniform) noexcept nogil:
-        """A row drawn in proportion to its potential, which must not be zero everywhere."""
-        cdef double potential, target = uniform * cumulative[self.blocks - 1]
-        cdef Py_ssize_t middle, place, drawn = 0, low = 0, high = self.blocks - 1
+    cdef inline double potential_at(self, Py_ssize_t place) noexcept nogil:
+        return self.closest[place] * self.weights[place] if self.weights else self.closest[place]
+
+    def potential(self, Py_ssize_t row):
+        return self.potential_at(self.places[row] if self.places else row)
+
+    cdef tuple land(self, const double* cumulative, double target):
+        cdef double potential, offset = 0, total = cumulative[self.blocks - 1]
+        cdef Py_ssize_t middle, row, drawn = 0, low = 0, high = self.blocks - 1
         while low < high:
             middle = (low + high) // 2
-            if cumulative[middle] > target or cumulative[middle] == cumulative[self.blocks - 1]:
+            if cumulative[middle] > target or cumulative[middle] == total:
                 high = middle
             else:
                 low = middle + 1
         target -= cumulative[low - 1] if low else 0
-        for place in range(low * BLOCK, min((low + 1) * BLOCK, self.X.count)):
-            potential = self.closest[place] * (self.weights[place] if self.weights else 1)
+        for row in range(low * BLOCK, min((low + 1) * BLOCK, self.X.count)):
+            potential = self.potential_at(self.places[row] if self.places else row)
             if potential > 0:
-                drawn, target = place, target - potential
+                drawn, offset, target = row, min(target, potential), target - potential
                 if target < 0:
                     break
-        return self.ids[drawn] if self.ids else drawn
+        return drawn, offset
 
-    cdef void load(self, Py_ssize_t trial, Py_ssize_t row) noexcept nogil:
+    def throw(self, const double[::1] uniforms):
+        """The row that each dart hits, and how far into its potential. None, if no row has any."""
+        cdef double* cumulative = self.gains  # which are spent
+        cdef Py_ssize_t block, place, dart
+        cdef double total = 0
+        if self.ids:
+            for block in range(self.blocks):
+                self.potentials[block] = 0
+            for place in range(self.X.count):
+                self.potentials[self.ids[place] // BLOCK] += self.potential_at(place)
+        for block in range(self.blocks):
+            total += self.potentials[block]
+            cumulative[block] = total
+        if total > 0:
+            return [self.land(cumulative, uniforms[dart] * total) for dart in range(len(uniforms))]
+
+    cdef void load(self, Py_ssize_t trial, Rows source, Py_ssize_t row) noexcept nogil:
         cdef double* point = self.points + trial * self.X.width
-        read_row(self.X, row, point)
-        self.norms[trial] = squared_norm(point, self.X.width)
+        read_row(source, row, point)
+        self.candidates[trial], self.norms[trial] = row, squared_norm(point, self.X.width)
 
-    def choose(self, Py_ssize_t first, const double[:, ::1] uniforms, int threads):
-        """Return the rows chosen, from `first` and a row of uniform draws for each step."""
-        cdef double* cumulative = <double*>self.allocate(8 * self.blocks)
-        cdef Py_ssize_t candidates[MAX_TRIALS]
+    cdef list score_all(self):
         cdef double totals[MAX_TRIALS]
-        cdef Py_ssize_t step, block, t
-        cdef double total
-        self.chosen[:] = first
-        self.load(0, first)
-        for step in range(1, self.chosen.shape[0]):
-            self.execute(self.blocks, self.chunk * self.trials, threads)
-            total, self.step, self.winner = 0, step, -1
-            for block in range(self.blocks):
-                total += self.potentials[block]
-                cumulative[block] = total
-            if total == 0:  # every row is a centre already
-                break
+        cdef Py_ssize_t block, t
+        self.winner = -1
+        self.prepare()
+        self.execute(self.blocks, self.chunk, self.threads)
+        for t in range(self.trials):
+            totals[t] = 0
+        for block in range(self.blocks):
             for t in range(self.trials):
-                candidates[t], totals[t] = self.draw(cumulative, uniforms[step, t]), 0
-                self.load(t, candidates[t])
-            self.prepare()
-            self.execute(self.blocks, self.chunk, threads)
-            for block in range(self.blocks):
-                for t in range(self.trials):
-                    totals[t] += self.gains[block * self.trials + t]
-            self.winner = 0
-            for t in range(self.trials):
-                if totals[t] > totals[self.winner]:
-                    self.winner = t
-            self.chosen[step] = candidates[self.winner]
-        return np.asarray(self.chosen)
+                totals[t] += self.gains[block * self.trials + t]
+        return [totals[t] for t in range(self.trials)]
+
+    def begin(self, Py_ssize_t row):
+        """Make a row the first centre."""
+        self.load(0, self.X, row)
+        self.keep(0)
+
+    def try_rows(self, list rows):
+        """The potential that each of `trials` candidates would remove."""
+        for t in range(self.trials):
+            self.load(t, self.X, rows[t])
+        return self.score_all()
+
+    def keep(self, Py_ssize_t winner):
+        """Make one of the last candidates a centre."""
+        self.winner, self.chosen[self.step] = winner, self.candidates[winner]
+        self.execute(self.blocks, self.chunk * self.trials, self.threads)
+        self.step += 1
 
 
 cdef inline void _measure_group(
@@ -162,12 +185,16 @@ cdef class ColumnSeeder(_Seeder):
     cdef double* farthest  # the largest `closest` in each block
     cdef double* lanes     # the candidates, one to a lane
 
-    def __init__(self, X, columns, const int[::1] ids, const double[::1] weights, k, trials):
-        super().__init__(X, k, trials)
+    def __init__(
+        self, X, columns, const int[::1] ids, const double[::1] weights, k, trials, threads
+    ):
+        super().__init__(X, k, trials, threads)
         cdef double* padded
         self.columns, self._ids = Rows(columns), ids
         if ids is not None:
-            self.ids = &ids[0]
+            self.ids, self.places = &ids[0], <int*>self.allocate(4 * self.X.count)
+            for place in range(self.X.count):
+                self.places[ids[place]] = <int>place
         self.boxes = <double*>self.allocate(16 * self.blocks * self.X.width)
         self.farthest = <double*>self.allocate(8 * self.blocks)
         self.lanes = <double*>self.allocate(8 * MAX_TRIALS * self.X.width)
@@ -253,13 +280,22 @@ cdef class RowSeeder(_Seeder):
     cdef unsigned* closer   # for each row, a bit for each candidate that is closer
     cdef double* halfways   # from each centre to each candidate: the squared distance, over 4
 
-    def __init__(self, X, const double[::1] weights, k, trials):
-        super().__init__(X, k, trials)
+    def __init__(self, X, const double[::1] weights, k, trials, threads):
+        super().__init__(X, k, trials, threads)
         if weights is not None:
             self._weights, self.weights = weights, &weights[0]
         self.owners = <int*>self.allocate(4 * self.X.count)
         self.closer = <unsigned*>self.allocate(4 * self.X.count)
         self.halfways = <double*>self.allocate(8 * k * trials)
+
+    def try_points(self, points, const double[::1] closest):
+        """As `try_rows`, for a new seeder whose centres and candidates are not among its rows."""
+        cdef Rows source = Rows(points)
+        for row in range(self.X.count):
+            self.closest[row] = closest[row]
+        for t in range(self.trials):
+            self.load(t, source, t)
+        return self.score_all()
 
     cdef inline double measure(self, Py_ssize_t row, Py_ssize_t trial) noexcept nogil:
         return squared_distance(self.points + trial * self.X.width, self.norms[trial], self.X, row)
@@ -292,5 +328,5 @@ cdef class RowSeeder(_Seeder):
         for row in range(block * BLOCK, min((block + 1) * BLOCK, self.X.count)):
             if self.step == 0 or self.closer[row] >> self.winner & 1:
                 self.closest[row], self.owners[row] = self.measure(row, self.winner), <int>self.step
-            total += self.closest[row] * self.weights[row] if self.weights else self.closest[row]
+            total += self.potential_at(row)
         self.potentials[block] = total
