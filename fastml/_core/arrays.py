@@ -167,8 +167,12 @@ def as_floats(
     queries, its values must not all be vanishingly small.
     """
     if isinstance(X, Blocks):
-        check = partial(as_floats, name=name, allow_nan=allow_nan, whole=whole)
-        return X.map(check).described(float_type(X)).cache()
+        check = partial(as_floats, name=name, allow_nan=allow_nan)
+        X = X.map(check).described(float_type(X)).cache()
+        # One ordinary block shows that X is not all tiny.
+        if whole and X.only([0]).reduce(_largest, max) < SMALLEST:
+            _require_summable(X.reduce(_largest, max), name, whole)
+        return X
     X = as_float_layout(X, name)
     largest = largest_magnitude(X, threads_for(X.size // 4))
     if math.isnan(largest):
@@ -181,12 +185,20 @@ def as_floats(
         largest = np.fmax.reduce(np.abs(stored), axis=None, initial=0).item()
     if largest == math.inf:
         raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
+    _require_summable(largest, name, whole)
+    return X
+
+
+def _largest(block: Matrix) -> float:
+    return largest_magnitude(block, 1)
+
+
+def _require_summable(largest: float, name: str, whole: bool) -> None:
     if largest > LARGEST or (whole and 0 < largest < SMALLEST):
         raise ValueError(
             f"The largest magnitude in {name} is {largest:.3g}, whose square is beyond what "
             f"float64 can sum. Rescale {name} to between {SMALLEST:g} and {LARGEST:g}."
         )
-    return X
 
 
 def row_range(X: Matrix, start: int, stop: int) -> Matrix:
@@ -197,6 +209,11 @@ def row_range(X: Matrix, start: int, stop: int) -> Matrix:
 def take_rows(X: Matrix, rows: Array) -> Matrix:
     """Of `Blocks`, the rows come here."""
     return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def rows_at(X: Matrix, rows: Array) -> Matrix:
+    """As `take_rows`, for rising numbers. Of `Blocks`, the rows stay where they are."""
+    return X.select(rows) if isinstance(X, Blocks) else X[rows]
 
 
 def columns_of(X: Matrix, columns: Any) -> Matrix:

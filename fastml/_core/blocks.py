@@ -79,8 +79,8 @@ def stack(*parts: Any) -> Any:
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concat(parts)
 
 
-def stack_each(a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(None if first is None else stack(first, second) for first, second in zip(a, b))  # noqa: B905
+def stack_each(*results: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(None if each[0] is None else stack(*each) for each in zip(*results, strict=True))
 
 
 class _Call:

@@ -16,7 +16,6 @@ import numpy as np
 from boosting.choices cimport keep_partners, thin
 from boosting.histograms cimport Source
 from boosting.nodes cimport Bud, Node, bound_children, pop, push, rate, record_split, settle_values
-from boosting.shards cimport Cursor, cursor_at, take_rows
 from boosting.splits cimport Split, fill_sides, is_better
 from boosting.table cimport Feature
 from boosting.words cimport Sums, fast_grid, fine_grid, less, sums_of
@@ -241,15 +240,9 @@ cdef class Rounds(Loop):
     def leaves(self):
         """Yield each leaf of the first grower's last tree: its node and its rows."""
         cdef Grower grower = self.growers[0]
-        cdef int[::1] rows
-        cdef Cursor cursor
-        cdef int leaf, node
+        cdef int leaf
         for leaf in range(grower.n_leaves):
-            node = grower.leaf_nodes[leaf]
-            rows = found = np.empty(grower.buds[node].count, np.intc)
-            cursor = cursor_at(grower.order, grower.spans + leaf * grower.n_spans, 0, len(rows))
-            take_rows(&cursor, &rows[0], len(rows))
-            yield node, found
+            yield grower.leaf_nodes[leaf], grower.rows_of(leaf)
 
     def add_values(self):
         """Add that tree's values to the scores."""

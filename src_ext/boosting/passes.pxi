@@ -21,6 +21,7 @@ from boosting.shards cimport (
     fill_packings,
     partition,
     spread_column,
+    take_rows,
 )
 from boosting.splits cimport Search, Split, Workspace, try_feature
 from boosting.table cimport Feature, Table, address, read_table
@@ -316,3 +317,18 @@ cdef class Passes(Loop):
             value = self.nodes[self.leaf_nodes[leaf]].value
             for k from shard <= k < self.n_spans by self.n_shards:
                 add_value(order, self.spans[leaf * self.n_spans + k], value, scores)
+
+    def count(self, int leaf):
+        """Of the leaf's rows that the tree learns from."""
+        cdef const Span* spans = self.spans + leaf * self.n_spans
+        return sum([spans[k].stop - spans[k].start for k in range(self.n_shards)])
+
+    def rows_of(self, int leaf):
+        """The numbers of those rows."""
+        found = np.empty(self.count(leaf), np.intc)
+        cdef int[::1] rows = found
+        cdef Cursor cursor
+        if len(rows):
+            cursor = cursor_at(self.order, self.spans + leaf * self.n_spans, 0, len(rows))
+            take_rows(&cursor, &rows[0], len(rows))
+        return found

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from boosting.nodes cimport Bud, Node
-from boosting.shards cimport SHARD, Span, draw_rows
+from boosting.shards cimport SHARD, draw_rows
 from boosting.splits cimport Split, fill_sides
 from boosting.words cimport Cell, Grid, Sums, golden_ratio, sums_of
 
@@ -122,11 +122,6 @@ cdef class Follower(Passes):
     cdef int _pass(self, Phase phase, Py_ssize_t tasks) except -1:
         self.phase = phase
         return self.execute(tasks, 1, 1)
-
-    def count(self, int leaf):
-        """Of the leaf's rows that the tree learns from."""
-        cdef const Span* spans = self.spans + leaf * self.n_spans
-        return sum([spans[k].stop - spans[k].start for k in range(self.n_shards)])
 
     def split(self, int leaf, bytes split):
         """Return the new leaf, which has the rows that go right."""

@@ -21,6 +21,8 @@ FEW = {"max_iter": 3, "max_leaf_nodes": 8, "min_samples_leaf": 5, "random_state"
     [
         {},
         {"loss": "poisson", "max_depth": 3, "max_leaf_nodes": None},
+        {"loss": "absolute_error", "monotonic_cst": [1, 0, 0, 0]},
+        {"loss": "quantile", "quantile": 0.9, "subsample": 0.7},
         {"subsample": 0.5, "colsample_bytree": 0.8, "max_features": 0.5},
         {"monotonic_cst": [1, -1, 0, 0], "interaction_cst": "pairwise", "grow_policy": "depthwise"},
         {"early_stopping": True, "n_iter_no_change": 1, "tol": 1e9},
@@ -41,10 +43,19 @@ def test_many_rows_are_rounded_and_drawn_as_in_memory(rng, same_fit):
     same_fit(model, da.from_array(X, (17_001, 3)), y)
 
 
-def test_a_node_beside_an_outlier_is_refined(table, same_fit):
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_a_node_beside_an_outlier_is_refined(loss, table, same_fit):
     X, _, y, _ = table
     y[7] = 1e12
-    same_fit(HistGradientBoostingRegressor(**FEW), da.from_array(X, 200), y)
+    same_fit(HistGradientBoostingRegressor(loss, **FEW), da.from_array(X, 200), y)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_x_keeps_its_held_out_rows_as_in_memory(weighted, table, same_fit, monkeypatch):
+    monkeypatch.setattr("fastml.ensemble._hist.base._MOST_COPIED", 0)
+    X, _, y, weights = table
+    model = HistGradientBoostingRegressor(early_stopping=True, subsample=0.8, **FEW)
+    same_fit(model, da.from_array(X, CHUNKS), y, sample_weight=weights if weighted else None)
 
 
 def test_trees_that_outgrow_their_room(table, same_fit, monkeypatch):
@@ -78,7 +89,7 @@ def test_warm_start_with_given_validation_rows(table):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"loss": "absolute_error"}, "loss='absolute_error'"),
+        ({"loss": lambda y, score: (y - score) ** 2}, "a function as loss"),
         ({"early_stopping": True, "scoring": "r2"}, "scoring='r2'"),
         ({}, "sparse blocks"),
     ],

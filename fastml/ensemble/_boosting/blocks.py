@@ -5,17 +5,17 @@ the trees so far. See src_ext/boosting/relay.pxi.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.arrays import Array
 from fastml._core.block_inputs import cut_for
-from fastml._core.blocks import Blocks, add_each
+from fastml._core.blocks import Blocks, add_each, stack_each
 from fastml._kernels.growth import Follower, Rounds, Steerer
 from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.booster import Booster
+from fastml.ensemble._boosting.booster import Booster, residuals
 from fastml.ensemble._boosting.objective import Gradients, Objective
 from fastml.ensemble._boosting.plan import Plan
 from fastml.ensemble._boosting.settings import Settings
@@ -78,6 +78,11 @@ def _histograms(
         right = follower.split(left, split)
         found.append(follower.histogram(right if is_right else left, its_grid))
     return found
+
+
+def _leaf_residuals(share: _Share, derived: Any, tree: _Tree, *columns: Any) -> list[Any]:
+    follower = _follow(share, derived, tree)
+    return [residuals(follower.rows_of(leaf), *columns) for leaf in range(1 + len(tree.splits))]
 
 
 def _added(scores: Array, share: _Share, derived: Any, trees: list[tuple[_Tree, Array]]) -> Array:
@@ -143,7 +148,7 @@ class _Passes:
 
 
 class BlockBooster(Booster):
-    """As `Booster`, for `Binned` blocks and a loss that is named and has curvature."""
+    """As `Booster`, for `Binned` blocks and a loss that is named."""
 
     _gradients: _BlockGradients
     # As `Blocks`, once they are laid out.
@@ -178,6 +183,12 @@ class BlockBooster(Booster):
                 self._new.append(passes)
         if adding:
             self._add_values()
+
+    def _leaves(self) -> Iterator[tuple[int, Any]]:
+        (new,), columns = self._new, (self._y, self._scores, self._weights)
+        found = self._shares.map(_leaf_residuals, self._gradients.derived, new.tree, *columns)
+        for node, *parts in zip(new.leaf_nodes, *found.collect(), strict=True):
+            yield node, stack_each(*parts)
 
     def _add_values(self) -> None:
         values = self._nodes["value"]

@@ -1,5 +1,8 @@
 """A booster in training."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from fastml._core.arrays import Array
@@ -24,6 +27,11 @@ _FIRST_CAPACITY = 1024
 # The memory of the histograms that are kept for subtraction.
 _HISTOGRAM_BYTES = 1 << 29
 _ROUNDS_TO_RECOVER = 30
+
+
+def residuals(rows: Array, y: Array, scores: Array, weights: Array | None) -> tuple[Array, Any]:
+    """Of some rows, with their weights."""
+    return y.take(rows) - scores[0].take(rows), None if weights is None else weights.take(rows)
 
 
 class Booster:
@@ -111,6 +119,11 @@ class Booster:
     def _add_values(self) -> None:
         self._rounds.add_values()
 
+    def _leaves(self) -> Iterator[tuple[int, Any]]:
+        """Each leaf of the new tree: its node, and the `residuals` of its rows."""
+        for node, rows in self._rounds.leaves():
+            yield node, residuals(rows, self._y, self._scores, self._weights)
+
     def add_round(self) -> None:
         """Grow a tree for each score, and add its values to `scores`."""
         self._gradients.update(self._scores)
@@ -135,12 +148,10 @@ class Booster:
 
     def _take_quantiles(self, nodes: Array, quantile: float) -> None:
         """Give the new tree's leaves their values of least loss, and add them to the scores."""
-        values, scores = nodes["value"], self._scores[0]
-        for node, rows in self._rounds.leaves():
-            if len(rows):
-                weights = None if self._weights is None else self._weights.take(rows)
-                value = quantile_of(self._y.take(rows) - scores.take(rows), weights, quantile)
-                values[node] = self._settings.learning_rate * value
+        values = nodes["value"]
+        for node, (errors, weights) in self._leaves():
+            if len(errors):
+                values[node] = self._settings.learning_rate * quantile_of(errors, weights, quantile)
         if self._plan.monotonic.any():
             _restore_order(nodes, np.asarray(self._settings.monotonic))
         self._add_values()

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix, is_dense
+from fastml._core.arrays import Array, Data, Matrix, columns_of, is_dense
 from fastml._core.blocks import Blocks, mapped, refuse_dask, refuse_option
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
@@ -165,8 +165,8 @@ class HistModel(BoostedTrees):
         """Refuse what needs more of the rows than sums over their blocks."""
         if not is_dense(X):
             raise refuse_option(self, "sparse blocks", "Make them dense with map_blocks.")
-        if objective.quantile is not None or not isinstance(objective.loss, str):
-            raise refuse_option(self, f"loss={self.loss!r}", "Use the default loss.")
+        if not isinstance(objective.loss, str):
+            raise refuse_option(self, "a function as loss", "Use one of the named losses.")
         if self.do_early_stopping_ and self.scoring != "loss":
             raise refuse_option(self, f"scoring={self.scoring!r}", "Use scoring='loss'.")
 
@@ -208,13 +208,13 @@ class HistModel(BoostedTrees):
         if given is not None or not self.do_early_stopping_ or self.validation_fraction is None:
             return rows, given
         kept, held = self._split(rows, self.validation_fraction)
-        if isinstance(rows.X, Blocks) or rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
+        if rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
             return rows.take(kept), Held(rows.take(held))
-        dtype = np.uint8 if isinstance(rows.X, np.ndarray) else np.float64
+        dtype = np.uint8 if is_dense(rows.X) else np.float64
         weights = np.ones(len(rows.y), dtype) if rows.weights is None else rows.weights.copy()
         weights[held] = 0
         # Only a scorer reads the rows themselves.
-        wanted = rows._replace(X=rows.X[:, :0]) if self.scoring == "loss" else rows
+        wanted = rows._replace(X=columns_of(rows.X, [])) if self.scoring == "loss" else rows
         return rows._replace(weights=weights), Held(wanted.take(held), held)
 
     def _split(self, rows: Rows, amount: float) -> tuple[Array, Array]:

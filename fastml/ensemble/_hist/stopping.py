@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from fastml._core.arrays import Array, Matrix, as_float_layout
+from fastml._core.arrays import Array, Matrix, as_float_layout, rows_at
 from fastml._core.block_inputs import cut_for
 from fastml._core.blocks import kept, mapped
 from fastml.ensemble._boosted import Rows
@@ -63,9 +63,11 @@ class Monitor:
             score = _scorer(model, train.take(sample))
             self._score_training = lambda: score(booster.scores[sample])
         if held is not None:
-            self._X = X = kept(held.rows.X)
+            self._X = X = kept(held.rows.X) if held.places is None else held.rows.X
             y, weights = cut_for(X, held.rows.y), cut_for(X, held.rows.weights)
-            self._raw = model._raw(X) if held.places is None else booster.scores[held.places]
+            self._raw = (
+                model._raw(X) if held.places is None else rows_at(booster.scores, held.places)
+            )
             self._score_held = (
                 (lambda raw: -objective.mean_loss(y, raw, weights))
                 if by_loss
@@ -82,7 +84,7 @@ class Monitor:
     def review(self) -> bool:
         """Record the round just added, and return whether patience has run out."""
         if self._held is not None and self._held.places is not None:
-            self._raw = self._booster.scores[self._held.places]
+            self._raw = rows_at(self._booster.scores, self._held.places)
         elif self._held is not None:
             self._raw = kept(mapped(raw_scores, self._X, self._booster.trees(-1), self._raw))
         self._record()
