@@ -32,12 +32,18 @@ ROW_METHODS = (
     "is_anomaly",
     "is_undecided",
     "kneighbors",
+    "kneighbors_graph",
     "predict",
     "predict_joint_log_proba",
     "predict_log_proba",
     "predict_proba",
+    "q_values",
     "score_samples",
 )
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("fastml.")
 
 
 class _Answers:
@@ -45,6 +51,10 @@ class _Answers:
 
     def __init__(self, model: Any, name: str, arguments: Any, options: Any) -> None:
         self.model, self.name = copy.deepcopy(model), name
+        # A user's override has called ours, and will go on with the result, so must not run again.
+        self.owner = next(
+            cls for cls in type(model).__mro__ if _is_ours(cls) and hasattr(cls, name)
+        )
         self.arguments, self.options, self.settings = arguments, options, get_config()
         self.empty: Any = None
         self._token = uuid.uuid4().hex
@@ -62,7 +72,8 @@ class _Answers:
         elif sparse.issparse(block):
             block = block.copy()
         with config_context(threads=1, progress=False, **self.settings):
-            return getattr(self.model, self.name)(block, *self.arguments, **self.options)
+            method = getattr(self.owner, self.name)
+            return method(self.model, block, *self.arguments, **self.options)
 
     def example(self, X: Data, runs: Blocks) -> Any:
         """The answer for a made-up row; or for a real one, if the model refuses that."""
@@ -131,7 +142,8 @@ def lazy(method: _Method) -> _Method:
                 return _map_lazily(self, name, *args, **kwargs)
         elif any(map(is_dask, kwargs.values())):
             first = list(inspect.signature(method).parameters)[1]
-            return in_memory_or_lazily(self, kwargs.pop(first), **kwargs)
+            if first in kwargs:
+                return in_memory_or_lazily(self, kwargs.pop(first), **kwargs)
         return method(self, *args, **kwargs)
 
     return cast(_Method, in_memory_or_lazily)
@@ -143,7 +155,7 @@ def _check_of(method: Any) -> Callable[[Any], Any]:
 
 def answer_lazily(cls: type, names: Iterable[str]) -> None:
     """Wrap a class's methods of these names. A user's own need not work row by row, so are left."""
-    if not cls.__module__.startswith("fastml."):
+    if not _is_ours(cls):
         return
     for name in names:
         method = vars(cls).get(name)

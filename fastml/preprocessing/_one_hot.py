@@ -296,7 +296,7 @@ class OneHotEncoder(Transformer):
             warnings.warn(
                 f"Found unknown categories in columns {with_unknown} during transform. These "
                 f"unknown categories will be encoded as {fate}.",
-                stacklevel=4,
+                stacklevel=5,
             )
         offsets = np.cumsum([0, *map(len, columns)], dtype=np.intp)
         return self._indicators(table.codes, np.concatenate(columns), offsets)

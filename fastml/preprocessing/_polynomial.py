@@ -69,6 +69,7 @@ class PolynomialFeatures(Transformer):
         "include_bias": BOOLEAN,
         "order": one_of("C", "F"),
     }
+    _fits_blocks = True
 
     def __init__(
         self,

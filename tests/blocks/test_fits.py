@@ -149,11 +149,29 @@ def test_an_outlier_does_not_pin_a_logistic_weight(table, same_fit):
     same_fit(LogisticRegression(), da.from_array(X, (200, 4)), y, tolerance=1e-5)
 
 
-def test_a_start_from_a_sample_finds_a_small_far_cluster(rng):
-    X = rng.normal(size=(400_000, 2))
-    X[[7, 300_000]] = [[1e4, 0], [0, -1e4]]
-    model = KMeans(3, max_iter=1, random_state=0).fit(da.from_array(X, (100_000, 2)))
-    assert sorted(np.bincount(model.labels_.compute())) == [1, 1, 399_998]
+@pytest.mark.parametrize(
+    ("n", "d", "k", "weighted"), [(40_000, 2, 30, False), (3000, 3, 25, True), (900, 50, 9, True)]
+)
+def test_a_seed_draws_the_start_that_it_draws_in_memory(n, d, k, weighted, rng, same_fit):
+    X = rng.normal(size=(n, d))
+    X[[7, n - 9], 0] = 60  # Either removes as much as the other, but for rounding.
+    more = {"sample_weight": rng.integers(3, size=n)} if weighted else {}
+    same_fit(KMeans(k, max_iter=1, random_state=0), da.from_array(X, (n // 3 + 1, d)), **more)
+
+
+def test_only_all_of_x_can_be_too_small(table, same_fit):
+    X, _, y, _ = table
+    with pytest.raises(ValueError, match="largest magnitude"):
+        Ridge().fit(da.from_array(X * 1e-200, CHUNKS), y)
+    X[:51] *= 1e-200
+    same_fit(Ridge(), da.from_array(X, CHUNKS), y)
+
+
+def test_a_polynomial_pipeline(table):
+    X, _, y, _ = table
+    model = make_pipeline(preprocessing.PolynomialFeatures(), Ridge())
+    found = clone(model).fit(da.from_array(X, CHUNKS), y)
+    np.testing.assert_allclose(found.predict(X), model.fit(X, y).predict(X))
 
 
 def test_too_few_distinct_rows():

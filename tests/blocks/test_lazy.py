@@ -23,6 +23,10 @@ def _unreadable(block):
     raise AssertionError("A block was computed.")
 
 
+def _dense(values):
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def _assert_lazy(model, X):
     blocks = da.from_array(X, ((70, 0, len(X) - 70), 3))
     names = [name for name in (*ROW_METHODS, "transform") if hasattr(model, name)]
@@ -35,7 +39,7 @@ def _assert_lazy(model, X):
             found, expected = [found], [expected]
         for ours, theirs in zip(found, expected, strict=True):
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-            np.testing.assert_allclose(ours.compute(), theirs, atol=1e-9)
+            np.testing.assert_allclose(_dense(ours.compute()), _dense(theirs), atol=1e-9)
 
 
 def test_each_estimator(estimator, blobs):
@@ -65,6 +69,15 @@ def test_no_public_model_is_left_out(family):
                 method = inspect.getattr_static(cls, name, None)
                 if inspect.isfunction(method):
                     assert method.__code__.co_name == "in_memory_or_lazily", (cls, name)
+
+
+def test_a_users_override_runs_once(blobs):
+    class Shifted(Ridge):
+        def predict(self, X):
+            return super().predict(X) + 100
+
+    model = Shifted().fit(*blobs)
+    np.testing.assert_allclose(model.predict(da.from_array(blobs[0], 50)), model.predict(blobs[0]))
 
 
 def test_several_outputs(blobs):
