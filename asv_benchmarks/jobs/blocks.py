@@ -45,9 +45,11 @@ def warmed(fit, *arrays):
     return partial(fit, *arrays)
 
 
-def fit_kmeans(library, data):
+def fit_kmeans(library, data, init=None):
     KMeans, (X,) = import_module(f"{library}.cluster").KMeans, on_workers(data.X)
-    model = KMeans(64, init=data.X[:64].copy(), max_iter=20, tol=0, n_init=1)
+    model = KMeans(
+        64, init=init or data.X[:64].copy(), max_iter=20, tol=0, n_init=1, random_state=0
+    )
     return warmed(lambda rows: model.fit(rows).cluster_centers_, X)
 
 
@@ -72,6 +74,16 @@ JOBS = [
         {"dask-ml": partial(fit_kmeans, "dask_ml")},
         inertia,
         slack=0.001,
+        in_mean=False,
+    ),
+    Job(
+        "dask.seeding",
+        inputs.dense,
+        partial(fit_kmeans, "fastml", init="k-means++"),
+        # Its own "k-means++" gathers X in one place.
+        {"dask-ml": partial(fit_kmeans, "dask_ml", init="k-means||")},
+        inertia,
+        slack=0.002,
         in_mean=False,
     ),
     Job(

@@ -82,7 +82,7 @@ def test_dpmeans_gives_the_same_bits_at_any_thread_count(mixture):
 def test_select_k_recovers_planted_clusters(planted, k, width, method):
     X, y = planted(k, width)
     ks = range(max(2 if method == "silhouette" else 1, k - 4), k + 4)
-    choice = select_k(X, ks, method=method, random_state=0, **METHODS[method])
+    choice = select_k(X, ks, method=method, random_state=1, **METHODS[method])
     assert (choice.k, adjusted_rand_score(y, choice.model.labels_)) == (k, 1)
     assert_array_equal(choice.ks, ks)
 

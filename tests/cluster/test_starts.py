@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import kmeans_plusplus
 
 from fastml.cluster import KMeans, MiniBatchKMeans
-from fastml.cluster._starts import starting_centres
+from fastml.cluster._starts import _candidates, _seeder_factory, starting_centres
 
 # Each is seeded by its own route through the kernels: (columns, clusters, container).
 SHAPES = {
@@ -57,6 +57,20 @@ def test_plus_plus_draws_by_weight_and_squared_distance(form):
         counts[tuple(np.searchsorted(points, start[:, 0]))] += 1
     assert counts.trace() == 0
     assert stats.chisquare(counts[chances > 0], 3000 * chances[chances > 0]).pvalue > 1e-3
+
+
+@pytest.mark.kernel
+def test_darts_thrown_before_a_centre_was_kept_draw_by_the_new_potentials(rng):
+    X, weights = np.array([[0.0], [1], [3], [4], [5.5]]), np.array([1.0, 3, 2, 1, 0.5])
+    seeder = _seeder_factory(X, weights, 3, 1)()
+    seeder.begin(0)
+    next(candidates := _candidates(seeder, rng, 100_000))
+    seeder.try_rows([3])
+    seeder.keep(0)
+    counts = np.bincount(list(itertools.islice(candidates, 3000)))
+    pull = weights * np.minimum(X**2, (X - 4) ** 2).ravel()
+    assert not counts[pull == 0].any()
+    assert stats.chisquare(counts[pull > 0], 3000 * pull[pull > 0] / pull.sum()).pvalue > 1e-3
 
 
 @pytest.mark.kernel
