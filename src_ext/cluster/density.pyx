@@ -16,14 +16,11 @@ from distance.lanes cimport box_distances
 from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_column
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
+from simd.scalars cimport count_of_64, lowest_of_64
 from simd.vector cimport D_LANES, d_at_most, d_load, d_splat, d_widen, vd
 
 import numpy as np
 
-
-cdef extern from * nogil:
-    int lowest_row "__builtin_ctzll"(uint64_t rows)
-    int count_rows "__builtin_popcountll"(uint64_t rows)
 
 cdef enum:
     MOST_ROWS = 64
@@ -69,7 +66,7 @@ cdef inline void _reach_boxes(
     for slot in range(FANOUT):
         reaching[slot] = 0
     while rows:
-        i, near = lowest_row(rows), 0
+        i, near = lowest_of_64(rows), 0
         rows &= rows - 1
         box_distances(term, tree.power, group.points + i * width, boxes, width, distances)
         for slot in range(FANOUT // D_LANES):
@@ -91,9 +88,9 @@ cdef inline void _reach_rows(
     cdef Py_ssize_t j, first, width = tree.columns.count, stride = tree.columns.width
     cdef int r, v
     while rows:
-        pair[0] = lowest_row(rows)
+        pair[0] = lowest_of_64(rows)
         rows &= rows - 1
-        pair[1] = lowest_row(rows) if rows else pair[0]
+        pair[1] = lowest_of_64(rows) if rows else pair[0]
         rows &= rows - 1
         near[0] = near[1] = 0
         for first from 0 <= first < count by VECTORS * D_LANES:
@@ -280,7 +277,7 @@ cdef class Density(Loop):
             return rows
         root = find_root(&self.parents[0], witness)
         while rows:
-            i = lowest_row(rows)
+            i = lowest_of_64(rows)
             rows &= rows - 1
             if self.stage == JOIN:
                 left |= <uint64_t>(find_root(&self.parents[0], group.start + i) != root) << i
@@ -293,17 +290,17 @@ cdef class Density(Loop):
         cdef uint64_t near, own = leaf.start == group.start
         cdef int i
         while rows:
-            i = lowest_row(rows)
+            i = lowest_of_64(rows)
             rows &= rows - 1
             near = group.near[i]
             group.accompanied |= <uint64_t>(near != own << i) << i
             if leaf.link == COPIES:
                 group.totals[i] += near * self.copies_weights[slot]
             elif self.weights is None:
-                group.totals[i] += count_rows(near)
+                group.totals[i] += count_of_64(near)
             else:
                 while near:
-                    group.totals[i] += self.weights[leaf.start + lowest_row(near)]
+                    group.totals[i] += self.weights[leaf.start + lowest_of_64(near)]
                     near &= near - 1
             group.searching &= ~(<uint64_t>(group.totals[i] >= self.enough) << i)
 
@@ -326,17 +323,17 @@ cdef class Density(Loop):
         # Some of the leaf's core rows that are in one set, so that a join with one serves for all.
         cdef uint64_t near, fresh, shared, joined = self.cores[slot] if united else 0
         while rows:
-            i = lowest_row(rows)
+            i = lowest_of_64(rows)
             rows &= rows - 1
             near = group.near[i] & self.cores[slot]
             shared = near & joined
             fresh = near & ~joined | shared & -shared
             if shared:
                 joined |= near
-            elif count_rows(near) > count_rows(joined):
+            elif count_of_64(near) > count_of_64(joined):
                 joined = near
             while fresh:
-                join(&self.parents[0], group.start + i, start + lowest_row(fresh))
+                join(&self.parents[0], group.start + i, start + lowest_of_64(fresh))
                 fresh &= fresh - 1
 
     cdef void attach_to_leaf(self, Group* group, uint64_t rows, Py_ssize_t slot) noexcept nogil:
@@ -345,11 +342,11 @@ cdef class Density(Loop):
         cdef uint64_t near
         cdef int i
         while rows:
-            i = lowest_row(rows)
+            i = lowest_of_64(rows)
             rows &= rows - 1
             near = group.near[i] & self.cores[slot]
             while near:
-                ours[i] = min(ours[i], theirs[lowest_row(near)])
+                ours[i] = min(ours[i], theirs[lowest_of_64(near)])
                 near &= near - 1
 
     cdef void find_witness(self, Py_ssize_t slot) noexcept nogil:

@@ -9,7 +9,6 @@ from simd.elementary cimport d_exp, d_log1p
 from simd.vector cimport (
     D_LANES,
     d_abs,
-    d_first,
     d_if_less,
     d_load,
     d_lowest,
@@ -42,9 +41,6 @@ cdef struct Loss:
     double threshold  # the regression losses' epsilon, or the margin that a hinge asks for
     UserLoss function
     double* failure
-
-cdef struct Terms:
-    double value, gradient, hessian
 
 cdef struct VectorTerms:
     vd value, gradient, hessian
@@ -136,12 +132,6 @@ cdef inline VectorTerms vector_terms(Loss loss, vd y, vd score, int lanes) noexc
     if loss.kind < USER:
         return hinge_terms(loss.kind, d_splat(loss.threshold), y, score)
     return _user_terms(loss, y, score, lanes)
-
-
-cdef inline Terms sample_terms(Loss loss, double y, double score) noexcept nogil:
-    """The terms of one sample, with the same bits as in a vector."""
-    cdef VectorTerms terms = vector_terms(loss, d_splat(y), d_splat(score), 1)
-    return Terms(d_first(terms.value), d_first(terms.gradient), d_first(terms.hessian))
 
 
 cdef inline void softmax_block(

@@ -9,6 +9,7 @@ from libc.stdint cimport uint64_t
 
 from fastml._kernels.nn_products cimport Factor, multiply
 from simd.flags cimport f_flag_above
+from simd.scalars cimport count_of_64, lowest_of_64
 from simd.vector cimport (
     F_LANES,
     f_abs,
@@ -30,8 +31,6 @@ cdef extern from * nogil:
     """
     # Hides how an address was made, which the compiler would repeat for each vector beyond it.
     const float* opaque(const float* address)
-    int lowest_of_64 "__builtin_ctzll"(uint64_t bits)
-    int count_of_64 "__builtin_popcountll"(uint64_t bits)
 
 cdef extern from "simd.h":
     enum:

@@ -5,11 +5,8 @@ from libc.stdint cimport uint64_t
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
+from simd.scalars cimport lowest_of_64
 from simd.vector cimport D_LANES, d_at_most, d_load, d_splat, vd
-
-
-cdef extern from * nogil:
-    int first_row "__builtin_ctzll"(uint64_t rows)
 
 
 cdef packed struct Test:
@@ -63,7 +60,7 @@ cdef class _Matching(Loop):
                 test += 1
             waiting &= ~rows
             while rows:
-                out[first_row(rows)] = rule
+                out[lowest_of_64(rows)] = rule
                 rows &= rows - 1
             test = self.ends[rule]
             rule += 1

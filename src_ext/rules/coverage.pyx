@@ -11,11 +11,7 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
-
-
-cdef extern from * nogil:
-    int count_rows "__builtin_popcountll"(uint64_t rows)
-    int first_row "__builtin_ctzll"(uint64_t rows)
+from simd.scalars cimport count_of_64, lowest_of_64
 
 
 cdef enum:
@@ -161,9 +157,9 @@ cdef class Coverage(Loop):
         with nogil:
             for word in range(self.n_words):
                 bits = rows[word]
-                count += count_rows(bits)
+                count += count_of_64(bits)
                 while self.weights and bits:
-                    total += self.weights[64 * word + first_row(bits)]
+                    total += self.weights[64 * word + lowest_of_64(bits)]
                     bits &= bits - 1
         return total if self.weights else count
 
@@ -192,7 +188,7 @@ cdef class Coverage(Loop):
             bits, cover.words[n_words] = bitset[word], word
             n_words += bits != 0
             while bits:
-                cover.rows[n_rows] = 64 * word + first_row(bits)
+                cover.rows[n_rows] = 64 * word + lowest_of_64(bits)
                 n_rows += 1
                 bits &= bits - 1
         cover.bits, cover.n_words, cover.n_rows = bitset, n_words, n_rows
@@ -225,7 +221,7 @@ cdef class Coverage(Loop):
                 bitsets, count = column.bitsets + level, 0
                 for i in range(cover.n_words):
                     bits = cover.bits[cover.words[i]]
-                    count += count_rows(bits & bitsets[cover.words[i] * n_levels])
+                    count += count_of_64(bits & bitsets[cover.words[i] * n_levels])
                 out[level] = count
             return
         memset(counts, 0, n_levels * sizeof(Py_ssize_t))

@@ -5,12 +5,12 @@ from libc.stdint cimport UINT64_MAX
 from libc.string cimport memset
 
 from fastml._kernels.loop cimport carve
+from simd.scalars cimport leading_zeros
 
 import numpy as np
 
 
 cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(uint64_t bits)
     Py_ssize_t fetch_add "__atomic_fetch_add"(Py_ssize_t* total, Py_ssize_t amount, int order)
 
 

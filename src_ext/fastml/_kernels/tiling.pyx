@@ -9,10 +9,7 @@ from libc.string cimport memcpy
 
 from fastml._kernels.column_ranks cimport Column
 from fastml._kernels.loop cimport carve
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
+from simd.scalars cimport prefetch
 
 
 cdef enum:

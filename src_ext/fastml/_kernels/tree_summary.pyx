@@ -18,10 +18,7 @@ from fastml._kernels.tree_plan cimport (
     class_impurity,
     divergence,
 )
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
+from simd.scalars cimport prefetch
 
 
 cdef enum:
