@@ -8,13 +8,13 @@ from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, take_rows
 from fastml._core.checks import SOME, Check
+from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer
 from fastml._core.targets import as_weights
 from fastml._kernels.moments import Moments
 from fastml.cluster._centres import CentreModel, label_rows, threads_to_assign
-from fastml.cluster._lloyd import mean_variance
 from fastml.cluster._starts import draw_rows, generator_from, starting_centres
 
 # Starved centres are looked for whenever this many rows for each centre have gone by.
@@ -183,7 +183,7 @@ class MiniBatchKMeans(CentreModel):
         state, rng = self._start(X, weights, self._count_starts(if_random=3))
         n, sampler = X.shape[0], _Sampler(X, weights, rng)
         batch = min(int(self.batch_size), n)
-        tolerance = self.tol and self.tol * _mean_variance(X, weights)
+        tolerance = self.tol and self.tol * column_moments(X, weights).variance.mean()
         # The smoothed cost remembers about half a pass.
         smoothing = min(1, 2 * batch / (n + 1))
         smoothed, lowest, stale = 0.0, math.inf, 0
@@ -284,9 +284,3 @@ class MiniBatchKMeans(CentreModel):
         check.moderate("_means")
         check.seed("_seed")
         check.that((self._weights >= 0).all(), "a centre's weight is negative or NaN")
-
-
-def _mean_variance(X: Matrix, weights: Array | None) -> float:
-    n, moments = X.shape[0], Moments(as_doubles(X[:1]))
-    moments.move(X, weights, np.full(n, -1, np.intc), np.zeros(n, np.intc), 1)
-    return mean_variance(moments)

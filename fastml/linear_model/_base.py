@@ -5,10 +5,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
+from fastml._core.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_floats,
+    csr_class,
+    empty_result,
+    precision_of,
+)
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
-from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
 from fastml._core.targets import as_vector, encode_classes, require_two_classes
 from fastml._core.threads import threads_for
@@ -38,21 +45,17 @@ def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> 
     return out
 
 
-def _result(X: Matrix, width: int, dtype: Any) -> Array:
-    require_memory(8 * X.shape[0] * width, "The result", "Pass X in slices.")
-    return np.empty((X.shape[0], width), dtype)
-
-
 def linear_scores(X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float64) -> Array:
     """``X @ coef.T + intercept`` for `coef` of shape (k, d), refusing NaN and infinity in X."""
-    return _fill(_result(X, coef.shape[0], dtype), X, coef, intercept)
+    out = empty_result((X.shape[0], coef.shape[0]), dtype, "Pass X in slices.")
+    return _fill(out, X, coef, intercept)
 
 
 def linear_probabilities(
     X: Matrix, coef: Matrix, intercept: Any, dtype: Any = np.float64, **link: bool
 ) -> Array:
     """The classes' probabilities from those scores. `link` is as for `fill_scores`."""
-    out = _result(X, max(coef.shape[0], 2), dtype)
+    out = empty_result((X.shape[0], max(coef.shape[0], 2)), dtype, "Pass X in slices.")
     return _fill(out, X, coef, intercept, probabilities=True, **link)
 
 
