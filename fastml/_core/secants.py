@@ -11,6 +11,11 @@ from fastml._kernels.secants import combine, dots
 _ONE = np.ones(1)
 
 
+def dot(a: Array, b: Array) -> float:
+    """Of two arrays of one shape. Not by BLAS, whose sums depend on its thread count."""
+    return float(dots(a.reshape(1, -1), b.ravel(), threads_for(b.size))[0])
+
+
 class Secants:
     """The last few steps S and changes of gradient Y, in a ring, for L-BFGS in matrix form.
 
@@ -29,17 +34,14 @@ class Secants:
         self._count, self._scale = 0, 1.0
         self._inverse[:] = 0
 
-    def _dot(self, a: Array, b: Array) -> float:
-        return dots(a.reshape(1, -1), b.ravel(), self._threads)[0]
-
     def add(self, old: Any, new: Any, model: Any) -> None:
         """The points have a `theta` and a `gradient`, and the model a `solve`."""
         slot, threads = self._count % len(self._steps), self._threads
         step, change, gradient = self._steps[slot], self._changes[slot], new.gradient.ravel()
         combine(-1, old.theta.ravel(), _ONE, new.theta.reshape(1, -1), step, threads)
         combine(-1, old.gradient.ravel(), _ONE, gradient[None], change, threads)
-        bend = self._dot(step, change)
-        modelled = self._dot(change, model.solve(change.reshape(old.theta.shape)))
+        bend = dot(step, change)
+        modelled = dot(change, model.solve(change.reshape(old.theta.shape)))
         if not (bend > 1e-300 and modelled > 1e-300):
             self.clear()
             return
@@ -61,4 +63,4 @@ class Secants:
         step = model.solve(rest).ravel()
         shares = (self._diagonal[:used] * shares + dots(changes, step, threads)) @ inverse
         combine(1, step, -shares, self._steps[:used], step, threads)
-        return step.reshape(gradient.shape), self._dot(step, gradient)
+        return step.reshape(gradient.shape), dot(step, gradient)

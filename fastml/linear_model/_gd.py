@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml._core.arrays import Array, Data
 from fastml._core.losses import Loss
 from fastml._core.progress import Iterations
+from fastml._core.quasi_newton import Point
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -24,7 +25,7 @@ from fastml._core.rules import (
 )
 from fastml.linear_model._base import LinearModel
 from fastml.linear_model._descent_inputs import Rows, given_start, seed_of
-from fastml.linear_model._gd_problem import Point, Problem
+from fastml.linear_model._gd_problem import Problem
 from fastml.linear_model._gd_steps import PATIENCE, at_fixed_rate, with_halving, with_momentum
 
 # As multiples of the first cost: a rise that is only rounding, and one past all recovery.

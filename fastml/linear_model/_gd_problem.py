@@ -14,6 +14,8 @@ from fastml._core.arrays import Array, row_range
 from fastml._core.columns import column_moments
 from fastml._core.losses import Kind, Loss
 from fastml._core.memory import require_memory
+from fastml._core.quasi_newton import Point
+from fastml._core.secants import dot
 from fastml._core.threads import threads_for
 from fastml._kernels.descent import Batches, Totals
 from fastml._kernels.shuffling import shuffle
@@ -25,17 +27,6 @@ _COPIES_OF_THETA = 24
 _BLOCK_VALUES = 1 << 18
 # A row whose loss is lost in the cost's rounding is given next to no say in the scaling.
 _UNSEEN_DOUBT, _LEAST_DOUBT = 1e-12, 1e-100
-
-
-def inner(a: Array, b: Array) -> float:
-    """Not by BLAS, whose sums depend on its thread count."""
-    return float(np.einsum("ij,ij->", a, b))
-
-
-class Point(NamedTuple):
-    theta: Array
-    cost: float
-    gradient: Array
 
 
 class Scaling(NamedTuple):
@@ -86,7 +77,7 @@ class Problem:
         gradient /= self._total
         cost = total / self._total
         if self._penalty:
-            cost += self._penalty / 2 * inner(theta[:-1], theta[:-1])
+            cost += self._penalty / 2 * dot(theta[:-1], theta[:-1])
             gradient[:-1] += self._penalty * theta[:-1]
         if not self._fit_intercept:
             gradient[-1] = 0

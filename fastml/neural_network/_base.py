@@ -1,4 +1,4 @@
-"""What the two perceptrons share: their weights, the solvers' outer loops, and prediction."""
+"""How the two perceptrons are trained: their parameters, and the solvers' outer loops."""
 
 import math
 import operator
@@ -14,17 +14,17 @@ from sklearn.utils import Tags, check_random_state
 
 from fastml import nn
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix, precision_of, take_rows
-from fastml._core.checks import SOME, Check
-from fastml._core.estimator import Estimator, fitting
+from fastml._core.arrays import Array, Data, Matrix, take_rows
+from fastml._core.estimator import fitting
 from fastml._core.holdout import split_rows
 from fastml._core.memory import require_memory
 from fastml._core.progress import Iterations
 from fastml._core.targets import as_weights
 from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
+from fastml.neural_network._model import PerceptronModel
 from fastml.neural_network._offsets import far_means, moved_biases, sample_of, without
-from fastml.neural_network._problem import ACTIVATIONS, Layers, Problem, draw_weights
+from fastml.neural_network._problem import ACTIVATIONS, Problem, draw_weights
 from fastml.nn._engine import as_samples
 from fastml.nn._optimizers import Optimizer
 
@@ -43,7 +43,7 @@ def is_stochastic(model: "Perceptron") -> bool:
     return True
 
 
-class Perceptron(CallbackSupportMixin, Estimator):
+class Perceptron(CallbackSupportMixin, PerceptronModel):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "hidden_layer_sizes": _SIZES,
         "activation": rules.one_of(*ACTIVATIONS),
@@ -63,12 +63,9 @@ class Perceptron(CallbackSupportMixin, Estimator):
             ["shuffle", "warm_start", "nesterovs_momentum", "early_stopping"], rules.BOOLEAN
         ),
     }
-    _caches = ("_stack", "_views")
 
     hidden_layer_sizes: Any
-    activation: str
     solver: str
-    alpha: float
     batch_size: Any
     learning_rate: str
     learning_rate_init: float
@@ -89,15 +86,10 @@ class Perceptron(CallbackSupportMixin, Estimator):
     n_iter_no_change: int
     max_fun: int
 
-    coefs_: list[Array]
-    intercepts_: list[Array]
     out_activation_: str
     n_outputs_: int
     validation_scores_: Any
     _best: dict[str, float]
-    _momenta: Any
-    # What is taken off the columns of X and of y.
-    _offsets: tuple[Array | None, Array | None] = (None, None)
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         self.__dict__.update({name: given[name] for name in given.keys() - {"self", "__class__"}})
@@ -194,56 +186,6 @@ class Perceptron(CallbackSupportMixin, Estimator):
             self.coefs_[0][(of_X != 0) & (sample_of(X, rows) == of_X).all(axis=0)] = 0
         self._offsets = of_X, of_y
         self.intercepts_ = moved_biases(self.coefs_, self.intercepts_, of_X, of_y, -1)
-
-    def _new_layers(self, alpha: float) -> Layers:
-        biases = moved_biases(self.coefs_, self.intercepts_, *self._offsets, 1)
-        return Layers(self.coefs_, biases, self.activation, alpha)
-
-    def _published(self, weights: list[Array]) -> dict[str, list[Array]]:
-        """The attributes for the engine's weights. Biases that take up an offset are float64."""
-        coefs, biases = weights[::2], weights[1::2]
-        return {"coefs_": coefs, "intercepts_": moved_biases(coefs, biases, *self._offsets, -1)}
-
-    def _adopt_weights(self) -> None:
-        """Copy the weights into the engine's layers, and publish views of them."""
-        self._stack = self._new_layers(self.alpha)
-        self._views = [weight.value for weight in self._stack.weights]
-        self.__dict__.update(self._published(self._views))
-
-    def _reopen(self, check: Check) -> None:
-        super()._reopen(check)
-        width = getattr(self, "n_features_in_", SOME)
-        check.that(len(self.coefs_) == len(self.intercepts_) > 0, "a layer has no biases")
-        for kernel, bias in zip(self.coefs_, self.intercepts_, strict=True):
-            _, width = check.numbers((width, SOME), coefs_=kernel)
-            check.numbers((width,), intercepts_=bias)
-        check.count(width, width, "n_outputs_")
-        for offsets, size in zip(self._offsets, (len(self.coefs_[0]), width), strict=True):
-            if offsets is not None:
-                check.array(np.float64, (size,), offsets=offsets)
-        if "classes_" in self.__dict__:
-            check.that(check.labels("classes_") >= width, "an output has no class")
-        if getattr(self, "_momenta", None) is not None:
-            _, n_steps, rate, _ = self._momenta
-            check.count(0, 1 << 62, steps=n_steps)
-            check.number(learning_rate=rate)
-        self._adopt_weights()
-
-    def _layers(self) -> Layers:
-        """The engine's layers, made anew if the user has put in other weights."""
-        shown = [each for pair in zip(self.coefs_, self.intercepts_, strict=True) for each in pair]
-        views = getattr(self, "_views", ())
-        if len(shown) == len(views) and all(map(operator.is_, shown, views)):
-            return self._stack
-        return self._new_layers(0)
-
-    def _scores(self, X: Data) -> tuple[Array, Any]:
-        """The last layer's sums, before its activation, and the dtype for results."""
-        X = self._read(X)
-        scores = self._layers().scores(without(self._offsets[0], as_samples(X, "X")[0]))
-        if not np.isfinite(scores).all():
-            raise ValueError("The network's outputs overflow float32. Scale X as it was in fit.")
-        return scores, precision_of(X)
 
     def _report(self, iterations: Iterations) -> bool:
         """End an iteration, and return whether a callback asks to stop."""

@@ -2,42 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.memory import require_memory
-from fastml._core.secants import Secants
-from fastml._core.threads import threads_for
-from fastml._kernels.secants import dots
+from fastml._core.quasi_newton import Point, quasi_newton
+from fastml._core.secants import dot
 from fastml.neural_network._offsets import sample_of
 from fastml.neural_network._problem import Problem, is_scattered
 from fastml.nn._optimizers import Gradients
 
 # The engine sums a block of rows in float32, within the cache. The blocks are summed in float64.
 _BLOCK_ROWS = 768
-# Wolfe's conditions: the share of the promised fall to reach, and of the slope to be left.
-_ENOUGH_FALL, _ENOUGH_BEND = 1e-4, 0.9
-_TRIALS = 20
+# A line search ends when the slope has shrunk to this share.
+_FLAT = 0.9
 # A relative fall under this ends the search for lack of progress.
 _STALLED = 2.2e-9
 # With weights near 1, a column beyond this drowns the others in float32's rounding.
 _HUGE = 1e4
-
-
-class Point(NamedTuple):
-    theta: Array
-    cost: float
-    gradient: Array
-
-
-class _Identity:
-    """The model of the Hessian that the secants correct."""
-
-    @staticmethod
-    def solve(gradient: Array) -> Array:
-        return gradient
 
 
 def _column_units(X: Matrix, rows: Array) -> Array:
@@ -46,10 +29,6 @@ def _column_units(X: Matrix, rows: Array) -> Array:
     # A few outliers do not make a column huge.
     share, size = (np.ravel(part.mean(axis=0)) for part in (sample > _HUGE, sample))
     return 1 / np.where(share > 0.1, size, 1).astype(np.float64)[:, None]
-
-
-def _dot(a: Array, b: Array) -> float:
-    return float(dots(a[None], b, threads_for(len(b)))[0])
 
 
 class Objective:
@@ -114,47 +93,14 @@ class Objective:
         self.calls += 1
         total, gradient = self._sum_over_rows(), self._sum.copy()
         for l2, span in self._penalised:
-            total += l2 * _dot(weights[span], weights[span])
+            total += l2 * dot(weights[span], weights[span])
             gradient[span] += 2 * l2 / self._problem.total_weight * weights[span]
         gradient *= self._units
         return Point(theta, total / self._problem.total_weight, gradient)
 
 
-def _search(objective: Objective, start: Point, step: Array, slope: float) -> Point:
-    """A point along `step` that meets Wolfe's conditions, or else the lowest that was tried."""
-    low, high, length, best = 0.0, math.inf, 1.0, start
-    for _ in range(_TRIALS):
-        trial = objective.at(start.theta + length * step)
-        best = trial if trial.cost < best.cost else best
-        excess = trial.cost - start.cost - length * slope
-        if not excess <= (_ENOUGH_FALL - 1) * length * slope:
-            # The lowest point of the parabola through the start, kept within the bracket.
-            high, guess = length, -slope * length**2 / (2 * excess)
-            length = min(max(guess, low + 0.1 * (high - low)), (low + high) / 2)
-        elif _dot(trial.gradient, step) < _ENOUGH_BEND * slope:
-            low, length = length, min(4 * length, (length + high) / 2)
-        else:
-            return trial
-    return best
-
-
 def descend(objective: Objective, point: Point, tol: float) -> Iterator[Point]:
     """Ever lower points, until no gradient is over `tol`, or float32 shows no more progress."""
-    secants, fresh = Secants(len(point.theta)), True
-    while np.abs(point.gradient).max() > tol:
-        step, slope = (point.gradient, 0.0) if fresh else secants.step(point.gradient, _Identity)
-        if not slope < 0:
-            slope = -math.sqrt(_dot(point.gradient, point.gradient))
-            step = point.gradient / slope
-        found = _search(objective, point, step, slope)
-        stalled = point.cost - found.cost <= _STALLED * max(abs(found.cost), 1)
-        if found is not point:
-            yield found
-        # A stall may be the secants' fault, so it counts only along the gradient itself.
-        if stalled and fresh:
-            return
-        if stalled:
-            secants.clear()
-        else:
-            secants.add(point, found, _Identity)
-        point, fresh = found, stalled
+    points = quasi_newton(objective.at, point, None, _FLAT, _STALLED)
+    while np.abs(point.gradient).max() > tol and (reached := next(points, None)):
+        yield (point := reached)

@@ -9,7 +9,7 @@ from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
 from fastml._core.memory import require_memory
 
 # A mean is taken off if it is this many times the spread, and this many times 1.
-_FAR = 1e4
+_FAR = 1e3
 
 
 def sample_of(values: Matrix, rows: Array) -> Matrix:
