@@ -11,6 +11,7 @@ import pytest
 import sklearn
 
 import fastml
+from fastml._core.routing import SINCE_1_10
 
 # What scikit-learn has and fastml leaves out, by class. docs/switching.md gives each reason.
 LEFT_OUT = {
@@ -21,6 +22,13 @@ LEFT_OUT = {
     "SGDRegressor": ["loss_functions"],
     "SVC": ["epsilon", "nu", "unused_param"],
     "SVR": ["class_weight", "nu", "probability", "random_state", "unused_param"],
+}
+# The defaults that scikit-learn 1.10 has changed or added, where fastml behaves as 1.9 does.
+_LOGISTIC = ["dual", "intercept_scaling", "solver"]
+OLDER_DEFAULTS = {
+    "LogisticRegression": ["C", *_LOGISTIC],
+    "LogisticRegressionCV": ["alphas", "Cs", "l1_ratios", "use_legacy_attributes", *_LOGISTIC],
+    "precision_recall_fscore_support": ["average"],
 }
 # Fits under which scikit-learn sets attributes that the default fit lacks.
 OTHER_FITS = {
@@ -56,9 +64,10 @@ def shared_names():
 def assert_same_parameters(ours, theirs):
     """Ours reads each call that theirs takes in the same way. It may take more, if optional."""
     found, wanted = (inspect.signature(each).parameters for each in (ours, theirs))
+    older = OLDER_DEFAULTS.get(theirs.__name__, ()) if SINCE_1_10 else ()
     for place, (name, each) in enumerate(wanted.items()):
         assert name in found, f"{theirs}: {name}"
-        assert found[name].default == each.default, f"{theirs}: {name}"
+        assert name in older or found[name].default == each.default, f"{theirs}: {name}"
         if each.kind is each.POSITIONAL_OR_KEYWORD:
             assert (list(found).index(name), found[name].kind) == (place, each.kind), theirs
     for each in (found[name] for name in found.keys() - wanted.keys()):

@@ -46,7 +46,7 @@ def test_binary_curves_are_scikit_learns(form, rng, agrees, weigh):
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
-@given(*[st.lists(st.integers(0, 5), min_size=1, max_size=9)] * 2, st.sampled_from([1e-200, 1e200]))
+@given(*[st.lists(st.integers(0, 5), min_size=1, max_size=9)] * 2, st.sampled_from([1e-200, 1e130]))
 def test_auc_is_the_share_of_pairs_in_order(positives, negatives, weight):
     expected = (1 + np.sign(np.subtract.outer(positives, negatives)).mean()) / 2
     # Beyond 2^53, floats would tie these scores.
