@@ -191,8 +191,8 @@ cdef class _Pairs(Loop):
         for at in range(start, stop):
             ahead = min(at + 8, stop - 1)
             for j in range(0, depth, 16):
-                prefetch(&self.left[self.users[ahead], j])
-                prefetch(&self.right[self.items[ahead], j])
+                prefetch(&self.left[max(self.users[ahead], 0), j])
+                prefetch(&self.right[max(self.items[ahead], 0), j])
             self.out[at] = 0
             if self.users[at] >= 0 and self.items[at] >= 0:
                 self.out[at] = exact_dot(

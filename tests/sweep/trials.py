@@ -3,10 +3,13 @@
 import contextlib
 import copy
 import dis
+import faulthandler
 import io
+import os
 import random
 import re
 import signal
+import sys
 import traceback
 import warnings
 from functools import partial
@@ -222,6 +225,18 @@ def trials(subject, rng, names, share):
             for value in values:
                 if name not in TAKEN or repr(value) != repr(TAKEN[name]):
                     yield check, name, value
+
+
+def report_crashes():
+    """A bounds check that fails in a kernel cannot raise, so it must end the process."""
+
+    def report(failure):
+        sys.__unraisablehook__(failure)
+        if failure.exc_type is IndexError:
+            os._exit(1)
+
+    faulthandler.enable()
+    sys.unraisablehook = report
 
 
 @contextlib.contextmanager
