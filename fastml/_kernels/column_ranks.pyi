@@ -1,4 +1,4 @@
-from fastml._core.arrays import Matrix
+from fastml._core.arrays import Array, Matrix
 
 class ColumnRanks:
-    def __init__(self, X: Matrix, threads: int) -> None: ...
+    def __init__(self, X: Matrix, wanted: Array, threads: int) -> None: ...

@@ -14,4 +14,6 @@ def predict(
     n_trees: int,
     batch_rows: int,
     threads: int,
+    places: Array | None,
+    n_columns: int,
 ) -> None: ...

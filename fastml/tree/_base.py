@@ -145,7 +145,7 @@ class Nursery:
         self.X = model._encode_features(X)
         y = model._encode_targets(as_targets(y, self.X.shape[0]))
         self._class_weights = model._weigh(y, None, None)
-        self._grower = Grower(model, self.X, y, n_trees, n_columns, n_jobs)
+        self._grower = Grower(model, self.X, y, n_trees, n_columns, n_jobs, n_rounds=np.inf)
         # The trees to ask for at once, to keep every thread busy.
         self.batch = self._grower.batch
 

@@ -144,6 +144,10 @@ class Trees(Saved):
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
+    @cached_property
+    def _sparse_predictor(self) -> Predictor:
+        return Predictor(self, sparse=True)
+
     def sums(
         self,
         X: Matrix,
@@ -158,7 +162,8 @@ class Trees(Saved):
         adds to the (t % k)th part of it.
         """
         start = np.zeros(self.value.shape[1]) if start is None else np.ascontiguousarray(start, "d")
-        out, predictor = _result((X.shape[0], start.shape[-1]), np.float64), self._predictor
+        out = _result((X.shape[0], start.shape[-1]), np.float64)
+        predictor = self._predictor if isinstance(X, np.ndarray) else self._sparse_predictor
         if n_trees is None or n_trees > predictor.n_trees:
             n_trees = predictor.n_trees
         predictor.run(X, start, out, n_trees, n_jobs)
@@ -167,7 +172,8 @@ class Trees(Saved):
     def apply(self, X: Matrix, n_jobs: int | None = None) -> Array:
         """Each row's leaf in each tree, by its number within the tree: (rows, trees)."""
         out = _result((len(self), X.shape[0]), np.intp)
-        self._predictor.run(X, None, out, len(self), n_jobs)
+        predictor = self._predictor if isinstance(X, np.ndarray) else self._sparse_predictor
+        predictor.run(X, None, out, len(self), n_jobs)
         return out.T
 
     def decision_path(self, X: Matrix, n_jobs: int | None = None) -> Matrix:

@@ -11,12 +11,13 @@ from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.column_ranks import ColumnRanks
 from fastml._kernels.median_cuts import MedianCutter
+from fastml._kernels.output_cuts import OutputCutter
 from fastml._kernels.sum_cuts import SumCutter
 from fastml._kernels.tree_growth import Grove
 from fastml._kernels.tree_plan import Plan
 from fastml._kernels.tree_summary import write_trees
 from fastml.tree._format import Trees
-from fastml.tree._limits import limits_of
+from fastml.tree._limits import Limits, limits_of
 from fastml.tree._pruning import pruned
 
 _MOST_ROWS = (1 << 30) - 64
@@ -56,11 +57,27 @@ class _Store:
         return {name: array[: self._used] for name, array in self.arrays.items()}
 
 
+def _cutter_for(limits: Limits, outputs: int, classes: int) -> type:
+    if limits.criterion == "absolute_error":
+        return MedianCutter
+    many = outputs >= 10 and classes <= 4 and limits.criterion in ("gini", "squared_error")
+    return OutputCutter if many else SumCutter
+
+
+def _ranking_pays(limits: Limits, X: Matrix, n_trees: float) -> bool:
+    """Whether to rank every column once, or else only the numbers that each node draws."""
+    n_rows, width = X.shape
+    if limits.random:  # which needs no order
+        return False
+    sorts = n_trees * limits.max_features * min(limits.max_depth, n_rows.bit_length())
+    return sorts >= width or n_rows >= LARGE_SORT or not isinstance(X, np.ndarray)
+
+
 class Grower:
     """Grows the trees that a model's parameters describe, on the X and y that it has encoded.
 
     Up to `n_trees` are grown side by side, each by one thread. If `n_trees` is None, the threads
-    share one tree at a time. Each tree chooses among `n_columns` of the columns.
+    share one tree at a time, up to `n_rounds` times. Each chooses among `n_columns` of the columns.
     """
 
     def __init__(
@@ -71,6 +88,7 @@ class Grower:
         n_trees: int | None = None,
         n_columns: int | None = None,
         n_jobs: int | None = None,
+        n_rounds: float = 1,
     ) -> None:
         n_rows, width = X.shape
         if n_rows > _MOST_ROWS:
@@ -82,18 +100,21 @@ class Grower:
         # How many trees `grow` hands to the kernel at once.
         self.batch = min(n_trees or 1, self.threads * min(1 + _ROWS_A_ROUND // n_rows, 32))
         leaves = min(n_rows // self.limits.min_leaf, 1 << min(self.limits.max_depth, 30))
+        leaves = min(leaves, self.limits.max_leaves or leaves)
+        classes, categories = int(model._value_widths.max()), model._schema.n_categories
+        cutter = _cutter_for(self.limits, y.shape[1], classes)
+        output_bytes = 12 + 8 * classes * (cutter is OutputCutter)
         require_memory(
-            (4 if isinstance(X, np.ndarray) else 16) * X.size
-            + self.threads * n_rows * (40 + 12 * y.shape[1])
-            + self.batch * (12 * n_rows + 40 * min(leaves, self.limits.max_leaves or leaves)),
+            (4 if isinstance(X, np.ndarray) else 20) * X.size
+            + self.threads * n_rows * (40 + output_bytes * y.shape[1])
+            + self.batch * (12 * n_rows + 40 * leaves),
             "Growing the trees",
             "Pass fewer rows, or use fewer threads.",
         )
-        classes, categories = int(model._value_widths.max()), model._schema.n_categories
+        wanted = (categories > 0) | _ranking_pays(self.limits, X, n_trees or n_rounds)
         # The kernel looks for Ctrl-C only between columns.
-        ranks = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])(X, self.threads)
+        ranks = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])(X, wanted, self.threads)
         plan = Plan(ranks, y, classes, self.limits, categories)
-        cutter = MedianCutter if self.limits.criterion == "absolute_error" else SumCutter
         self._grove = Grove(
             plan,
             cutter,

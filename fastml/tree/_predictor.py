@@ -1,5 +1,6 @@
 """How rows are sent through trees: which compiled forms are used, and in what batches."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,12 +26,24 @@ _CACHED_NODES = 1 << 14
 
 
 class Predictor:
-    """The compiled forms of some trees, each made when it is first needed."""
+    """The compiled forms of some trees, each made when it is first needed.
 
-    def __init__(self, trees: "Trees") -> None:
+    For `sparse` rows the trees' columns are numbered afresh, so that a row takes little room when
+    it is spread out. All other columns go to place 0.
+    """
+
+    def __init__(self, trees: "Trees", sparse: bool = False) -> None:
         self.n_nodes, self.n_trees = len(trees.left), len(trees)
         if self.n_nodes + trees.value.shape[1] >= _MOST_NODES:
             raise MemoryError(f"The trees have {self.n_nodes:,} nodes. Fit fewer or smaller ones.")
+        self._places, self._width = None, 0
+        if sparse:
+            features = trees.feature[trees.left >= 0]
+            self._places = places = np.zeros(int(features.max(initial=0)) + 2, np.intc)
+            places[features] = 1
+            used = np.flatnonzero(places)
+            places[used], self._width = np.arange(len(used)) + 1, len(used) + 1
+            trees = replace(trees, feature=places.take(trees.feature, mode="clip"))
         self.nodes = Nodes(trees)
         # Of a sample of leaves. With more of other values, telling them apart would cost more.
         step = 1 + self.n_nodes // 512
@@ -52,16 +65,17 @@ class Predictor:
         if (splits := self._splits.get(voting)) is None:
             splits = Splits(self.nodes, voting, threads_for(8 * self.n_nodes, n_jobs))
             self._splits[voting] = splits
-        dense = isinstance(X, np.ndarray)
+        dense, width = self._places is None, self._width or width
         if dense and n_rows <= _FEW_ROWS:
-            predict(splits, None, X, start, out, n_trees, n_rows, 1)
+            predict(splits, None, X, start, out, n_trees, n_rows, 1, None, width)
             return
-        threads = threads_for(16 * n_rows * n_trees, n_jobs)
+        threads = threads_for(16 * n_rows * n_trees + (0 if dense else 4 * X.size), n_jobs)
         # Sparse rows are spread out a batch at a time.
-        most = n_rows if dense else min(n_rows, max(4 * _BATCH_BYTES // (width * size), 1))
+        room = 4 * _BATCH_BYTES if self.n_nodes > _CACHED_NODES else _BATCH_BYTES // 2
+        most = n_rows if dense else min(n_rows, max(room // (width * size), 1))
         crowns = self._crowns_for(splits, size) if most > _FEW_ROWS else None
         rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
-        predict(splits, crowns, X, start, out, n_trees, rows, threads)
+        predict(splits, crowns, X, start, out, n_trees, rows, threads, self._places, width)
 
     def _crowns_for(self, splits: Splits, size: int) -> Crowns | None:
         """None if putting rows in tiles would cost more than it saves."""

@@ -2,15 +2,23 @@
 
 cimport cython
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.string cimport memset
 
-from fastml._kernels.column_ranks cimport Column, sort_items, sort_key, stored_at, value_in
+from fastml._kernels.column_ranks cimport Column, sort_items, sort_key, stored_at
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.tree_plan cimport SLACK, origin_of
+from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.tree_plan cimport SLACK
 from simd.draws cimport draw_below, draw_bits, draw_uniform, mix
-from tree.places cimport place_of
+from simd.vector cimport D_LANES, d_load, d_lowest, d_max, d_min, d_splat, d_store, round_up, vd
+
+
+cdef enum:
+    MOST_ENTRIES = 1 << 18
+
+# A column with no more categories than this is always relied on.
+cdef double FEW_CATEGORIES = 16
 
 ctypedef fused rank_t:
     unsigned char
@@ -35,18 +43,35 @@ cdef inline Keys _take(
     return Keys(out, NULL, count, low, high)
 
 
+cdef inline void _read(Rows X, int column, const int* rows, int count, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value_at(X, rows[i] * X.width + column)
+
+
+cdef inline double _target(Plan plan, const Tree* tree, Py_ssize_t row, int target) noexcept nogil:
+    """A row's output, or whether it is of a class."""
+    if plan.classify:
+        return tree.labels[row * plan.outputs + target // plan.classes] == target
+    return tree.targets[row * plan.outputs + target]
+
+
 @cython.final
 cdef class NodeKeys:
     def __init__(self, Plan plan, Loop owner):
         cdef Py_ssize_t size = plan.ranks.count + SLACK, kinds = plan.most_categories + 1
+        cdef Py_ssize_t unranked = 0 if plan.ranks.whole else size
         self.plan, self._next_place = plan, 1
         self._moved = <int*>owner.allocate(size * 4)
         if plan.ranks.X.sparse:
             self._places = <int*>owner.allocate(3 * size * 4)
             self._stored, self._at = self._places + size, self._places + 2 * size
+            self._heads = <Head*>owner.allocate(plan.ranks.width * sizeof(Head))
+            self._entries = <Entry*>owner.allocate((MOST_ENTRIES + 1) * sizeof(Entry))
+        self._values = <double*>owner.allocate(unranked * 8)
         self.categories = <Category*>owner.allocate(kinds * sizeof(Category))
         self.seen = <int*>owner.allocate((kinds + 1) * 4)
-        self._items = <Item*>owner.allocate(2 * kinds * sizeof(Item))
+        self._items = <Item*>owner.allocate(2 * (kinds + unranked) * sizeof(Item))
 
     cdef void visit(self, const Tree* tree, const Node* node) noexcept nogil:
         cdef int i
@@ -57,25 +82,54 @@ cdef class NodeKeys:
         # Each node's places follow the last's, so those of rows outside it need no clearing.
         if self._next_place > INT_MAX - self.count:
             memset(self._places, 0, self.plan.ranks.count * sizeof(int))
-            self._next_place = 1
+            memset(self._heads, 0, self.plan.ranks.width * sizeof(Head))
+            self._next_place, self._listed = 1, 0
         self._first_place = self._next_place
         self._next_place += self.count
         for i in range(self.count):
             self._places[self.rows[i]] = self._first_place + i
 
+    cdef void list_stored(self, Py_ssize_t n_wanted) noexcept nogil:
+        """List a sparse node's values by column, if that beats seeking them in `n_wanted`."""
+        if not self._places or self._listed == self._first_place:
+            return
+        cdef const Py_ssize_t* starts = self.plan.ranks.by_rows.starts
+        cdef const int* columns = self.plan.ranks.by_rows.columns
+        cdef const int* offsets = self.plan.ranks.offsets
+        cdef Py_ssize_t i, j, size = 0, length = self.plan.ranks.X.size // self.plan.ranks.width
+        cdef Head* head
+        for i in range(self.count):
+            size += starts[self.rows[i] + 1] - starts[self.rows[i]]
+            if size > MOST_ENTRIES or 6 * size > n_wanted * (8 + min(length, 32 * self.count)):
+                return
+        self._listed = self._first_place
+        for i in range(self.count - 1, -1, -1):
+            for j in range(starts[self.rows[i]], starts[self.rows[i] + 1]):
+                head = self._heads + columns[j]
+                self._entries[size] = Entry(i, offsets[j], head.first * (head.node == self._listed))
+                head[0] = Head(self._listed, size)
+                size -= 1
+
     cdef Keys gather(self, int column, int* out, bint every_row) noexcept nogil:
         cdef const Column* source = self.plan.ranks.columns + column
         cdef Keys keys
         cdef int i
+        if self._places and self._listed == self._first_place != self._heads[column].node:
+            return Keys(out, NULL, 0, 0, 0)
         if self._places and not every_row:
             return self._gather_stored(column, out)
         if self._places:
             keys = self._gather_stored(column, self._stored)
             for i in range(self.count):
-                out[i] = source.zero
+                out[i] = keys.keys[keys.count - 1]
             for i in range(keys.count - (keys.at[keys.count - 1] < 0)):
                 out[keys.at[i]] = keys.keys[i]
             return Keys(out, NULL, self.count, keys.low, keys.high)
+        if not source.ranks:
+            _read(self.plan.ranks.X, column, self.rows, self.count, self._values)
+            if self.plan.random:
+                return self._cut_at_random(column, out, NULL, self.count)
+            return self._rank_afresh(column, out)
         cdef const void* ranks = source.ranks
         cdef Py_ssize_t step = source.size
         if self.tree.tile:
@@ -93,32 +147,55 @@ cdef class NodeKeys:
         cdef int* at = self._at
         cdef const int* places = self._places
         cdef int first_place = self._first_place, low = INT_MAX, high = 0
-        if length > 32 * <Py_ssize_t>self.count:
+        if self._listed == first_place:
+            i = self._heads[column].first
+            while i:
+                at[count], out[count] = self._entries[i].place, self._entries[i].offset
+                i, count = self._entries[i].next, count + 1
+        elif length > 32 * <Py_ssize_t>self.count:
             for i in range(self.count):
                 offset = stored_at(self.plan.ranks.X, self.rows[i], column)
-                if offset >= 0:
-                    out[count] = offset - first
-                    count += 1
+                at[count], out[count] = i, offset - first
+                count += offset >= 0
         else:
             for i in range(length):
                 out[count] = i
                 count += places[rows[i]] >= first_place
+            for i in range(count):
+                at[i] = places[rows[out[i]]] - first_place
+        at[count] = -1
         if not count:  # as is common, and known without a look at the column's ranks
-            at[0] = -1
             return Keys(out, at, 1, 0, 0)
+        if self.plan.random:
+            for i in range(count):
+                self._values[i] = value_at(self.plan.ranks.X, first + out[i])
+            self._values[count] = 0
+            return self._cut_at_random(column, out, at, count + (count < self.count))
         cdef const Column* source = self.plan.ranks.columns + column
         for i in range(count):
-            offset = out[i]
-            out[i], at[i] = (<const int*>source.ranks)[offset], places[rows[offset]] - first_place
-        if count < self.count:
-            out[count], at[count] = source.zero, -1
-            count += 1
+            out[i] = (<const int*>source.ranks)[out[i]]
+        out[count] = source.zero
+        count += count < self.count
         for i in range(count):
             low, high = min(low, out[i]), max(high, out[i])
         return Keys(out, at, count, low, high)
 
+    cdef Keys _rank_afresh(self, int column, int* out) noexcept nogil:
+        """Key the `_values` by their ranks within the node."""
+        cdef Item* items = self._items
+        cdef int i, rank = 0, missing = self.plan.ranks.columns[column].missing
+        cdef double value
+        for i in range(self.count):
+            value = self._values[i]
+            items[i] = Item(sort_key(value) if value == value else UINT64_MAX, i)
+        sort_items(items, items + self.count, self.count)
+        for i in range(self.count):
+            rank += i > 0 and items[i].key != items[i - 1].key
+            out[items[i].index] = missing if items[i].key == UINT64_MAX else rank
+        return Keys(out, NULL, self.count, out[items[0].index], out[items[self.count - 1].index])
+
     cdef Keys reorder(self, const Keys* keys, int column, int variant) noexcept nogil:
-        """The keys of a column that is categorical, has missing values or is cut at random.
+        """The keys of a column that is categorical or has missing values.
 
         Categories rise with the mean of the class or output `variant`. Missing numbers come
         first if `variant` is 1, and otherwise last.
@@ -133,7 +210,9 @@ cdef class NodeKeys:
         for i in range(moved.count):
             highest = max(highest, given[i] if given[i] != missing else 0)
         if self.plan.random:
-            self._cut_at_random(keys, column, highest)
+            stand_in = highest == 0 or mix(self.node.seed + column) & 1 == 1
+            for i in range(moved.count):
+                moved.keys[i] = given[i] if given[i] != missing else stand_in
             return moved
         stand_in = keys.low - 1 if variant else highest + 1
         moved.low, moved.high = min(keys.low, stand_in) + 1, max(highest, stand_in) + 1
@@ -141,23 +220,54 @@ cdef class NodeKeys:
             moved.keys[i] = 1 + (given[i] if given[i] != missing else stand_in)
         return moved
 
+    cdef double reliability(self, const Keys* keys, int column, int target) noexcept nogil:
+        """The share of the spread between categories' means that is not chance, above 0.
+
+        With a for a row's weighted deviation, the spread adds up (sum of a)^2 / weight over the
+        categories. Any column earns the terms a^2. Only one whose rows agree earns the products.
+        """
+        cdef double exempt = FEW_CATEGORIES / self.plan.ranks.columns[column].missing
+        if exempt >= 1:
+            return 1
+        cdef double weight, value, total = 0, mean = 0, spread = 0, chance = 0
+        cdef double first = _target(self.plan, self.tree, self.rows[0], target)
+        cdef Category* category
+        cdef int i, count = 0
+        for i in range(keys.count):
+            weight = self.tree.weights[self.rows[i]]
+            total += weight
+            mean += weight * (_target(self.plan, self.tree, self.rows[i], target) - first)
+        mean /= total
+        for i in range(keys.count):
+            weight = self.tree.weights[self.rows[i]] / total
+            value = weight * (_target(self.plan, self.tree, self.rows[i], target) - first - mean)
+            category, self.seen[count] = self.categories + keys.keys[i], keys.keys[i]
+            count += category.key >= 0
+            category.key = -1
+            category.weight += weight
+            category.amount += value
+            category.squares += value * value
+        for i in range(count):
+            category = self.categories + self.seen[i]
+            spread += category.amount * category.amount / category.weight
+            chance += category.squares / category.weight
+            category[0] = Category(0, 0, 0, 0)
+        return exempt + (1 - exempt) * (1 - chance / spread if chance < spread else 0)
+
     cdef void _order_categories(self, const Keys* keys, int column, int target) noexcept nogil:
-        cdef Py_ssize_t i, row, outputs = self.plan.outputs, output = target // self.plan.classes
+        cdef Py_ssize_t i, row
         cdef uint64_t counter = mix(self.node.seed + column)
         cdef Category* category
-        cdef double weight, value
         cdef int count = 0
+        cdef double weight, first = 0
+        if not self.plan.classify:
+            first = _target(self.plan, self.tree, self.rows[0], target)
         for i in range(keys.count):
             row, category = self.rows[i], self.categories + keys.keys[i]
             weight, self.seen[count] = self.tree.weights[row], keys.keys[i]
             count += category.weight == 0
-            if self.plan.classify:
-                value = self.tree.labels[row * outputs + output] == target
-            else:
-                value = self.tree.targets[row * outputs + output]
-                value -= self.tree.targets[self.rows[0] * outputs + output]
             category.weight += weight
-            category.amount += weight * value
+            category.amount += weight * (_target(self.plan, self.tree, row, target) - first)
         for i in range(count):
             category = self.categories + self.seen[i]
             self._items[i] = Item(sort_key(category.amount / category.weight), self.seen[i])
@@ -167,37 +277,30 @@ cdef class NodeKeys:
         cdef Py_ssize_t n_left = 1 + draw_below(&counter, count - 1)
         for i in range(count):
             self.categories[self._items[i].index] = Category(
-                0, 0, i >= n_left if self.plan.random else i
+                0, 0, 0, i >= n_left if self.plan.random else i
             )
         for i in range(keys.count):
             self._moved[i] = self.categories[keys.keys[i]].key
         self.n_seen = count
 
-    cdef void _cut_at_random(self, const Keys* keys, int column, int highest) noexcept nogil:
+    cdef Keys _cut_at_random(self, int column, int* out, int* at, int count) noexcept nogil:
+        """Key the `_values` by their side of a drawn threshold: 0 or 1, unless missing."""
         cdef uint64_t counter = mix(self.node.seed + column)
-        cdef double share = draw_uniform(&counter)
-        cdef double low = self._value(keys, place_of(keys, keys.low), column)
-        cdef double high = self._value(keys, place_of(keys, highest), column)
-        cdef int i, missing_right = low == high or draw_bits(&counter) & 1 == 1
-        self.threshold = low * (1 - share) + high * share
-        if not low <= self.threshold < high:
-            self.threshold = low if low < high else INFINITY
-        # X is read only for a key between the nearest that are known to lie on either side.
-        cdef int key, left = keys.low, missing = self.plan.ranks.columns[column].missing
-        cdef int right = highest if low < high else missing
-        for i in range(keys.count):
-            key = keys.keys[i]
-            if <unsigned>(key - left - 1) < <unsigned>(right - left - 1):
-                if self._value(keys, i, column) > self.threshold:
-                    right = key
-                else:
-                    left = key
-            self._moved[i] = (key >= right) & ((key != missing) | missing_right)
-
-    cdef inline double _value(self, const Keys* keys, int place, int column) noexcept nogil:
-        """What X holds where the key at `place` came from."""
-        if keys.at:
-            place = keys.at[place]
-        if place < 0:
-            return 0
-        return value_in(self.plan.ranks.X, origin_of(self.tree, self.rows[place]), column)
+        cdef const double* values = self._values
+        cdef vd lows = d_splat(INFINITY), highs = d_splat(-INFINITY)
+        cdef int i, n_missing = 0, missing = self.plan.ranks.columns[column].missing
+        d_store(self._values + count, d_splat(NAN))
+        for i in range(round_up(count, D_LANES) // D_LANES):
+            lows = d_min(d_load(values + i * D_LANES), lows)
+            highs = d_max(d_load(values + i * D_LANES), highs)
+        cdef double low = d_lowest(lows), high = -d_lowest(-highs), share = draw_uniform(&counter)
+        cdef double threshold = low * (1 - share) + high * share
+        if not low <= threshold < high:
+            threshold = low if low < high else INFINITY
+        for i in range(count):
+            out[i] = values[i] > threshold if values[i] == values[i] else missing
+            n_missing += values[i] != values[i]
+        self.threshold = threshold
+        if n_missing:
+            return Keys(out, at, count, missing if n_missing == count else 0, missing)
+        return Keys(out, at, count, 0, low < high)

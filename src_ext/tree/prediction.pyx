@@ -6,7 +6,7 @@ of rows finishes one tree before the next, so a tree is fetched once a batch and
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastml._kernels.crowns cimport EXITS, Crowns
 from fastml._kernels.loop cimport Loop, carve
@@ -67,6 +67,9 @@ cdef class _Prediction(Loop):
     cdef Crowns crowns
     cdef Rows X
     cdef Py_ssize_t n_trees, batch_rows, row_bytes, tile_rows, tile_ints, dense_bytes
+    cdef Py_ssize_t n_columns  # of a dense row
+    cdef const int* places     # where a sparse column goes in one. Later columns share the last
+    cdef int last_place
     cdef double* sums
     cdef const double* start
     cdef Py_ssize_t width  # of the sums
@@ -131,12 +134,18 @@ cdef class _Prediction(Loop):
     cdef void scatter(self, const Batch* batch, char* dense, bint filled) noexcept nogil:
         """Write a batch's stored values among zeros, or take them out again."""
         cdef Py_ssize_t row, i
-        for row in range(batch.start, batch.start + batch.count):
-            for i in range(self.X.starts[row], self.X.starts[row + 1]):
+        cdef const Py_ssize_t* starts = self.X.starts + batch.start
+        cdef int place, last = self.last_place
+        if not filled and batch.count * self.row_bytes < 64 * (starts[batch.count] - starts[0]):
+            memset(dense, 0, batch.count * self.row_bytes)
+            return
+        for row in range(batch.count):
+            for i in range(starts[row], starts[row + 1]):
+                place = self.places[min(self.X.columns[i], last)]
                 if self.X.single:
-                    (<float*>dense)[self.X.columns[i]] = self.X.floats[i] if filled else 0
+                    (<float*>dense)[place] = self.X.floats[i] if filled else 0
                 else:
-                    (<double*>dense)[self.X.columns[i]] = self.X.doubles[i] if filled else 0
+                    (<double*>dense)[place] = self.X.doubles[i] if filled else 0
             dense += self.row_bytes
 
     cdef void fill_tiles(self, const Batch* batch) noexcept nogil:
@@ -146,9 +155,9 @@ cdef class _Prediction(Loop):
         while row < batch.count:
             rows, count = batch.rows + row * self.row_bytes, min(self.tile_rows, batch.count - row)
             if self.X.single:
-                fill_tile(self.crowns, <const float*>rows, count, self.X.width, tile)
+                fill_tile(self.crowns, <const float*>rows, count, self.n_columns, tile)
             else:
-                fill_tile(self.crowns, <const double*>rows, count, self.X.width, tile)
+                fill_tile(self.crowns, <const double*>rows, count, self.n_columns, tile)
             row += count
             tile += self.tile_ints
 
@@ -263,8 +272,13 @@ def predict(
     Py_ssize_t n_trees,
     Py_ssize_t batch_rows,
     int threads,
+    places,
+    Py_ssize_t n_columns,
 ):
-    """Fill `out` with `start` plus the leaves' values, or with (trees, rows) of leaves if None."""
+    """Fill `out` with `start` plus the leaves' values, or with (trees, rows) of leaves if None.
+
+    The splits read rows of `n_columns`, to which `places` takes the columns of a sparse X.
+    """
     cdef _Prediction loop = _Prediction()
     cdef Py_buffer result = _buffer(out), first
     loop.splits, loop.nodes, loop.crowns, loop.X = splits, splits.nodes, crowns, Rows(X)
@@ -280,7 +294,9 @@ def predict(
     if not (loop.X.single or splits.thresholds):
         splits.admit_float64()
     loop.n_trees, loop.batch_rows = n_trees, batch_rows
-    loop.row_bytes = loop.X.width * (4 if loop.X.single else 8)
+    loop.n_columns, loop.row_bytes = n_columns, n_columns * (4 if loop.X.single else 8)
+    if loop.X.sparse:
+        loop.places, loop.last_place = <const int*>_buffer(places).buf, len(places) - 1
     loop.tile_rows = TILE_INTS // (1 if loop.X.single else 2)
     loop.tile_ints = 0 if crowns is None else crowns.n_columns * TILE_INTS
     loop.dense_bytes = batch_rows * loop.row_bytes if loop.X.sparse else 0
@@ -291,4 +307,5 @@ def predict(
         # Too brief to be worth reading the clock or letting go of the GIL.
         loop.run_lone_row()
         return
-    loop.execute(loop.X.count, batch_rows * (1 + 16384 // (batch_rows * max(n_trees, 1))), threads)
+    cdef Py_ssize_t work = max(n_trees, 1) + loop.X.sparse * loop.X.size // (8 * loop.X.count + 1)
+    loop.execute(loop.X.count, batch_rows * (1 + 16384 // (batch_rows * work)), threads)

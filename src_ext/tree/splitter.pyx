@@ -13,10 +13,8 @@ from tree.places cimport place_of
 
 
 cdef inline bint _is_plain(Plan plan, int column, const Keys* keys) noexcept nogil:
-    """Whether a column's ranks are searched as they are."""
-    return not (
-        plan.random or plan.categorical[column] or keys.high == plan.ranks.columns[column].missing
-    )
+    """Whether a column's keys are searched as they are."""
+    return not (plan.categorical[column] or keys.high == plan.ranks.columns[column].missing)
 
 
 cdef inline int _partition(int* rows, const Keys* keys, int cut, int* spare) noexcept nogil:
@@ -77,7 +75,7 @@ cdef class Splitter:
         return self.cutter.begin(tree, node)
 
     cdef void search(self, Node* node) noexcept nogil:
-        """Draw `max_features` columns, and more while all are constant. Record the best split.
+        """Draw `max_features` columns, and more while all are constant or unreliable.
 
         The columns are kept in three runs: constant, not yet drawn, and searched. The first only
         grows on the way down, so a depth-first walk can trust its start for each later node.
@@ -87,9 +85,10 @@ cdef class Splitter:
         cdef int known = node.constants if self.plan.max_features < searched else 0
         cdef uint64_t counter = node.seed
         cdef Keys keys
-        self.cutter.best, self._kept_for = -INFINITY, NULL
+        self.cutter.best, self._kept_for, self._satisfied = -INFINITY, NULL, False
+        self.source.list_stored(min(self.plan.max_features, searched - node.constants))
         while node.constants < searched and self.cutter.best < self.cutter.ceiling:
-            if drawn >= self.plan.max_features and searched < self._n_columns:
+            if drawn >= self.plan.max_features and self._satisfied:
                 break
             drawn += 1
             place = draw_below(&counter, searched - node.constants + known) - known
@@ -107,7 +106,7 @@ cdef class Splitter:
             columns[place], columns[searched] = columns[searched], column
             if self._try_column(node, column, &keys):
                 node.column, node.cut, node.gain = column, self.cutter.cut, self.cutter.best
-                self._kept, self._kept_for = keys, NULL if keys.at else node
+                self._kept, self._kept_for = keys, NULL if keys.at or self.plan.random else node
                 self._buffer, self._kept_buffer = self._kept_buffer, self._buffer
             self._work += keys.count
             if self._work > 1 << 14:
@@ -116,16 +115,41 @@ cdef class Splitter:
                     break
 
     cdef bint _try_column(self, Node* node, int column, const Keys* keys) noexcept nogil:
-        cdef bint improved = False, categorical = self.plan.categorical[column]
-        cdef int i, variant, direction = self.plan.directions[column]
+        cdef bint improved = False
+        cdef int variant, direction = self.plan.directions[column]
         cdef Keys moved
+        if self.plan.categorical[column] and not self.plan.random:
+            return self._try_categories(node, column, keys)
+        self._satisfied = True
         if _is_plain(self.plan, column, keys):
             return self.cutter.search(keys, direction)
-        for i in range(1 if self.plan.random else self.cutter.n_orders if categorical else 2):
-            variant = self.cutter.orders[i] if categorical else i
+        for variant in range(1 if self.plan.random else 2):
             moved = self.source.reorder(keys, column, variant)
             if self.cutter.search(&moved, direction):
                 node.variant, improved = variant, True
+        return improved
+
+    cdef bint _try_categories(self, Node* node, int column, const Keys* keys) noexcept nogil:
+        """Search each order of the categories, counting only the gain that is not chance.
+
+        Of the gap between two sides that were chosen by their means, new rows show only the share
+        that is reliable, and a gain goes as that gap's square.
+        """
+        cdef bint improved = False
+        cdef double best, reliability, kept
+        cdef int i
+        cdef Keys moved
+        for i in range(self.cutter.n_orders):
+            reliability = self.source.reliability(keys, column, self.cutter.orders[i])
+            best, kept = self.cutter.best, reliability * reliability
+            self._satisfied |= reliability > 0.5
+            if kept * self.cutter.ceiling < best:
+                continue
+            moved = self.source.reorder(keys, column, self.cutter.orders[i])
+            self.cutter.best = best / kept
+            if self.cutter.search(&moved, 0):
+                node.variant, improved, best = self.cutter.orders[i], True, self.cutter.best * kept
+            self.cutter.best = best
         return improved
 
     cdef void split(self, const Tree* tree, Node* node) noexcept nogil:

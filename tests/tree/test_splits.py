@@ -140,6 +140,33 @@ def test_categories_are_split_into_the_best_two_sets(rng, criterion):
     check_every_node(model, X, y, weights, lambda rows: np.vstack(subsets[:, codes[rows].T]))
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize(
+    "options", [{}, {"min_samples_leaf": 7}, {"min_weight_fraction_leaf": 0.0713}], ids=str
+)
+def test_each_split_of_many_outputs_is_the_best(rng, form, criterion, options):
+    X, weights = rng.normal(size=(90, 3)).round(1), rng.permutation(90) % 4 * 0.7
+    y = targets_for(rng, criterion, X[:, 1], 11, 3)
+    X[rng.random(X.shape) < 0.4], X[::7, 0] = 0, np.nan
+    model = tree_for(criterion, max_depth=5, **options).fit(form(X), y, weights)
+    check_every_node(model, X, y, weights, lambda rows: candidates(X[rows]))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_ranks_within_nodes_give_the_tree_of_whole_columns(rng, criterion):
+    """Few draws from wide, dense X are ranked node by node. Sparse X is always ranked whole."""
+    X = rng.normal(size=(150, 300)).round(1) * (rng.random((150, 300)) < rng.random(300))
+    X[::5, ::3], X[:, ::50] = np.nan, np.nan
+    y = targets_for(rng, criterion, X[:, 1], 1, 3)
+    model = tree_for(criterion, max_features=30)
+    ours, theirs = (model.fit(each, y).tree_ for each in (X, sparse.csr_array(X)))
+    for name in "feature", "threshold", "missing_go_to_left", "value":
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"splitter": "random"}], ids=str)
 def test_a_shared_tree_is_the_same_at_any_thread_count(rng, criterion, options):

@@ -12,9 +12,9 @@ cdef struct Item:
 
 
 cdef struct Column:
-    void* ranks  # of each row, or of each stored value if X is sparse
+    void* ranks  # of each row, or of each stored value if X is sparse. NULL if unranked
     int size     # the bytes in a rank
-    int missing  # the rank of NaN, which is the count of distinct numbers
+    int missing  # the rank of NaN, which is the count of distinct numbers (of rows, if unranked)
     int zero     # the rank of the values that are not stored
     Py_ssize_t offset  # of its rank in a tile's row, in bytes
 
@@ -22,13 +22,18 @@ cdef struct Column:
 @cython.final
 cdef class ColumnRanks(Loop):
     cdef Rows X  # transposed, if sparse
+    cdef Rows by_rows  # X as it was given
+    cdef int* offsets  # of each of its stored values, within its column of the transpose
     cdef Column* columns
+    cdef bint whole  # whether every column is ranked
+    cdef const unsigned char[::1] _wanted
     cdef readonly Py_ssize_t count, width
     cdef Py_ssize_t row_size  # of a tile, in bytes
     cdef char* _memory
     cdef Py_ssize_t _used
     cdef Py_ssize_t _longest
 
+    cdef int _find_offsets(self) except -1
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil
 
 

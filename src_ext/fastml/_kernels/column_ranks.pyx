@@ -7,8 +7,6 @@ from libc.string cimport memset
 from fastml._kernels.loop cimport carve
 from simd.scalars cimport leading_zeros
 
-import numpy as np
-
 
 cdef extern from * nogil:
     Py_ssize_t fetch_add "__atomic_fetch_add"(Py_ssize_t* total, Py_ssize_t amount, int order)
@@ -84,11 +82,15 @@ cdef int _drop_repeats(Item* items, int count, int* places, int* slots) noexcept
 
 @cython.final
 cdef class ColumnRanks(Loop):
-    """Rank the columns of a C-ordered or CSR matrix, each in the narrowest type that serves."""
+    """Rank the `wanted` columns of a C-ordered or CSR matrix, each in the narrowest type."""
 
-    def __init__(self, X, int threads):
+    def __init__(self, X, wanted, int threads):
         self.count, self.width = X.shape
-        self.X = Rows(X if isinstance(X, np.ndarray) else X.T.tocsr())
+        self.X = self.by_rows = Rows(X)
+        self._wanted, self.whole = wanted, wanted.all()
+        if self.X.sparse:
+            self.X = Rows(X.T.tocsr())
+            self._find_offsets()
         self.columns = <Column*>self.allocate(self.width * sizeof(Column))
         # Narrow columns are packed, so the pages that they spare are never touched.
         self._memory = <char*>self.allocate(self.X.size * sizeof(int))
@@ -102,7 +104,18 @@ cdef class ColumnRanks(Loop):
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t index
         for index in range(start, stop):
-            self._rank(index, thread)
+            self.columns[index].missing = self.count
+            if self._wanted[index]:
+                self._rank(index, thread)
+
+    cdef int _find_offsets(self) except -1:
+        cdef int* counts = <int*>self.allocate(self.width * sizeof(int))
+        cdef Py_ssize_t i
+        self.offsets = <int*>self.allocate(self.X.size * sizeof(int))
+        for i in range(self.X.size):
+            self.offsets[i] = counts[self.by_rows.columns[i]]
+            counts[self.by_rows.columns[i]] += 1
+        return 0
 
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)

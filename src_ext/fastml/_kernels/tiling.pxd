@@ -4,6 +4,10 @@ from fastml._kernels.loop cimport Loop
 from fastml._kernels.tree_plan cimport Node, Plan, Tree
 
 
+cdef enum:
+    FEWEST_TILED = 16  # rows
+
+
 @cython.final
 cdef class Tiling(Loop):
     cdef Plan plan

@@ -24,6 +24,8 @@ cdef class Tiling(Loop):
         """Its `capacity` is 0 if tiles would not pay, or would take too much memory."""
         cdef Py_ssize_t j, size, row_size = 0, count = plan.ranks.count
         self.plan = plan
+        if plan.ranks.X.sparse or not plan.ranks.whole or plan.max_leaves:
+            return
         for size in (4, 2, 1):
             for j in range(plan.ranks.width):
                 if plan.ranks.columns[j].size == size:
@@ -31,7 +33,7 @@ cdef class Tiling(Loop):
                     row_size += size
         row_size = (row_size + 3) // 4 * 4
         size = TILE_BYTES // (row_size + plan.target_size + 12)
-        if plan.ranks.X.sparse or plan.max_leaves or count * row_size > MOST_BYTES:
+        if size < FEWEST_TILED or count * row_size > MOST_BYTES:
             return
         # A subtree must be deep enough to read its rows several times.
         if count <= 2 * size or count >> max(min(plan.max_depth - 3, 31), 0) > size:

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from fastml._kernels.splitter cimport Splitter
-from fastml._kernels.tiling cimport Tiling
+from fastml._kernels.tiling cimport FEWEST_TILED, Tiling
 from fastml._kernels.tree_plan cimport ENTROPY, Node
 from simd.draws cimport mix
 
@@ -20,7 +20,6 @@ import numpy as np
 cdef enum:
     SHARES = 64  # a node with less than one such share of the rows is not shared
     SHARED_WORK = 1 << 16  # nor is one with fewer values than this
-    FEWEST_TILED = 16
 
 cdef enum Stage:
     PLANT

@@ -1,0 +1,3 @@
+from fastml._kernels.node_sums import NodeSums
+
+class OutputCutter(NodeSums): ...
