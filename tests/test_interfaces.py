@@ -95,6 +95,11 @@ def test_the_interface_is_scikit_learns(ours, theirs, blobs):
     with warnings.catch_warnings(action="ignore"):
         for settings in {}, *others:
             assert_same_members(*(kind(**quick, **settings).fit(X, y) for kind in (ours, theirs)))
+
+
+@pytest.mark.parametrize("exceptions", [LEFT_OUT, OLDER_DEFAULTS], ids=["left_out", "defaults"])
+def test_the_docs_name_each_exception(exceptions):
     page = (Path(__file__).parents[1] / "docs/switching.md").read_text().splitlines()
-    for member in LEFT_OUT.get(name, ()):
-        assert any(f"`{member}`" in line and f"`{name}`" in line for line in page), member
+    for owner, names in exceptions.items():
+        for name in names:
+            assert any(f"`{name}`" in line and f"`{owner}`" in line for line in page), name
