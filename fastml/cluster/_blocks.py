@@ -142,7 +142,7 @@ class BlockSeeder:
         targets = uniforms[order] * bounds[-1]
         owners = np.searchsorted(bounds[: np.flatnonzero(totals)[-1] + 1], targets, "right") - 1
         shares = X.given(targets[owners == i] - bounds[i] for i in range(len(totals)))
-        hits = X.map(_hit, self._closest, potentials, X.starts, shares).only(np.unique(owners))
+        hits = X.map(_hit, self._closest, potentials, X.starts, shares).only(sorted(set(owners)))
         rows, offsets, self._hit, self._then, self._potentials = hits.reduce(tuple, stack_each)
         self._now, self._places = self._then, {row: i for i, row in enumerate(rows.tolist())}
         back = np.argsort(order)
