@@ -103,6 +103,8 @@ cdef class _Sort(Loop):
 
     cdef tuple sort(self, const int[::1] keys, const float[::1] values, n_groups, int threads):
         cdef Py_ssize_t count = len(keys), shards = max(1, min(threads, count // (4 * n_groups)))
+        if not count:
+            return np.zeros(n_groups + 1, np.intp), np.empty(0, np.intc), np.empty(0, np.float32)
         self.keys, self.values, self.shard = &keys[0], &values[0], count // shards + 1
         self.places = places = np.zeros((shards, n_groups), np.intp)
         self.execute(count, self.shard, threads)
@@ -120,7 +122,7 @@ cdef class _Sort(Loop):
 def group_pairs(groups, const int[::1] members, values, n_groups, int threads):
     """The starts, members and values of each group's entries, in the order given."""
     cdef _Sort loop = _Sort()
-    loop.members = &members[0]
+    loop.members = &members[0] if len(members) else NULL
     return loop.sort(groups, values, n_groups, threads)
 
 
