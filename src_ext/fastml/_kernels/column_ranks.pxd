@@ -26,7 +26,7 @@ cdef class ColumnRanks(Loop):
     cdef int* offsets  # of each of its stored values, within its column of the transpose
     cdef Column* columns
     cdef bint whole  # whether every column is ranked
-    cdef const unsigned char[::1] _wanted
+    cdef const unsigned char* _wanted  # borrowed while the columns are ranked
     cdef readonly Py_ssize_t count, width
     cdef Py_ssize_t row_size  # of a tile, in bytes
     cdef char* _memory

@@ -84,10 +84,10 @@ cdef int _drop_repeats(Item* items, int count, int* places, int* slots) noexcept
 cdef class ColumnRanks(Loop):
     """Rank the `wanted` columns of a C-ordered or CSR matrix, each in the narrowest type."""
 
-    def __init__(self, X, wanted, int threads):
+    def __init__(self, X, const unsigned char[::1] wanted, int threads):
         self.count, self.width = X.shape
         self.X = self.by_rows = Rows(X)
-        self._wanted, self.whole = wanted, wanted.all()
+        self._wanted, self.whole = &wanted[0], wanted.base.all()
         if self.X.sparse:
             self.X = Rows(X.T.tocsr())
             self._find_offsets()
