@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fastml._core.alignment import aligned
 from fastml._core.config import config_context
 from fastml._core.memory import available_memory, require_memory
 from fastml._core.threads import blas_released
@@ -97,7 +98,7 @@ class _Call:
             arguments[place] = block
         # Dask already runs a task on each core.
         with config_context(threads=1, progress=False):
-            return self.function(*arguments)
+            return self.function(*map(aligned, arguments))
 
 
 def _first(value: Any, *_others: Any) -> Any:
@@ -105,7 +106,7 @@ def _first(value: Any, *_others: Any) -> Any:
 
 
 def _fold(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
-    return reduce(merge, results)
+    return reduce(merge, map(aligned, results))
 
 
 def _named(name: str, tasks: Iterable[Any]) -> dict[Any, Any]:
@@ -126,7 +127,7 @@ def _run(graph: dict[Any, Any], keys: Iterable[Any], **options: Any) -> list[Any
     with blas_released(), warnings.catch_warnings():
         # Data is not scattered, as Dask advises, since a lost worker's could not be made again.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return list(_scheduler()[0](graph, list(keys), **options))
+        return list(map(aligned, _scheduler()[0](graph, list(keys), **options)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, ClassVar, TypeVar
 
+from fastml._core.alignment import aligned
 from fastml._core.checks import Check
 
 STATE_VERSION = 1
@@ -104,6 +105,7 @@ class Saved:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._take_state(state)
+        aligned(self, depth=2)
         if self._holds_a_fit():
             self._reopen(Check(self))
 

@@ -1,0 +1,28 @@
+"""Aligning arrays that came over a wire: Dask, like any pickle in parts, leaves them anywhere."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def aligned(value: Any, depth: int = 4) -> Any:
+    """`value`, with its arrays at addresses that a kernel may read.
+
+    Sparse matrices and our own objects have their attributes replaced by equal ones, in place.
+    """
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy("K")
+    if not depth:
+        return value
+    kind = type(value)
+    if isinstance(value, (tuple, list)):
+        items = [aligned(each, depth - 1) for each in value]
+        if any(new is not old for new, old in zip(items, value, strict=True)):
+            return getattr(kind, "_make", kind)(items)
+    elif sparse.issparse(value) or kind.__module__.startswith("fastml."):
+        attributes = getattr(value, "__dict__", {})
+        for name, old in list(attributes.items()):
+            if (new := aligned(old, depth - 1)) is not old:
+                attributes[name] = new
+    return value
