@@ -1,5 +1,6 @@
 """Aligning arrays that came over a wire: Dask, like any pickle in parts, leaves them anywhere."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ def aligned(value: Any, depth: int = 4) -> Any:
     """
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy("K")
-    if not depth:
+    if depth <= 0:
         return value
     kind = type(value)
     if isinstance(value, (tuple, list)):
         items = [aligned(each, depth - 1) for each in value]
         if any(new is not old for new, old in zip(items, value, strict=True)):
             return getattr(kind, "_make", kind)(items)
+    elif isinstance(value, partial):
+        keywords = {name: aligned(each, depth - 1) for name, each in value.keywords.items()}
+        return partial(value.func, *aligned(value.args, depth), **keywords)
     elif sparse.issparse(value) or kind.__module__.startswith("fastml."):
         attributes = getattr(value, "__dict__", {})
         for name, old in list(attributes.items()):

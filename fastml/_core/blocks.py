@@ -98,7 +98,7 @@ class _Call:
             arguments[place] = block
         # Dask already runs a task on each core.
         with config_context(threads=1, progress=False):
-            return self.function(*map(aligned, arguments))
+            return aligned(self.function)(*map(aligned, arguments))
 
 
 def _first(value: Any, *_others: Any) -> Any:

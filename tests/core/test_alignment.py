@@ -1,6 +1,7 @@
 """Arrays that a transport left at odd addresses are moved before a kernel reads them."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -25,6 +26,8 @@ def test_a_tasks_arguments_are_aligned(rng):
     assert all(each.flags.aligned for each in (dense, matrix.data, matrix.indices))
     assert_array_equal(dense, X)
     assert_array_equal(matrix.toarray(), X)
+    call = aligned(over_a_wire(partial(np.add, X, out=X.copy())))
+    assert all(each.flags.aligned for each in (*call.args, call.keywords["out"]))
 
 
 def test_an_unpickled_model_is_aligned(blobs):
