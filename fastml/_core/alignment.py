@@ -1,6 +1,7 @@
 """Aligning arrays that came over a wire: Dask, like any pickle in parts, leaves them anywhere."""
 
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def aligned(value: Any, depth: int = 4) -> Any:
     elif isinstance(value, partial):
         keywords = {name: aligned(each, depth - 1) for name, each in value.keywords.items()}
         return partial(value.func, *aligned(value.args, depth), **keywords)
+    elif isinstance(value, MethodType):
+        return MethodType(value.__func__, aligned(value.__self__, depth - 1))
     elif sparse.issparse(value) or kind.__module__.startswith("fastml."):
         attributes = getattr(value, "__dict__", {})
         for name, old in list(attributes.items()):

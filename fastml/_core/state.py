@@ -104,8 +104,7 @@ class Saved:
         return state | {VERSION_KEY: STATE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._take_state(state)
-        aligned(self, depth=2)
+        self._take_state({name: aligned(value, depth=1) for name, value in state.items()})
         if self._holds_a_fit():
             self._reopen(Check(self))
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastml._core.alignment import aligned
+from fastml._core.gaussians import Gaussians
 from fastml.cluster import KMeans
 
 
@@ -28,6 +29,7 @@ def test_a_tasks_arguments_are_aligned(rng):
     assert_array_equal(matrix.toarray(), X)
     call = aligned(over_a_wire(partial(np.add, X, out=X.copy())))
     assert all(each.flags.aligned for each in (*call.args, call.keywords["out"]))
+    assert aligned(over_a_wire(Gaussians(X, X).log_density)).__self__.means.flags.aligned
 
 
 def test_an_unpickled_model_is_aligned(blobs):
