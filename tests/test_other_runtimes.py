@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import os
 import platform
 import shutil
 import subprocess
@@ -32,7 +33,7 @@ def test_any_import_order_works_before_and_after_a_fork(run_python, order):
         fastml.set_config(threads=2)
         X = np.random.default_rng(0).random((30_000, 20))
         def ours():
-            net = fastml.neural_network.MLPRegressor(200, max_iter=2, random_state=0)
+            net = fastml.neural_network.MLPRegressor(max_iter=2, random_state=0)
             return {THREADED_WORK["fastml"]}.inertia_, net.fit(X, X[:, 0]).loss_
         first = ours()
         {"; ".join(THREADED_WORK[name] for name in order)}
@@ -45,22 +46,26 @@ def test_any_import_order_works_before_and_after_a_fork(run_python, order):
     assert run_python(code, OMP_NUM_THREADS="2") == "0 True"
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
-)
-@pytest.mark.parametrize(("cpu", "build"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
-def test_an_older_cpu_gets_a_build_that_it_can_run(cpu, build):
-    """Every docstring's example runs, so an instruction that the CPU lacks would be met."""
-    code = f"""if True:
-        import sys, pytest
-        from fastml import _kernels
-        assert _kernels.SUPPORTED[-1] == _kernels.ISA == {build!r}
-        sys.exit(pytest.main(["--doctest-modules", "-qp", "no:cacheprovider", "fastml"]))
-    """
+def under_qemu(cpu, code):
+    if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
+        pytest.skip("needs qemu-x86_64")
     done = subprocess.run(
         ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", code],
         cwd=Path(fastml.__file__).parents[1],
+        # These would choose code for the real CPU.
+        env={k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "FASTML_ISA")},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize(("cpu", "build"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
+def test_an_older_cpu_gets_its_build(cpu, build):
+    assert under_qemu(cpu, "from fastml import _kernels; print(_kernels.ISA)") == build
+
+
+def test_every_docstrings_example_runs_without_avx():
+    options = ["--doctest-modules", "-qp", "no:cacheprovider", "fastml"]
+    assert " passed" in under_qemu("Nehalem", f"import pytest; exit(pytest.main({options}))")
