@@ -33,6 +33,9 @@ from fastml.neural_network import MLPClassifier
 from fastml.svm import SVC, SVR, LinearSVC
 from fastml.tree import DecisionTreeRegressor
 
+# Scripts for other libraries, which test_ported_scripts.py edits and runs.
+collect_ignore = ["ported"]
+
 BY_DISTANCE = [
     KMeans(3, random_state=0),
     MiniBatchKMeans(3, max_iter=5, random_state=0),
