@@ -1,17 +1,27 @@
-"""Aligning arrays that came over a wire: Dask, like any pickle in parts, leaves them anywhere."""
+"""Arrays at the addresses that kernels need."""
 
+import math
 from functools import partial
 from types import MethodType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """A float32 array that starts on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def aligned(value: Any, depth: int = 4) -> Any:
     """`value`, with its arrays at addresses that a kernel may read.
 
-    Sparse matrices and our own objects have their attributes replaced by equal ones, in place.
+    Dask, like any pickle in parts, leaves them anywhere. Sparse matrices and our own objects have
+    their attributes replaced by equal ones, in place.
     """
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy("K")

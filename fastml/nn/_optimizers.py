@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.rules import BELOW_ONE, BOOLEAN, FINITE_NOT_NEGATIVE, POSITIVE, Rule
@@ -13,7 +14,7 @@ from fastml._core.state import Saved
 from fastml._kernels.nn_updates import Parameter, Updater
 from fastml.nn._names import look_up
 from fastml.nn._tensor import Variable
-from fastml.nn._weights import Weight, aligned_zeros
+from fastml.nn._weights import Weight
 
 _COMPILED = ("_kind", "learning_rate", "_first_decay", "_second_decay", "_epsilon", "iterations")
 
@@ -44,7 +45,7 @@ class Optimizer(Saved, Updater):
     def _moments_of(self, owner: Any, size: int) -> Array:
         if owner not in self._moments:
             count = {Kind.PLAIN: 0, Kind.ADAM: 2}.get(Kind(self._kind), 1)
-            self._moments[owner] = aligned_zeros(count * size)
+            self._moments[owner] = aligned_zeros((count * size,))
         return self._moments[owner]
 
     def _parameter(self, weight: Weight) -> Parameter:

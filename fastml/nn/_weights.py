@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array
 from fastml._core.checks import ANY, Check, Shape
 from fastml._kernels.nn_stage import pitch
@@ -12,12 +13,6 @@ from fastml.nn._tensor import Variable
 from fastml.nn.regularizers import L2
 
 _LINE = 16  # floats
-
-
-def aligned_zeros(size: int) -> Array:
-    room = np.zeros(size + _LINE, np.float32)
-    start = -room.ctypes.data // room.itemsize % _LINE
-    return room[start : start + size]
 
 
 class Weight(Variable):
@@ -46,7 +41,7 @@ class Weight(Variable):
         self.trainable, self.regularizer, self.padded = trainable, regularizer, padded
         width = shape[-1] if shape else 1
         self.pitch = pitch(width) if padded else width
-        self.storage = aligned_zeros(-(-math.prod(shape[:-1]) * self.pitch // _LINE) * _LINE)
+        self.storage = aligned_zeros((-(-math.prod(shape[:-1]) * self.pitch // _LINE) * _LINE,))
 
     def view_of(self, storage: Array) -> Array:
         """The values of an array that is laid out as `storage` is, in this weight's shape."""

@@ -1,9 +1,8 @@
 """Item vectors laid out for the search of each user's best items."""
 
-import math
-
 import numpy as np
 
+from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array, empty_result
 from fastml._core.threads import threads_for
 from fastml._kernels.top_items import PANEL_WIDTH, fill_products, fill_top
@@ -69,10 +68,3 @@ class Catalogue:
             threads = 1 if len(users) == 1 else threads_for(users.size * self.size // 32)
             fill_top(self._layout, users, rows, *excluded, flags, items, scores, threads)
         return items, scores
-
-
-def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """A float32 array that starts on a cache line."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)

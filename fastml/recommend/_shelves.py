@@ -5,12 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array, empty_result
 from fastml._core.threads import threads_for
 from fastml._kernels.matches import Matches
 from fastml._kernels.shelves import Ranker, Shelves
 from fastml._kernels.top_items import PANEL_WIDTH
-from fastml.recommend._catalogue import aligned_zeros
 
 # A shelf of up to this many items is not worth packing.
 _SHORT = 32

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array
 from fastml._core.gram import gram
 from fastml._core.threads import threads_for
 from fastml._kernels.alternation import COUNTS, LABELS, LANES, improve
-from fastml.recommend._catalogue import aligned_zeros
 from fastml.recommend._interactions import Groups
 
 # Conjugate-gradient steps for a row in each turn. It starts from the last turn's vector.
