@@ -1,4 +1,4 @@
-"""The losses of fastml/ensemble/_boosting/objective.py, and their derivatives, at rows' scores."""
+"""The losses of the engine's objective.py, and their derivatives, at rows' scores."""
 
 cimport cython
 from libc.math cimport INFINITY

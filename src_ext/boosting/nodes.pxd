@@ -9,7 +9,7 @@ from boosting.words cimport Cell, Grid, Sums, less, squared_error, sums_of
 
 
 cdef enum:
-    # In the order of `Order` in fastml/ensemble/_boosting/plan.py.
+    # In the order of `Order` in the engine's plan.py.
     BY_GAIN
     OLDEST
     NEWEST

@@ -1,6 +1,6 @@
 # A node's best split on a feature, from the running sums of its histogram.
 #
-# Everything is in the steps of the node's grid. fastml/ensemble/_boosting/settings.py defines
+# Everything is in the steps of the node's grid. the engine's settings.py defines
 # values, merits and gains.
 
 from libc.math cimport INFINITY

@@ -1,4 +1,4 @@
-# The binned rows, as fastml/ensemble/_boosting/binning.py lays them out.
+# The binned rows, as the engine's binning.py lays them out.
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastml.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from fastml.ensemble._boosting import booster
+from fastml.ensemble._boosting.engine import booster
 
 pytestmark = pytest.mark.kernel
 CHUNKS = (50, 0, 1, 249, 300), (3, 1)
@@ -52,7 +52,7 @@ def test_a_node_beside_an_outlier_is_refined(loss, table, same_fit):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_large_x_keeps_its_held_out_rows_as_in_memory(weighted, table, same_fit, monkeypatch):
-    monkeypatch.setattr("fastml.ensemble._hist.base._MOST_COPIED", 0)
+    monkeypatch.setattr("fastml.ensemble._boosting.hist.base._MOST_COPIED", 0)
     X, _, y, weights = table
     model = HistGradientBoostingRegressor(early_stopping=True, subsample=0.8, **FEW)
     same_fit(model, da.from_array(X, CHUNKS), y, sample_weight=weights if weighted else None)

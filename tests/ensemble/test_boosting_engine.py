@@ -12,11 +12,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 import fastml
 from fastml._core.losses import Loss
-from fastml.ensemble._boosting import booster as booster_module
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.booster import Booster
-from fastml.ensemble._boosting.objective import Objective
-from fastml.ensemble._boosting.settings import Settings
+from fastml.ensemble._boosting.engine import booster as booster_module
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.booster import Booster
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.engine.settings import Settings
 
 SQUARED, LOGISTIC = Objective("squared_error"), Objective("logistic")
 
@@ -271,7 +271,7 @@ def test_layouts_give_one_model(rng, monkeypatch, n_rows):
     options["categorical"] = np.arange(X.shape[1]) == 4
     expected = boost(X, y, **options).scores
     np.testing.assert_allclose(boost(sparse.csr_array(X), y, **options).scores, expected)
-    monkeypatch.setattr("fastml.ensemble._boosting.binning._COPIED_BYTES", 0)
+    monkeypatch.setattr("fastml.ensemble._boosting.engine.binning._COPIED_BYTES", 0)
     monkeypatch.setattr(booster_module, "_HISTOGRAM_BYTES", 0)
     monkeypatch.setattr(booster_module, "_FIRST_CAPACITY", 2)
     np.testing.assert_array_equal(boost(X.astype(np.float32), y, **options).scores, expected)
@@ -380,7 +380,7 @@ def test_columns_with_nothing_to_split(rng):
 
 
 def test_missing_values_outside_the_sample(rng, monkeypatch):
-    monkeypatch.setattr("fastml.ensemble._boosting.edges._SAMPLE_ROWS", 20)
+    monkeypatch.setattr("fastml.ensemble._boosting.engine.edges._SAMPLE_ROWS", 20)
     X = np.column_stack([rng.integers(2, size=2000), np.ones(2000), np.ones(2000)])
     X[5, 0] = X[9, 1] = np.nan
     y = 1.0 * np.isnan(X).any(axis=1)

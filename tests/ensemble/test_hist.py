@@ -106,7 +106,7 @@ def test_many_rows_stop_early_by_themselves(rng, fraction, n_trained):
 def test_rows_held_out_in_place_score_as_a_copy_does(table, monkeypatch, scoring):
     model = Regressor(max_iter=4, early_stopping=True, scoring=scoring, random_state=0)
     copied = clone(model).fit(*table)
-    monkeypatch.setattr("fastml.ensemble._hist.base._MOST_COPIED", 0)
+    monkeypatch.setattr("fastml.ensemble._boosting.hist.base._MOST_COPIED", 0)
     assert_allclose(model.fit(*table).validation_score_, copied.validation_score_)
     assert_allclose(model.train_score_, copied.train_score_)
 

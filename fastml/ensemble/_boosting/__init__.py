@@ -1,1 +1,1 @@
-"""The histogram boosting engine, which knows nothing of estimators."""
+"""Gradient boosting: one `engine` under two interfaces, `hist` and `xgb`, which share `base`."""

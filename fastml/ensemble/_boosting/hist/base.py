@@ -20,13 +20,13 @@ from fastml._core.routing import SINCE_1_10
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, SHARE, Rule, integer, one_of
 from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
-from fastml.ensemble._boosted import MOST_CATEGORIES, BoostedTrees, Rows
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.blocks import BlockBooster
-from fastml.ensemble._boosting.booster import Booster
-from fastml.ensemble._boosting.objective import Objective
-from fastml.ensemble._boosting.settings import Settings
-from fastml.ensemble._hist.stopping import Held, Monitor, raw_scores
+from fastml.ensemble._boosting.base import MOST_CATEGORIES, BoostedTrees, Rows
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.blocks import BlockBooster
+from fastml.ensemble._boosting.engine.booster import Booster
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.engine.settings import Settings
+from fastml.ensemble._boosting.hist.stopping import Held, Monitor, raw_scores
 from fastml.tree._format import Trees
 
 USER_LOSS = Rule(

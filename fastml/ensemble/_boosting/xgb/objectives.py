@@ -13,8 +13,8 @@ from scipy.special import logit
 
 from fastml._core.arrays import Array
 from fastml._core.rules import FRACTION
-from fastml.ensemble._boosted import Rows, check_domain
-from fastml.ensemble._boosting.objective import Objective
+from fastml.ensemble._boosting.base import Rows, check_domain
+from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._scores import chances
 
 

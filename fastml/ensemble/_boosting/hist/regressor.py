@@ -10,9 +10,9 @@ from fastml._core.losses import Loss, LossFunction
 from fastml._core.rules import FRACTION, NONE, Rule, one_of
 from fastml._core.scoring import Regressor
 from fastml._core.targets import as_values
-from fastml.ensemble._boosted import check_domain
-from fastml.ensemble._boosting.objective import Objective
-from fastml.ensemble._hist.base import USER_LOSS, HistModel
+from fastml.ensemble._boosting.base import check_domain
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.hist.base import USER_LOSS, HistModel
 
 
 class HistGradientBoostingRegressor(Regressor, HistModel):

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.arrays import Array
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.objective import Objective
-from fastml.ensemble._boosting.settings import Settings
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.engine.settings import Settings
 
 
 class Order(IntEnum):

@@ -23,7 +23,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml.ensemble._boosting.settings import Settings
+from fastml.ensemble._boosting.engine.settings import Settings
 
 _TEXT, _WHOLE = instance("a string", str), instance("an integer", Integral)
 _NUMBER, _SWITCH = instance("a number", Real), BOOLEAN | integer(0)

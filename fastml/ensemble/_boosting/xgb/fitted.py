@@ -9,10 +9,10 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml.ensemble._xgb import saving
-from fastml.ensemble._xgb.interface import XGBParameters
-from fastml.ensemble._xgb.objectives import KINDS
-from fastml.ensemble._xgb.view import BoosterView, importances
+from fastml.ensemble._boosting.xgb import saving
+from fastml.ensemble._boosting.xgb.interface import XGBParameters
+from fastml.ensemble._boosting.xgb.objectives import KINDS
+from fastml.ensemble._boosting.xgb.view import BoosterView, importances
 
 
 class XGBFitted(XGBParameters):

@@ -12,17 +12,17 @@ from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.targets import as_targets, as_weights
 from fastml._core.threads import threads_for
-from fastml.ensemble._boosted import MOST_CATEGORIES, Rows
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.booster import Booster
-from fastml.ensemble._xgb import saving
-from fastml.ensemble._xgb.evaluation import Evaluation, Watched
-from fastml.ensemble._xgb.fitted import XGBFitted
-from fastml.ensemble._xgb.metrics import read_metrics
-from fastml.ensemble._xgb.objectives import KINDS, Output, baseline_of, kind_of, outputs_of
-from fastml.ensemble._xgb.parameters import settings_of
-from fastml.ensemble._xgb.training import Training
-from fastml.ensemble._xgb.view import BoosterView
+from fastml.ensemble._boosting.base import MOST_CATEGORIES, Rows
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.booster import Booster
+from fastml.ensemble._boosting.xgb import saving
+from fastml.ensemble._boosting.xgb.evaluation import Evaluation, Watched
+from fastml.ensemble._boosting.xgb.fitted import XGBFitted
+from fastml.ensemble._boosting.xgb.metrics import read_metrics
+from fastml.ensemble._boosting.xgb.objectives import KINDS, Output, baseline_of, kind_of, outputs_of
+from fastml.ensemble._boosting.xgb.parameters import settings_of
+from fastml.ensemble._boosting.xgb.training import Training
+from fastml.ensemble._boosting.xgb.view import BoosterView
 
 _CONTINUED = (
     *("_trees", "_baseline", "_schema", "_n_rounds", "_missing"),

@@ -12,7 +12,7 @@ from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import Coder, code_columns
-from fastml.ensemble._boosting.edges import Edges
+from fastml.ensemble._boosting.engine.edges import Edges
 
 _FEATURE = np.dtype(
     [("cell", np.int64)]

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastml._core.arrays import Array
-from fastml.ensemble._boosted import Rows
-from fastml.ensemble._boosting.objective import Objective
+from fastml.ensemble._boosting.base import Rows
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.xgb.metrics import Metric
 from fastml.ensemble._scores import flat
-from fastml.ensemble._xgb.metrics import Metric
 from fastml.tree._format import Trees
 
 # The metrics that are one of the engine's losses, which it measures in one pass over the scores.

@@ -11,8 +11,8 @@ from fastml._core.class_weights import CLASS_WEIGHT, weight_of_rows
 from fastml._core.losses import Loss, LossFunction
 from fastml._core.rules import Rule, one_of
 from fastml._core.scoring import Classifier
-from fastml.ensemble._boosting.objective import Objective
-from fastml.ensemble._hist.base import USER_LOSS, HistModel
+from fastml.ensemble._boosting.engine.objective import Objective
+from fastml.ensemble._boosting.hist.base import USER_LOSS, HistModel
 from fastml.ensemble._scores import chances, flat, likeliest
 
 

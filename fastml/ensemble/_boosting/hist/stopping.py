@@ -10,9 +10,9 @@ from sklearn.metrics import check_scoring
 from fastml._core.arrays import Array, Matrix, as_float_layout, rows_at
 from fastml._core.block_inputs import cut_for
 from fastml._core.blocks import kept, mapped
-from fastml.ensemble._boosted import Rows
-from fastml.ensemble._boosting.booster import Booster
-from fastml.ensemble._boosting.objective import Objective
+from fastml.ensemble._boosting.base import Rows
+from fastml.ensemble._boosting.engine.booster import Booster
+from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.tree._format import Trees
 
 # A scorer can be slow, so it sees a sample of the training rows.

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core.rules import Rule
-from fastml.ensemble._boosted import BoostedTrees
-from fastml.ensemble._xgb.parameters import RULES, resolve
+from fastml.ensemble._boosting.base import BoostedTrees
+from fastml.ensemble._boosting.xgb.parameters import RULES, resolve
 
 
 class XGBParameters(BoostedTrees):

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from fastml._core.progress import Iterations
-from fastml.ensemble._boosting.booster import Booster
-from fastml.ensemble._xgb.evaluation import Evaluation
-from fastml.ensemble._xgb.view import BoosterView
+from fastml.ensemble._boosting.engine.booster import Booster
+from fastml.ensemble._boosting.xgb.evaluation import Evaluation
+from fastml.ensemble._boosting.xgb.view import BoosterView
 from fastml.tree._format import Trees
 
 

@@ -9,10 +9,10 @@ from fastml._core.arrays import Array
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.growth import Grower, Rounds
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.objective import Gradients, Objective, as_targets, quantile_of
-from fastml.ensemble._boosting.plan import Plan
-from fastml.ensemble._boosting.settings import Settings
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.objective import Gradients, Objective, as_targets, quantile_of
+from fastml.ensemble._boosting.engine.plan import Plan
+from fastml.ensemble._boosting.engine.settings import Settings
 from fastml.tree._format import Trees
 
 # As in src_ext/boosting/nodes.pxd.

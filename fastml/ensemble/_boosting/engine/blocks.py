@@ -14,11 +14,11 @@ from fastml._core.arrays import Array
 from fastml._core.block_inputs import cut_for
 from fastml._core.blocks import Blocks, add_each, stack_each
 from fastml._kernels.growth import Follower, Rounds, Steerer
-from fastml.ensemble._boosting.binning import Binned
-from fastml.ensemble._boosting.booster import Booster, residuals
-from fastml.ensemble._boosting.objective import Gradients, Objective
-from fastml.ensemble._boosting.plan import Plan
-from fastml.ensemble._boosting.settings import Settings
+from fastml.ensemble._boosting.engine.binning import Binned
+from fastml.ensemble._boosting.engine.booster import Booster, residuals
+from fastml.ensemble._boosting.engine.objective import Gradients, Objective
+from fastml.ensemble._boosting.engine.plan import Plan
+from fastml.ensemble._boosting.engine.settings import Settings
 
 # A block's answer to one request has histograms of at most about this many bytes in all.
 _ANSWER_BYTES = 1 << 22

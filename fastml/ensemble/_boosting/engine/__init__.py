@@ -1,0 +1,1 @@
+"""The histogram boosting engine, which knows nothing of estimators."""
