@@ -22,8 +22,8 @@ VERSION_KEY = "_state_version"
 _PARTS = {
     "anomaly.Logarithms": "fastml.anomaly._bends:Logarithms",
     "anomaly.Powers": "fastml.anomaly._bends:Powers",
-    "nn.FunctionLoss": "fastml.nn._losses:_FunctionLoss",
-    "nn.Weight": "fastml.nn._weights:Weight",
+    "nn.FunctionLoss": "fastml.nn.losses:_FunctionLoss",
+    "nn.Weight": "fastml.nn._engine.weights:Weight",
     "rl.Dynamics": "fastml.rl._dynamics:Dynamics",
     "rl.Names": "fastml.rl._names:Names",
     "rules.Conjunctions": "fastml.rules._base:Conjunctions",

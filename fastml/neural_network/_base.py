@@ -25,8 +25,8 @@ from fastml.neural_network._lbfgs import Objective, descend
 from fastml.neural_network._model import PerceptronModel
 from fastml.neural_network._offsets import far_means, moved_biases, sample_of, without
 from fastml.neural_network._problem import ACTIVATIONS, Problem, draw_weights
-from fastml.nn._engine import as_samples
-from fastml.nn._optimizers import Optimizer
+from fastml.nn._engine.assembly import as_samples
+from fastml.nn.optimizers import Optimizer
 
 _COUNT = rules.integer(1)
 _SIZES = _COUNT | rules.Rule(

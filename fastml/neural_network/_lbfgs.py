@@ -11,7 +11,7 @@ from fastml._core.quasi_newton import Point, quasi_newton
 from fastml._core.secants import dot
 from fastml.neural_network._offsets import sample_of
 from fastml.neural_network._problem import Problem, is_scattered
-from fastml.nn._optimizers import Gradients
+from fastml.nn.optimizers import Gradients
 
 # The engine sums a block of rows in float32, within the cache. The blocks are summed in float64.
 _BLOCK_ROWS = 768

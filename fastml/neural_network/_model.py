@@ -10,7 +10,7 @@ from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml.neural_network._offsets import moved_biases, without
 from fastml.neural_network._problem import Layers
-from fastml.nn._engine import as_samples
+from fastml.nn._engine.assembly import as_samples
 
 
 class PerceptronModel(Estimator):

@@ -14,10 +14,10 @@ from fastml._kernels.nn_losses import Categorical, Elementwise, End
 from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import L2, Activation, Dense, Loss
-from fastml.nn._engine import Shape, assemble
-from fastml.nn._losses import Kind
-from fastml.nn._optimizers import Optimizer
-from fastml.nn._stack import Stack
+from fastml.nn._engine.assembly import Shape, assemble
+from fastml.nn.losses import Kind
+from fastml.nn.models._stack import Stack
+from fastml.nn.optimizers import Optimizer
 
 ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
 _SPARSE_ROWS = 4096

@@ -12,7 +12,7 @@ from fastml._core.scoring import Regressor
 from fastml._core.targets import as_targets, as_values, flatten_column
 from fastml.metrics import r2_score
 from fastml.neural_network._base import Perceptron, is_stochastic
-from fastml.nn._engine import as_samples
+from fastml.nn._engine.assembly import as_samples
 
 
 class MLPRegressor(Regressor, Perceptron):

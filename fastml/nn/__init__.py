@@ -11,8 +11,8 @@ from fastml.nn import (
     regularizers,
     utils,
 )
-from fastml.nn._tape import GradientTape
-from fastml.nn._tensor import Variable
+from fastml.nn._tape.recording import GradientTape
+from fastml.nn._tape.tensor import Variable
 from fastml.nn.activations import sigmoid, softmax
 from fastml.nn.callbacks import EarlyStopping
 from fastml.nn.layers import *  # noqa: F403

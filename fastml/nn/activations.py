@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from fastml._core.arrays import Data
-from fastml.nn._results import as_result
+from fastml.nn._tape.results import as_result
 
 __all__ = ["linear", "relu", "sigmoid", "softmax", "tanh"]
 

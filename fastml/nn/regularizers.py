@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.arrays import Data
 from fastml._core.rules import FINITE_NOT_NEGATIVE
 from fastml.nn._names import look_up
-from fastml.nn._tape import is_followed
+from fastml.nn._tape.recording import is_followed
 
 __all__ = ["L2", "l2"]
 

@@ -10,7 +10,7 @@ from fastml import nn
 from fastml._core.arrays import Array, Matrix
 from fastml._core.progress import Iterations
 from fastml._kernels.shuffling import shuffle
-from fastml.nn._engine import assemble
+from fastml.nn._engine.assembly import assemble
 from fastml.nn.initializers import GlorotUniform
 
 # From a batch's dot products and targets, the sum of its losses and each one's slope.

@@ -8,7 +8,7 @@ import numpy as np
 from fastml import nn
 from fastml._kernels.nn_updates import Parameter
 from fastml._kernels.replay import Learner
-from fastml.nn._engine import assemble
+from fastml.nn._engine.assembly import assemble
 from fastml.rl._replay import Memory
 from fastml.rl._spaces import checked_reward, mask_in
 

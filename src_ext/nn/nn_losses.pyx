@@ -29,7 +29,7 @@ from simd.vector cimport (
 )
 
 
-# In the order of `Kind` in fastml/nn/_losses.py.
+# In the order of `Kind` in fastml/nn/losses.py.
 cdef enum:
     SQUARED
     ABSOLUTE

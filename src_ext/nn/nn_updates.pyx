@@ -20,7 +20,7 @@ cdef extern from * nogil:
 cdef enum:
     ROWS_AHEAD = 8
 
-# In the order of `Kind` in fastml/nn/_optimizers.py.
+# In the order of `Kind` in fastml/nn/optimizers.py.
 cdef enum:
     KEEP
     PLAIN

@@ -23,7 +23,7 @@ from simd.vector cimport (
 )
 
 
-# In the order of `Motion` and `FILL_MODES` in fastml/nn/_warping.py.
+# In the order of `Motion` and `FILL_MODES` in fastml/nn/layers/_warping.py.
 cdef enum:
     ROTATION
     TRANSLATION

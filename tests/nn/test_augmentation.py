@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, stats
 
 from fastml import nn
-from fastml.nn._engine import assemble
+from fastml.nn._engine.assembly import assemble
 
 pytestmark = pytest.mark.kernel
 

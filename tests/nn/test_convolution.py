@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
 from fastml import nn
-from fastml.nn._engine import assemble
-from fastml.nn._optimizers import Gradients
+from fastml.nn._engine.assembly import assemble
+from fastml.nn.optimizers import Gradients
 
 
 def windows(x, sizes, strides, dilations, padding, fill):

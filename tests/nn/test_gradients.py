@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from fastml import nn
-from fastml.nn._engine import assemble
-from fastml.nn._optimizers import Gradients
+from fastml.nn._engine.assembly import assemble
+from fastml.nn.optimizers import Gradients
 
 pytestmark = pytest.mark.kernel
 

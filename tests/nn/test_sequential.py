@@ -183,7 +183,7 @@ def test_divergence_names_its_cause_and_keeps_good_weights(data, scale, cause, b
 
 def test_a_signal_stops_a_compiled_call(rng, ctrl_c_after):
     x, net = rng.random((256, 256), np.float32), classifier(nn.Dense(256))
-    network = nn._engine.assemble(net, (256,), 64, optimizer=net.optimizer, loss=net.loss)
+    network = nn._engine.assembly.assemble(net, (256,), 64, optimizer=net.optimizer, loss=net.loss)
     ctrl_c_after(0.1)
     with pytest.raises(KeyboardInterrupt):
         network.score(x, np.zeros(64 << 17, np.intp), np.zeros((256, 1), np.float32), None, 64)

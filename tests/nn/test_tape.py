@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from fastml import nn
-from fastml.nn._derivatives import OF_UFUNCS
+from fastml.nn._tape.derivatives import OF_UFUNCS
 
 
 def check(function, *shapes, dtype=np.float64):

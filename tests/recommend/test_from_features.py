@@ -17,7 +17,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils import estimator_checks
 
 import fastml
-from fastml.nn._optimizers import Gradients
+from fastml.nn.optimizers import Gradients
 from fastml.recommend import ContentRegressor, RetrieveAndRank, TwoTower, _tower
 
 SMALL = TwoTower((16,), (16,), 4, max_iter=2, batch_size=32, random_state=0)

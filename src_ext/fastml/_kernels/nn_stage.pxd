@@ -18,7 +18,7 @@ from fastml._kernels.loop cimport Loop
 from simd.draws cimport mix
 
 
-# In the order of `ELEMENTWISE` in fastml/nn/_engine.py.
+# In the order of `ELEMENTWISE` in fastml/nn/_engine/assembly.py.
 cdef enum:
     LINEAR
     RELU

@@ -9,9 +9,9 @@ from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule
 from fastml._kernels import nn_shading
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._engine import Mode, Shape
-from fastml.nn._layer import Layer
-from fastml.nn._windows import CHANNELS_LAST, for_each_axis, require_rank
+from fastml.nn._engine.assembly import Mode, Shape
+from fastml.nn.layers._layer import Layer
+from fastml.nn.layers._windows import CHANNELS_LAST, for_each_axis, require_rank
 
 Range: TypeAlias = tuple[float, float]
 

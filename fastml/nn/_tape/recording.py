@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.rules import one_of
-from fastml.nn._results import as_result
+from fastml.nn._tape.results import as_result
 
 # From the gradient of an operation's result to those of its inputs, in their order.
 Pull: TypeAlias = Callable[[Array], Sequence[Array]]

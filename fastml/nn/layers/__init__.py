@@ -1,13 +1,22 @@
 """The layers, under the name of Keras's module."""
 
-from fastml.nn._augmentation import GaussianNoise, RandomContrast, RandomGaussianBlur
-from fastml.nn._convolution import Conv1D, Conv2D, MaxPooling1D, MaxPooling2D
-from fastml.nn._dense import Activation, Dense, Flatten, Input, Lambda, ReLU, Reshape, Softmax
-from fastml.nn._embedding import Embedding
-from fastml.nn._layer import Layer
-from fastml.nn._regularizing import BatchNormalization, Dropout
-from fastml.nn._scaling import Normalization, Rescaling
-from fastml.nn._warping import (
+from fastml.nn.layers._augmentation import GaussianNoise, RandomContrast, RandomGaussianBlur
+from fastml.nn.layers._convolution import Conv1D, Conv2D, MaxPooling1D, MaxPooling2D
+from fastml.nn.layers._dense import (
+    Activation,
+    Dense,
+    Flatten,
+    Input,
+    Lambda,
+    ReLU,
+    Reshape,
+    Softmax,
+)
+from fastml.nn.layers._embedding import Embedding
+from fastml.nn.layers._layer import Layer
+from fastml.nn.layers._regularizing import BatchNormalization, Dropout
+from fastml.nn.layers._scaling import Normalization, Rescaling
+from fastml.nn.layers._warping import (
     RandomFlip,
     RandomRotation,
     RandomShear,

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from fastml._core.progress import Progress
 from fastml._kernels.shuffling import shuffle
-from fastml.nn._taped import network_for
-from fastml.nn._training import Checkpoints, Examples, likely_cause, run_pass
+from fastml.nn._engine.taped import network_for
 from fastml.nn.callbacks import Callback, Logs
+from fastml.nn.models._training import Checkpoints, Examples, likely_cause, run_pass
 
 if TYPE_CHECKING:
-    from fastml.nn._sequential import Sequential
+    from fastml.nn.models._sequential import Sequential
 
 _BATCH_HOOKS = [
     f"on_{kind}batch_{edge}" for kind in ("", "train_", "test_") for edge in ("begin", "end")

@@ -15,15 +15,15 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, take_rows
 from fastml._core.threads import serial_blas, thread_limit
 from fastml._kernels.nn_network import Network
-from fastml.nn._engine import Shape, assemble
-from fastml.nn._optimizers import Gradients, Optimizer
-from fastml.nn._tape import GradientTape, is_followed, record, recording_on
-from fastml.nn._tensor import Tensor
+from fastml.nn._engine.assembly import Shape, assemble
+from fastml.nn._tape.recording import GradientTape, is_followed, record, recording_on
+from fastml.nn._tape.tensor import Tensor
+from fastml.nn.optimizers import Gradients, Optimizer
 
 if TYPE_CHECKING:
-    from fastml.nn._layer import Layer
-    from fastml.nn._losses import Loss
-    from fastml.nn._sequential import Sequential
+    from fastml.nn.layers._layer import Layer
+    from fastml.nn.losses import Loss
+    from fastml.nn.models._sequential import Sequential
 
 # Where the batch's size is ours to choose, it holds about this many inputs, and at most these rows.
 _VALUES_PER_BATCH, _MOST_ROWS = 1 << 18, 4096

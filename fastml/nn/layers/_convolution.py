@@ -11,10 +11,10 @@ from fastml._core.rules import Rule, integer, one_of
 from fastml._kernels.nn_convolution import Convolution
 from fastml._kernels.nn_pooling import Pooling
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._dense import Affine
-from fastml.nn._engine import Mode, Shape, activated
-from fastml.nn._layer import Layer
-from fastml.nn._windows import (
+from fastml.nn._engine.assembly import Mode, Shape, activated
+from fastml.nn.layers._dense import Affine
+from fastml.nn.layers._layer import Layer
+from fastml.nn.layers._windows import (
     CHANNELS_LAST,
     Axis,
     as_plane,

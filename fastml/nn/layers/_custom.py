@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastml._core.arrays import Data
-from fastml.nn._engine import Shape
-from fastml.nn._tape import recording_on
-from fastml.nn._tensor import Tensor
+from fastml.nn._engine.assembly import Shape
+from fastml.nn._tape.recording import recording_on
+from fastml.nn._tape.tensor import Tensor
 
 _T = TypeVar("_T")
 

@@ -7,9 +7,9 @@ from fastml._core.checks import SOME, Check
 from fastml._core.rules import BELOW_ONE, BOOLEAN, POSITIVE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._engine import Mode, Shape
-from fastml.nn._layer import Layer
-from fastml.nn._weights import Weight, check_weight
+from fastml.nn._engine.assembly import Mode, Shape
+from fastml.nn._engine.weights import Weight, check_weight
+from fastml.nn.layers._layer import Layer
 
 
 class Dropout(Layer):

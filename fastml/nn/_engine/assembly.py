@@ -30,13 +30,13 @@ from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage, pitch
 from fastml._kernels.nn_updates import Parameter
 from fastml.nn import activations
+from fastml.nn._engine.weights import Weight
 from fastml.nn._names import look_up
-from fastml.nn._optimizers import Optimizer
-from fastml.nn._weights import Weight
+from fastml.nn.optimizers import Optimizer
 
 if TYPE_CHECKING:
-    from fastml.nn._layer import Layer
-    from fastml.nn._losses import Loss
+    from fastml.nn.layers._layer import Layer
+    from fastml.nn.losses import Loss
 
 # Of one sample: there is no axis for the batch.
 Shape: TypeAlias = tuple[int, ...]

@@ -7,8 +7,8 @@ from typing import Any
 from fastml._core.rules import FINITE, one_of
 from fastml._kernels.nn_stage import Stage
 from fastml._kernels.nn_warping import Warp
-from fastml.nn._augmentation import Augmentation, Range
-from fastml.nn._engine import Shape
+from fastml.nn._engine.assembly import Shape
+from fastml.nn.layers._augmentation import Augmentation, Range
 
 Motion = IntEnum("Motion", "ROTATION TRANSLATION ZOOM SHEAR FLIP", start=0)
 FILL_MODES = "reflect", "wrap", "nearest", "constant"

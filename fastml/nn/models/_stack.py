@@ -8,9 +8,9 @@ from typing import Any
 from fastml._core.arrays import Data, Matrix
 from fastml._core.checks import Check
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._dense import Input
-from fastml.nn._engine import Mode, Shape, as_samples
-from fastml.nn._layer import Layer, as_shape
+from fastml.nn._engine.assembly import Mode, Shape, as_samples
+from fastml.nn.layers._dense import Input
+from fastml.nn.layers._layer import Layer, as_shape
 
 
 class Stack(Layer):

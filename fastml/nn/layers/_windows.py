@@ -9,7 +9,7 @@ import numpy as np
 from fastml._core.arrays import Array
 from fastml._core.memory import require_memory
 from fastml._core.rules import NONE, Rule, integer, one_of
-from fastml.nn._engine import Shape
+from fastml.nn._engine.assembly import Shape
 
 CHANNELS_LAST = NONE | one_of("channels_last")
 _LAYOUTS = {1: "(samples, steps, channels)", 2: "(samples, height, width, channels)"}

@@ -13,10 +13,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.state import Saved
-from fastml.nn import _derivatives
-from fastml.nn._derivatives import FLAT, OF_FUNCTIONS, OF_UFUNCS, unbroadcast
-from fastml.nn._operations import COMPOSED
-from fastml.nn._tape import Node, is_followed, record
+from fastml.nn._tape import derivatives
+from fastml.nn._tape.derivatives import FLAT, OF_FUNCTIONS, OF_UFUNCS, unbroadcast
+from fastml.nn._tape.operations import COMPOSED
+from fastml.nn._tape.recording import Node, is_followed, record
 
 _AS_CONSTANT = "call .numpy() on the tensor to take it as a constant."
 _signature = cache(inspect.signature)
@@ -106,7 +106,7 @@ class Tensor(Node, NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         if not is_followed(self):
             return self.value[key]
-        return _of_one(operator.getitem, _derivatives.index, self, key)
+        return _of_one(operator.getitem, derivatives.index, self, key)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         (out, *_), followed = kwargs.get("out", (None,)), list(map(is_followed, inputs))
@@ -311,7 +311,7 @@ def _einsum(subscripts: str, *operands: Data, optimize: Any = False) -> Tensor:
         raise TypeError("The tape needs einsum's subscripts as a string.")
     values = [np.asarray(_snapshot(operand)) for operand in operands]
     y = np.einsum(subscripts, *values, optimize=optimize)
-    return _of_several(y, operands, lambda g, at: _derivatives.einsum(g, subscripts, values, at))
+    return _of_several(y, operands, lambda g, at: derivatives.einsum(g, subscripts, values, at))
 
 
 _OF_SEVERAL: dict[Any, Callable[..., Any]] = {

@@ -9,7 +9,7 @@ from fastml._core.alignment import aligned_zeros
 from fastml._core.arrays import Array
 from fastml._core.checks import ANY, Check, Shape
 from fastml._kernels.nn_stage import pitch
-from fastml.nn._tensor import Variable
+from fastml.nn._tape.tensor import Variable
 from fastml.nn.regularizers import L2
 
 _LINE = 16  # floats

@@ -10,13 +10,13 @@ from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.lazy import lazy
 from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, integer, one_of
-from fastml.nn._fit import Evaluation, Schedule, report, run_epochs, split_off
-from fastml.nn._losses import Loss, as_loss
-from fastml.nn._metrics import Metric, as_metrics
-from fastml.nn._optimizers import Optimizer, as_optimizer
-from fastml.nn._stack import Stack
-from fastml.nn._training import Examples, read_examples, weigh_classes
 from fastml.nn.callbacks import Callback, History, Logs
+from fastml.nn.losses import Loss, as_loss
+from fastml.nn.models._fit import Evaluation, Schedule, report, run_epochs, split_off
+from fastml.nn.models._metrics import Metric, as_metrics
+from fastml.nn.models._stack import Stack
+from fastml.nn.models._training import Examples, read_examples, weigh_classes
+from fastml.nn.optimizers import Optimizer, as_optimizer
 
 _BATCH_SIZE = NONE | integer(1)
 _CALLBACKS = Rule(

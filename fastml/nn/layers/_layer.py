@@ -16,22 +16,22 @@ from fastml._core.state import Saved
 from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
-from fastml.nn._custom import held, in_training, probe_shape, run_call
-from fastml.nn._engine import Mode, Shape, as_samples, assemble
-from fastml.nn._names import snake_case
-from fastml.nn._random import draw_seed, generator
-from fastml.nn._results import as_result
-from fastml.nn._settings import check_settings
-from fastml.nn._tape import recording
-from fastml.nn._taped import (
+from fastml.nn._engine.assembly import Mode, Shape, as_samples, assemble
+from fastml.nn._engine.taped import (
     CompiledCall,
     as_batch,
     predict_in_batches,
     unchecked_samples,
     values_of,
 )
-from fastml.nn._tensor import Tensor, Variable
-from fastml.nn._weights import Weight
+from fastml.nn._engine.weights import Weight
+from fastml.nn._names import snake_case
+from fastml.nn._random import draw_seed, generator
+from fastml.nn._tape.recording import recording
+from fastml.nn._tape.results import as_result
+from fastml.nn._tape.tensor import Tensor, Variable
+from fastml.nn.layers._custom import held, in_training, probe_shape, run_call
+from fastml.nn.layers._settings import check_settings
 
 _SHAPE = Rule(
     "a tuple of positive integers",

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 import fastml
-from fastml.nn._sequential import Sequential
+from fastml.nn.models._sequential import Sequential
 
 __all__ = ["Sequential", "load_model"]
 

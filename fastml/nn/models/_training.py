@@ -12,13 +12,13 @@ from fastml._core.rules import FINITE_NOT_NEGATIVE
 from fastml._core.targets import as_weights
 from fastml._kernels.magnitude import largest_magnitude
 from fastml._kernels.nn_network import Network
-from fastml.nn._engine import Shape
-from fastml.nn._metrics import Metric
-from fastml.nn._taped import TapedNetwork
-from fastml.nn._weights import Weight
+from fastml.nn._engine.assembly import Shape
+from fastml.nn._engine.taped import TapedNetwork
+from fastml.nn._engine.weights import Weight
+from fastml.nn.models._metrics import Metric
 
 if TYPE_CHECKING:
-    from fastml.nn._sequential import Sequential
+    from fastml.nn.models._sequential import Sequential
 
 # A compiled call is cut at about this many multiply-adds, so that a bar moves, and at this many
 # outputs, which metrics need kept.

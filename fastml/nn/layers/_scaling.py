@@ -10,9 +10,9 @@ from fastml._core.checks import SOME, Check
 from fastml._core.rules import FINITE, NONE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
-from fastml.nn._engine import Mode, Shape, as_samples
-from fastml.nn._layer import Layer
-from fastml.nn._weights import Weight, check_weight
+from fastml.nn._engine.assembly import Mode, Shape, as_samples
+from fastml.nn._engine.weights import Weight, check_weight
+from fastml.nn.layers._layer import Layer
 
 # The square of Keras's least standard deviation.
 _LEAST_VARIANCE = 1e-14

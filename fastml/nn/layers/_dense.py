@@ -13,9 +13,9 @@ from fastml._core.rules import ARRAY, BOOLEAN, FUNCTION, Rule, integer
 from fastml._kernels import nn_dense
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import activations, initializers, regularizers
-from fastml.nn._engine import Mode, Shape, activated, as_activation, on_last_axis
-from fastml.nn._layer import Layer, as_shape
-from fastml.nn._weights import Weight, check_weight
+from fastml.nn._engine.assembly import Mode, Shape, activated, as_activation, on_last_axis
+from fastml.nn._engine.weights import Weight, check_weight
+from fastml.nn.layers._layer import Layer, as_shape
 
 
 class Input(Layer):

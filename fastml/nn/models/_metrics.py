@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastml._core.arrays import Array
-from fastml.nn._losses import BinaryCrossentropy, Loss
 from fastml.nn._names import look_up
+from fastml.nn.losses import BinaryCrossentropy, Loss
 
 # Of the targets and the outputs, each a matrix with a row for each sample.
 Metric: TypeAlias = Callable[[Array, Array], Any]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._core.arrays import Data
-from fastml.nn._tape import Node
+from fastml.nn._tape.recording import Node
 
 
 def _clip(x: Data, min: Data = None, max: Data = None, **named: Data) -> Data:

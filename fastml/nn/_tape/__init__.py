@@ -1,0 +1,1 @@
+"""Differentiation of code that is written with NumPy's operations."""
