@@ -16,7 +16,7 @@ from .timing import time_cases
 
 OUR_LIMIT = 20
 # A peer may take this many times fastml's time, and a moment more to warm up.
-PEER_FACTOR, WARMING_SECONDS = 2.5, 0.1
+PEER_FACTOR, WARMING_SECONDS = 2, 0.05
 
 
 def survey(subject, wanted):
