@@ -25,8 +25,8 @@ from fastml._core.rules import (
 )
 from fastml.linear_model._base import LinearModel
 from fastml.linear_model._descent_inputs import Rows, given_start, seed_of
-from fastml.linear_model._gd_problem import Problem
-from fastml.linear_model._gd_steps import PATIENCE, at_fixed_rate, with_halving, with_momentum
+from fastml.linear_model._gd.problem import Problem
+from fastml.linear_model._gd.steps import PATIENCE, at_fixed_rate, with_halving, with_momentum
 
 # As multiples of the first cost: a rise that is only rounding, and one past all recovery.
 _ROUNDING, _RUNAWAY = 1e-9, 1e12

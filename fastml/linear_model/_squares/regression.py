@@ -21,10 +21,10 @@ from fastml._core.rules import (
 from fastml._core.targets import as_values, targets_for, weights_for
 from fastml._core.threads import serial_blas
 from fastml.linear_model._base import LinearRegressor
-from fastml.linear_model._coordinates import solve_positive
-from fastml.linear_model._orthogonal import singular_values, solve_truncated
-from fastml.linear_model._solvers import solve
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.coordinates import solve_positive
+from fastml.linear_model._squares.orthogonal import singular_values, solve_truncated
+from fastml.linear_model._squares.problem import Squares
+from fastml.linear_model._squares.solvers import solve
 
 _DEFAULT_TOL = 1e-6
 

@@ -1,4 +1,4 @@
-"""Solvers of |T - Z w|^2 + alpha |w|^2, in the notation of `_squares`, and the choice among them.
+"""Solvers of |T - Z w|^2 + alpha |w|^2, in the notation of `problem`, and the choice among them.
 
 The normal equations are tried first, and their answer is kept only if their condition, or a
 refinement against X itself, shows it to be accurate. Otherwise the problem is factorised
@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml._core.arrays import Array
 from fastml._core.long_calls import cholesky_in_place
 from fastml._core.progress import Progress
-from fastml.linear_model._orthogonal import column_noise, solve_orthogonally
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.orthogonal import column_noise, solve_orthogonally
+from fastml.linear_model._squares.problem import Squares
 
 # The relative error that is asked of the coefficients, by the size of the input's floats.
 _ACCURACY = {4: 1e-7, 8: 1e-13}

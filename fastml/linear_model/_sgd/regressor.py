@@ -10,7 +10,7 @@ from fastml._core.losses import REGRESSION_LOSSES, LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent_inputs import regression_rows
-from fastml.linear_model._sgd import StochasticModel
+from fastml.linear_model._sgd.base import StochasticModel
 
 
 class SGDRegressor(LinearRegressor, StochasticModel):

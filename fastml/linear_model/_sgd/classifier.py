@@ -13,7 +13,7 @@ from fastml._core.rules import FUNCTION, N_JOBS, ParameterError, Rule, one_of
 from fastml._core.targets import as_vector, as_weights, positions_among, stated_classes
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows
-from fastml.linear_model._sgd import StochasticModel
+from fastml.linear_model._sgd.base import StochasticModel
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:

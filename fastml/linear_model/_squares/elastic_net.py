@@ -26,9 +26,9 @@ from fastml._core.rules import (
 )
 from fastml._core.targets import as_targets
 from fastml._core.threads import serial_blas
-from fastml.linear_model._coordinates import Descent, Penalty, approach, descend
-from fastml.linear_model._least_squares import SquaresModel, as_penalties, read_squares
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.coordinates import Descent, Penalty, approach, descend
+from fastml.linear_model._squares.problem import Squares
+from fastml.linear_model._squares.regression import SquaresModel, as_penalties, read_squares
 
 _SHARE = Rule("a number from 0 to 1", lambda v: isinstance(v, Real) and 0 <= float(v) <= 1)
 

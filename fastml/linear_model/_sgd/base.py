@@ -28,8 +28,8 @@ from fastml._kernels.shuffling import shuffle
 from fastml._kernels.stochastic import Field
 from fastml.linear_model._base import SparseCoefficients
 from fastml.linear_model._descent_inputs import Rows, drawn_rows, given_start, seed_of
-from fastml.linear_model._sgd_models import Models, Settings, Weights
-from fastml.linear_model._sgd_stopping import Patience, Validation
+from fastml.linear_model._sgd.models import Models, Settings, Weights
+from fastml.linear_model._sgd.stopping import Patience, Validation
 
 _AGGRESSIVE_RULES = {"pa1": 1, "pa2": 2}
 # Every row moves the intercept, but few move any one weight of sparse X, so it takes short steps.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.linear_model._elastic_net import ElasticNet
+from fastml.linear_model._squares.elastic_net import ElasticNet
 
 
 class Lasso(ElasticNet):

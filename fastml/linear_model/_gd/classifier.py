@@ -13,7 +13,7 @@ from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml._core.targets import as_weights
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows
-from fastml.linear_model._gd import DescentModel
+from fastml.linear_model._gd.base import DescentModel
 
 
 def _uses_log_loss(model: "GDClassifier") -> bool:

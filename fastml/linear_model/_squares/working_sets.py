@@ -1,7 +1,7 @@
 """The columns that coordinate descent is working on, held in whichever of two forms is cheaper.
 
 Each form keeps a state that goes with the coefficients w, and from it gives |r|^2 and the pulls
-Z'r, where r = T - Z w in the notation of `_squares`.
+Z'r, where r = T - Z w in the notation of `problem`.
 """
 
 from typing import TypeAlias
@@ -16,7 +16,7 @@ from fastml._core.long_calls import cholesky_in_place
 from fastml._core.memory import require_memory
 from fastml._kernels.rows import Rows
 from fastml._kernels.sweeps import sweep_columns, sweep_products
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.problem import Squares
 
 Terms: TypeAlias = tuple[float, float, bool]  # l1, l2, positive
 

@@ -11,7 +11,7 @@ from fastml._core.losses import LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent_inputs import regression_rows
-from fastml.linear_model._gd import DescentModel
+from fastml.linear_model._gd.base import DescentModel
 
 
 class GDRegressor(LinearRegressor, DescentModel):

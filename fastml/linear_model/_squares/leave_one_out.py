@@ -1,4 +1,4 @@
-"""Ridge regression's leave-one-out residuals in closed form, in the notation of `_squares`.
+"""Ridge regression's leave-one-out residuals in closed form, in the notation of `problem`.
 
 With Z = U S V', a row's leverage is h = sum(U^2 S^2 / (S^2 + alpha)) plus its share of the total
 weight, and leaving it out divides its residual by 1 - h.
@@ -12,9 +12,9 @@ from fastml._core.arrays import Array, as_doubles
 from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml.linear_model._orthogonal import reduced, thin_svd
-from fastml.linear_model._solvers import solve
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.orthogonal import reduced, thin_svd
+from fastml.linear_model._squares.problem import Squares
+from fastml.linear_model._squares.solvers import solve
 
 # Eigenvalues of products err by the rounding of the largest, which must be small beside the least.
 _WORST_CONDITION = 1e9

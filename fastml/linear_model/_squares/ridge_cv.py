@@ -25,10 +25,10 @@ from fastml._core.rules import (
     one_of,
 )
 from fastml._core.threads import serial_blas
-from fastml.linear_model._least_squares import Ridge, SquaresModel, as_penalties, read_squares
-from fastml.linear_model._leave_one_out import left_out_residuals
-from fastml.linear_model._solvers import solve
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.leave_one_out import left_out_residuals
+from fastml.linear_model._squares.problem import Squares
+from fastml.linear_model._squares.regression import Ridge, SquaresModel, as_penalties, read_squares
+from fastml.linear_model._squares.solvers import solve
 
 _SPARSE_TOL = 1e-6
 _SCORER_NAME = Rule(

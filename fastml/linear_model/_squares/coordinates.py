@@ -15,8 +15,8 @@ from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core.arrays import Array
-from fastml.linear_model._squares import Squares
-from fastml.linear_model._working_sets import Columns, Products, working_set
+from fastml.linear_model._squares.problem import Squares
+from fastml.linear_model._squares.working_sets import Columns, Products, working_set
 
 _SWEEPS = 5
 _FIRST_COLUMNS = 64

@@ -5,7 +5,7 @@ from scipy import linalg
 
 from fastml._core.arrays import Array
 from fastml._core.long_calls import eigvalsh, interruptible, matmul, svd
-from fastml.linear_model._squares import Squares
+from fastml.linear_model._squares.problem import Squares
 
 _EPSILON = np.finfo(np.float64).eps
 # As a share of the largest singular value. NumPy 2.5's LAPACK gives up to 19 epsilons for a zero.

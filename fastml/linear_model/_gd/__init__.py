@@ -1,0 +1,1 @@
+"""Gradient descent on all rows, or on batches of them."""

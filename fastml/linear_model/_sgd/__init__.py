@@ -1,0 +1,1 @@
+"""Stochastic gradient descent, a row at a time."""

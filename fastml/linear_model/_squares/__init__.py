@@ -1,0 +1,1 @@
+"""Least squares: plain, ridge and elastic net, which all work from one `problem`."""
