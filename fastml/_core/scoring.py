@@ -2,7 +2,7 @@
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-import fastml.metrics
+import fastml  # which imports its metrics when they are first used
 from fastml._core.arrays import Data
 from fastml._core.blocks import gathered
 

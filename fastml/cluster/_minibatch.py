@@ -12,10 +12,11 @@ from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer
+from fastml._core.seeds import generator_from
 from fastml._core.targets import as_weights
 from fastml._kernels.moments import Moments
 from fastml.cluster._centres import CentreModel, label_rows, threads_to_assign
-from fastml.cluster._starts import draw_rows, generator_from, starting_centres
+from fastml.cluster._starts import draw_rows, starting_centres
 
 # Starved centres are looked for whenever this many rows for each centre have gone by.
 _ROWS_BETWEEN_REVIEWS = 10

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
 from fastml._core.blocks import Blocks, stack
+from fastml._core.seeds import generator_from
 from fastml._core.threads import threads_for
 from fastml._kernels import partition
 from fastml._kernels.seeding import ColumnSeeder, RowSeeder
@@ -24,10 +25,6 @@ _BOX_SIZE = 128
 _TIED = 1 - 1e-12
 
 _Seeder: TypeAlias = ColumnSeeder | RowSeeder | BlockSeeder
-
-
-def generator_from(random_state: np.random.RandomState) -> np.random.Generator:
-    return np.random.default_rng(random_state.randint(2**31, size=2))
 
 
 def draw_rows(rng: np.random.Generator, n: int, weights: Array | None, count: int) -> Array:
@@ -103,8 +100,8 @@ def starting_centres(
     if not (isinstance(init, str) or callable(init)):
         yield _checked(init, k, width)
         return
-    random_state = check_random_state(random_state)
     if callable(init):
+        random_state = check_random_state(random_state)
         for _ in range(starts):
             yield _checked(init(X, k, random_state=random_state), k, width)
         return

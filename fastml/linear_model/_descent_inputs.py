@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.seeds import draw_seed
 from fastml._core.targets import as_values, as_vector, as_weights
 
 
@@ -27,7 +27,7 @@ def seed_of(random_state: Any) -> int:
     """A seed for `shuffle`. Making a RandomState from an integer would outlast a small fit."""
     if isinstance(random_state, Integral):
         return int(random_state) % 2**64
-    return int(check_random_state(random_state).randint(2**31))
+    return draw_seed(random_state)
 
 
 def drawn_rows(n_rows: int, weights: Array | None) -> Array:

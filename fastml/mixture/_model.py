@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, as_floats, precision_of
 from fastml._core.blocks import mapped
@@ -15,9 +14,9 @@ from fastml._core.estimator import Estimator
 from fastml._core.gaussians import Gaussians
 from fastml._core.memory import require_memory
 from fastml._core.rules import integer
+from fastml._core.seeds import generator_from
 from fastml._core.targets import weights_for
 from fastml._core.threads import serial_blas
-from fastml.cluster._starts import generator_from
 from fastml.mixture._components import (
     MATRIX_TYPES,
     covariance_shape,
@@ -149,7 +148,7 @@ class MixtureModel(DensityMixin, Estimator):
         kind, (weights, means, covariances) = self.covariance_type, self._parameters("covariances_")
         (k, d), n = means.shape, int(n_samples)
         require_memory(16 * n * d, f"Drawing {n:,} rows", "Draw fewer at a time.")
-        rng = generator_from(check_random_state(self.random_state))
+        rng = generator_from(self.random_state)
         chances = weights.astype(np.float64)
         counts = rng.multinomial(n, chances / chances.sum())
         X = rng.standard_normal((n, d), precision_of(means))

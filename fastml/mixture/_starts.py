@@ -7,9 +7,10 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix, as_doubles
 from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.gaussians import Gaussians
+from fastml._core.seeds import generator_from
 from fastml._core.threads import serial_blas
 from fastml.cluster._kmeans import KMeans
-from fastml.cluster._starts import generator_from, starting_centres
+from fastml.cluster._starts import starting_centres
 from fastml.mixture._components import (
     MATRIX_TYPES,
     Components,

@@ -5,12 +5,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data
 from fastml._core.holdout import split_rows
 from fastml._core.rows import count_rows, take
 from fastml._core.rules import BOOLEAN, FRACTION, RANDOM_STATE, check_parameters, integer
+from fastml._core.seeds import draw_seed
 from fastml._kernels import shuffling
 from fastml.model_selection._rows import group_codes
 
@@ -75,7 +75,7 @@ def train_val_test_split(
     order = np.arange(n_rows)
     parts = np.split(order, [n_rows - n_val - n_test, n_rows - n_test])
     if shuffle:
-        seed = int(check_random_state(random_state).randint(1 << 31))
+        seed = draw_seed(random_state)
         if stratify is None:
             shuffling.shuffle(order, seed, 0)
         else:

@@ -6,13 +6,13 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.progress import Progress
 from fastml._core.rules import BOOLEAN, FRACTION, NONE, NOT_NEGATIVE, RANDOM_STATE, Rule, integer
+from fastml._core.seeds import draw_seed
 from fastml.rl._spaces import checked_reward, mask_in
 
 ZERO_TO_ONE = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
@@ -32,10 +32,6 @@ class Exploration(NamedTuple):
         if step >= self.steps:
             return self.end
         return self.start + (self.end - self.start) * step / self.steps
-
-
-def draw_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31))
 
 
 class Agent(Estimator):

@@ -12,8 +12,9 @@ from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, RANDOM_STATE, SHARE, Rule, integer, one_of
+from fastml._core.seeds import draw_seed
 from fastml._kernels.episodes import Learner, PythonWorld, World
-from fastml.rl._agent import Agent, Policy, draw_seed
+from fastml.rl._agent import Agent, Policy
 from fastml.rl._builders import grid_of
 from fastml.rl._environment import Environment
 from fastml.rl._mdp import MDP

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats
 from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes, weight_of_rows
 from fastml._core.estimator import fitting
 from fastml._core.progress import Iterations
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, RANDOM_STATE, Rule, integer, one_of
+from fastml._core.seeds import draw_seed
 from fastml._core.targets import as_weights
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.objective import Intercept
@@ -134,7 +134,7 @@ class LinearSVC(SparseCoefficients, LinearClassifier):
         X = as_floats(self._start_fit(X), whole=True)
         weights = as_weights(sample_weight, X.shape[0])
         problem = self._problem(X, self._read_classes(y, X.shape[0]), weights)
-        seed = int(check_random_state(self.random_state).randint(1 << 31))
+        seed = draw_seed(self.random_state)
         with Iterations(self, X, y, weights, self.max_iter, len(problem.positives) + 1) as hook:
             solver = Solver(problem, seed, hook)
             solver.solve()

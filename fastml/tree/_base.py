@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
 from fastml._core.rules import check_parameters
+from fastml._core.seeds import draw_seeds
 from fastml._core.tables import Schema
 from fastml._core.targets import as_targets, as_weights
 from fastml.tree._format import Trees
@@ -20,8 +21,6 @@ from fastml.tree._limits import count_features
 from fastml.tree._model import TreeModel, require_moderate
 from fastml.tree._pruning import pruning_path
 from fastml.tree._view import Tree
-
-MOST_SEEDS = 2**31 - 1
 
 
 class DecisionTree(TreeModel):
@@ -54,7 +53,7 @@ class DecisionTree(TreeModel):
         y = self._encode_targets(as_targets(y, X.shape[0]))
         weights = self._weigh(y, as_weights(sample_weight, len(y)), None)
         require_moderate(weights)
-        seeds = check_random_state(self.random_state).randint(MOST_SEEDS, size=1)
+        seeds = draw_seeds(self.random_state, 1)
         given = np.ones(len(y)) if weights is None else weights
         self._adopt(Grower(self, X, y).grow(seeds, lambda _: given))
         return self

@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, row_range
 from fastml._core.checks import SOME, Check
@@ -20,11 +19,12 @@ from fastml._core.rules import (
     check_parameters,
     integer,
 )
+from fastml._core.seeds import draw_seeds
 from fastml._core.targets import as_targets, as_weights, flatten_column
 from fastml._core.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
 from fastml.ensemble._meta.draws import Sampling, count_draws
-from fastml.tree._base import MOST_SEEDS, DecisionTree
+from fastml.tree._base import DecisionTree
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
 from fastml.tree._limits import GROWTH_RULES
@@ -109,10 +109,7 @@ class Forest(TreeModel):
                 f"n_estimators={self.n_estimators} must be at least the {len(self._seeds)} trees "
                 "already grown, when warm_start is True."
             )
-        seeds = check_random_state(self.random_state).randint(
-            MOST_SEEDS, size=int(self.n_estimators)
-        )
-        seeds = seeds[len(self._seeds) :].astype(np.uint64)
+        seeds = draw_seeds(self.random_state, self.n_estimators)[len(self._seeds) :]
         if len(seeds):
             trees = self._grow(X, y, seeds)
             self._trees = Trees.join([*earlier, trees]) if warm else trees

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import narwhals
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state, get_tags
+from sklearn.utils import check_array, get_tags
 
 from fastml._core.arrays import Array, Data, as_matrix, is_plain
 from fastml._core.checks import Check
 from fastml._core.rules import NONE, RANDOM_STATE, Rule, integer
+from fastml._core.seeds import draw_seeds
 from fastml._core.tables import TableEstimator
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree
-from fastml.tree._base import MOST_SEEDS
 from fastml.tree._format import Trees
 
 
@@ -65,10 +65,7 @@ class MetaEstimator(TableEstimator):
         super()._record_columns(X, matrix if is_plain(X) else np.empty((0, matrix.shape[1])))
 
     def _seeds(self) -> Array:
-        seeds = check_random_state(self.random_state).randint(
-            MOST_SEEDS, size=int(self.n_estimators)
-        )
-        return seeds.astype(np.uint64)
+        return draw_seeds(self.random_state, self.n_estimators)
 
     def _note(self, trainer: Trainer | TreeTrainer) -> None:
         """Record how the members read X."""

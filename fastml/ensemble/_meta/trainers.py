@@ -14,9 +14,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml._core.arrays import Array, Data
+from fastml._core.seeds import SEED_LIMIT
 from fastml._core.targets import positions_among
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._base import MOST_SEEDS, Nursery
+from fastml.tree._base import Nursery
 
 # The most weights that are held at once for members that are yet to be fitted.
 _MOST_WEIGHTS = 1 << 24
@@ -67,7 +68,7 @@ def _seeded(template: Any, seed: int) -> Any:
     """A copy in which each ``random_state``, however deeply nested, has its own seed."""
     member = clone(template)
     names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
-    return member.set_params(**{name: (seed + i) % MOST_SEEDS for i, name in enumerate(names)})
+    return member.set_params(**{name: (seed + i) % SEED_LIMIT for i, name in enumerate(names)})
 
 
 class Trainer:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 
 from fastml._core import rules
 from fastml._core.arrays import Array, Data, Matrix, columns_of, is_dense
@@ -18,6 +17,7 @@ from fastml._core.holdout import split_rows
 from fastml._core.progress import Iterations
 from fastml._core.routing import SINCE_1_10
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, SHARE, Rule, integer, one_of
+from fastml._core.seeds import draw_seed
 from fastml._core.tables import CATEGORICAL_FEATURES
 from fastml._core.targets import as_vector, as_weights
 from fastml.ensemble._boosting.base import MOST_CATEGORIES, BoostedTrees, Rows
@@ -173,7 +173,7 @@ class HistModel(BoostedTrees):
     def _begin(self, X: Data) -> Matrix:
         matrix = self._start_table(X, self.categorical_features, MOST_CATEGORIES)
         self.is_categorical_ = self._schema.is_categorical if self._schema.categories else None
-        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self._seed = draw_seed(self.random_state)
         self.n_iter_, self.train_score_, self.validation_score_ = 0, np.zeros(0), np.zeros(0)
         return matrix
 
