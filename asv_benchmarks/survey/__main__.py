@@ -6,12 +6,11 @@ the ratio is then a lower bound, marked ">". The race and the tests compare qual
 
 import argparse
 import re
-from fnmatch import fnmatchcase
 
 from ..job import FASTML
 from ..machine import show_machine
 from .cases import batches, entrants
-from .subjects import SUBJECTS
+from .subjects import matching
 from .timing import time_cases
 
 OUR_LIMIT = 20
@@ -32,10 +31,10 @@ def survey(subject, wanted):
         ]
         theirs = {name: time_cases(cases, path, limits) for name, path in peers.items()}
         for place, case in enumerate(cases):
-            yield _compare(case, ours[place], {name: each[place] for name, each in theirs.items()})
+            yield compare(case, ours[place], {name: each[place] for name, each in theirs.items()})
 
 
-def _compare(case, ours, theirs):
+def compare(case, ours, theirs):
     timed = {name: timing for name, timing in theirs.items() if not timing.error}
     times = "; ".join(
         f"{name} {timing.error or '>' * timing.stopped + format(timing.seconds * 1e3, '.4g')}"
@@ -56,13 +55,11 @@ def main(argv=None):
         "--cases", default="", help="a regular expression for lines, such as 'fit 200x.* frame'"
     )
     options = parser.parse_args(argv)
-    names = [name for name in SUBJECTS if any(fnmatchcase(name, p) for p in options.patterns)]
-    if not names:
-        parser.error(f"no name matches; the names are {', '.join(SUBJECTS)}")
+    subjects = matching(options.patterns)
     show_machine()
     print("\n   ratio  name.method rows x columns, form, options  [milliseconds]")
     wanted = re.compile(options.cases)
-    results = [result for name in names for result in survey(SUBJECTS[name], wanted)]
+    results = [result for subject in subjects for result in survey(subject, wanted)]
     for _, line in sorted(results, key=lambda result: (result[0] is None, result[0] or 0)):
         print(line)
 

@@ -1,6 +1,8 @@
 """What the survey times: each public name, with its common options and its peers."""
 
+import sys
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ _BOOST = {"max_iter": 20, "early_stopping": False}
 _AVERAGES = [CLASSES | {"average": "macro"}, TEXT | {"average": "weighted"}, WEIGHTS]
 
 # fmt: off
-_ALL = [
+SUBJECTS = [
     Subject("linear_model.LinearRegression", "values", [WEIGHTS, OUTPUTS, {"positive": True}]),
     Subject("linear_model.Ridge", "values", [WEIGHTS, OUTPUTS]),
     Subject("linear_model.RidgeCV", "values", [WEIGHTS, OUTPUTS, {"cv": 5}], most_rows=COSTLY),
@@ -140,4 +142,11 @@ _ALL = [
       ["r2_score", "mean_squared_error", "mean_absolute_error"]),
 ]
 # fmt: on
-SUBJECTS = {subject.name: subject for subject in _ALL}
+
+
+def matching(patterns):
+    """The subjects whose names match any of these shell patterns."""
+    found = [each for each in SUBJECTS if any(fnmatchcase(each.name, text) for text in patterns)]
+    if not found:
+        sys.exit(f"No name matches. The names are {', '.join(each.name for each in SUBJECTS)}.")
+    return found
