@@ -30,7 +30,7 @@ _LEAST_WEIGHT = 1e-200
 _MOST_DOUBLINGS = 40
 # A row is a stray if no other is within so many times the extent of the bulk of the rows.
 _STRAY = 3
-_BATCH_WORK, _LEAST_BATCH = 1 << 33, 256
+_BATCH_WORK = 1 << 32  # for each thread
 
 
 def _dense_floats(X: Matrix, *, whole: bool = False) -> Array:
@@ -239,7 +239,8 @@ class LocallyWeightedRegression(Regressor, Estimator):
         )
         out, gaps = np.empty(shape), np.empty(len(Q))
         window = (0.0, int(setting)) if self._by_count else (setting, 0)
-        height = max(_LEAST_BATCH, _BATCH_WORK // work)
+        # Threads take equal shares, because the one that sees Ctrl-C must not finish early.
+        height = threads * (1 + _BATCH_WORK // work)
         with Progress("local fits", len(Q), "row") as progress:
             for start in range(0, len(Q), height):
                 part = slice(start, start + height)

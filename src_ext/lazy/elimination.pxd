@@ -2,9 +2,16 @@
 
 from libc.string cimport memset
 
+from fastml._kernels.loop cimport Loop
+
+
+cdef inline bint abandoned(Loop loop, int thread, Py_ssize_t size) noexcept nogil:
+    """Whether to give up on a system of this many columns. A small one is not worth asking."""
+    return size > 256 and loop.interrupted(thread)
+
 
 cdef inline void solve(
-    double* system, Py_ssize_t unknowns, Py_ssize_t size, double* scales
+    double* system, Py_ssize_t unknowns, Py_ssize_t size, double* scales, Loop loop, int thread
 ) noexcept nogil:
     """Gauss-Jordan elimination with diagonal pivots, from the intercept's.
 
@@ -16,6 +23,8 @@ cdef inline void solve(
     for i in range(unknowns):
         scales[i] = 1 / system[i * size + i] if system[i * size + i] > 1e-305 else 0
     while pivot >= 0:
+        if abandoned(loop, thread, size):
+            return
         row, scales[pivot] = system + pivot * size, -1
         factor = 1 / row[pivot]
         for j in range(size):

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row
 from lazy.boxed cimport HELD, TILE, Tiled, cell, column_of, next_within, read_tiles
-from lazy.elimination cimport solve
+from lazy.elimination cimport abandoned, solve
 from lazy.vicinity cimport Vicinity, find_nearest, kth_distance, measure
 from simd.elementary cimport d_exp
 from simd.vector cimport (
@@ -118,28 +118,6 @@ cdef inline int _count_weighted(const double* weights) noexcept nogil:
     return count
 
 
-cdef void _add_products(
-    const double* block, const double* weights, Py_ssize_t unknowns, Py_ssize_t size, vd* sums
-) noexcept nogil:
-    """The upper triangle of the products of a block's `size` columns, in its first rows."""
-    cdef vd weighted[HELD]
-    cdef vd total
-    cdef const double* column
-    cdef Py_ssize_t first, i, j
-    cdef int v
-    for first from 0 <= first < TILE by HELD * D_LANES:
-        for i in range(unknowns):
-            column = block + i * TILE + first
-            for v in range(HELD):
-                weighted[v] = d_load(column + v * D_LANES) * d_load(weights + first + v * D_LANES)
-            for j in range(i, size):
-                column = block + j * TILE + first
-                total = weighted[0] * d_load(column)
-                for v in range(1, HELD):
-                    total = d_madd(weighted[v], d_load(column + v * D_LANES), total)
-                sums[i * size + j] += total
-
-
 cdef class _Fits(Loop):
     cdef Tiled rows
     cdef Rows Q
@@ -180,11 +158,14 @@ cdef class _Fits(Loop):
             elif not self._sum(&around, window, block, sums, thread):
                 return
             for i in range(unknowns):
+                if abandoned(self, thread, size):
+                    return
+                # The sums are left at zero for the next query.
                 for j in range(i, size):
-                    system[i * size + j] = d_sum(sums[i * size + j])
+                    system[i * size + j], sums[i * size + j] = d_sum(sums[i * size + j]), d_splat(0)
                 for j in range(i):
                     system[i * size + j] = system[j * size + i]
-            solve(system, unknowns, size, scales)
+            solve(system, unknowns, size, scales, self, thread)
             self._store(&around, system, query)
 
     cdef bint _sum(
@@ -200,7 +181,6 @@ cdef class _Fits(Loop):
         cdef const double* nearest = column_of(&self.rows, around.nearest // TILE, 0)
         cdef vd centre
         nearest += around.nearest % TILE
-        memset(sums, 0, sizeof(vd) * unknowns * size)
         while tile < self.rows.tiles:
             measure(around, tile, weights)
             _weigh(window, column_of(&self.rows, tile, size - 1), weights)
@@ -216,11 +196,11 @@ cdef class _Fits(Loop):
                     centre = d_splat(nearest[j])
                     for i from 0 <= i < TILE by D_LANES:
                         d_store(block + TILE + j + i, d_load(column + j + i) - centre)
-                _add_products(block, weights, unknowns, size, sums)
+                self._add_products(block, weights, sums, thread)
             tile = next_within(&self.rows, around.bounds, tile + 1, window.reach)
             if gathered > TILE - FEW or (gathered and tile == self.rows.tiles):
                 memset(few_weights + gathered, 0, 8 * (TILE - gathered))
-                _add_products(few, few_weights, unknowns, size, sums)
+                self._add_products(few, few_weights, sums, thread)
                 gathered = 0
             work += unknowns * size
             if work > 1 << 20:
@@ -228,6 +208,30 @@ cdef class _Fits(Loop):
                 if self.interrupted(thread):
                     return False
         return True
+
+    cdef void _add_products(
+        self, const double* block, const double* weights, vd* sums, int thread
+    ) noexcept nogil:
+        """The upper triangle of the products of a block's columns, in its first rows."""
+        cdef vd weighted[HELD]
+        cdef vd total
+        cdef const double* column
+        cdef Py_ssize_t first, i, j, size = self.rows.columns
+        cdef int v
+        for first from 0 <= first < TILE by HELD * D_LANES:
+            for i in range(self.rows.width + 1):
+                if abandoned(self, thread, size):
+                    return
+                column = block + i * TILE + first
+                for v in range(HELD):
+                    weighted[v] = d_load(column + v * D_LANES) * d_load(weights + v * D_LANES)
+                for j in range(i, size):
+                    column = block + j * TILE + first
+                    total = weighted[0] * d_load(column)
+                    for v in range(1, HELD):
+                        total = d_madd(weighted[v], d_load(column + v * D_LANES), total)
+                    sums[i * size + j] += total
+            weights += HELD * D_LANES
 
     cdef void _store(self, Vicinity* around, const double* system, Py_ssize_t query) noexcept nogil:
         cdef Py_ssize_t j, output, size = self.rows.columns, width = self.rows.width
