@@ -80,5 +80,5 @@ def merge_members(X: Array, method: Method, merges: Merges) -> None:
         dear = cost > _STORE_COST * len(pairs) * count
         if len(pairs) * _ROUND_YIELD < count or (dear and 4 * count**2 < memory.available_memory()):
             break
-    triangle = clusters.store()
-    merge_stored(triangle, clusters.rows, method, merges)
+    if len(clusters.rows) > 1:
+        merge_stored(clusters.store(), clusters.rows, method, merges)
