@@ -1,6 +1,8 @@
 """Time cases in forked processes, so that a slow call can be stopped."""
 
 import multiprocessing
+import os
+import signal
 import time
 import warnings
 from dataclasses import dataclass
@@ -35,6 +37,7 @@ def _until_stopped(cases, path, limits):
     inbox, outbox = context.Pipe(duplex=False)
     worker = context.Process(target=_work, args=(cases, path, outbox))
     worker.start()
+    os.setpgid(worker.pid, worker.pid)
     outbox.close()
     try:
         for done, limit in enumerate(limits):
@@ -48,7 +51,8 @@ def _until_stopped(cases, path, limits):
     except EOFError:
         yield Timing(error="the process died")
     finally:
-        worker.kill()
+        # A peer may have started processes of its own.
+        os.killpg(worker.pid, signal.SIGKILL)
         worker.join()
 
 
