@@ -1,11 +1,11 @@
 """Time cases in forked processes, so that a slow call can be stopped."""
 
 import multiprocessing
-import os
-import signal
 import time
 import warnings
 from dataclasses import dataclass
+
+import joblib
 
 PREPARING_SECONDS = 10
 # A call is repeated until it has had this time and this many tries, or until it proves slow.
@@ -37,7 +37,6 @@ def _until_stopped(cases, path, limits):
     inbox, outbox = context.Pipe(duplex=False)
     worker = context.Process(target=_work, args=(cases, path, outbox))
     worker.start()
-    os.setpgid(worker.pid, worker.pid)
     outbox.close()
     try:
         for done, limit in enumerate(limits):
@@ -51,14 +50,15 @@ def _until_stopped(cases, path, limits):
     except EOFError:
         yield Timing(error="the process died")
     finally:
-        # A peer may have started processes of its own.
-        os.killpg(worker.pid, signal.SIGKILL)
+        worker.kill()
         worker.join()
 
 
 def _work(cases, path, outbox):
     """Send None when a case is prepared, None after its first call, and then its timing."""
     warnings.simplefilter("ignore")
+    # joblib's processes would spend a peer's whole limit in starting, and outlive a stopped call.
+    joblib.parallel_config(backend="threading")
     fitted = {}
     for case in cases:
         try:
