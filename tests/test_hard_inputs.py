@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from fastml._kernels.structure import is_canonical
+from fastml._kernels.layout import is_canonical
 from fastml.metrics import silhouette_score
 from fastml.neighbors import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor
 

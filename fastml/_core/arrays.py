@@ -14,10 +14,10 @@ from sklearn.utils import check_array
 
 from fastml._core.blocks import Blocks, refuse_dask
 from fastml._core.memory import require_memory
+from fastml._core.plain_frames import frame_values, is_native
 from fastml._core.threads import threads_for
-from fastml._kernels.layout import transpose
+from fastml._kernels.layout import copy_floats, is_canonical
 from fastml._kernels.magnitude import largest_magnitude
-from fastml._kernels.structure import is_canonical
 
 Array: TypeAlias = NDArray[Any]
 # An array, a list, a SciPy sparse matrix or a data frame.
@@ -29,6 +29,8 @@ Matrix: TypeAlias = Any
 # Between these, sums of squares neither overflow nor vanish in float64.
 SMALLEST, LARGEST = 1e-140, 1e140
 _INDEX_LIMIT = np.iinfo(np.intc).max
+# NumPy copies this many in the time that a kernel takes to start.
+_FEW_VALUES = 2048
 
 
 def is_plain(X: Data) -> bool:
@@ -38,18 +40,6 @@ def is_plain(X: Data) -> bool:
 
 def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) or (isinstance(X, Blocks) and X.density is None)
-
-
-def _is_plain_frame(X: Data) -> bool:
-    """Whether X is a pandas frame of NumPy numbers, whose full check costs most of a call."""
-    return (
-        hasattr(X, "iloc")
-        and X.ndim == 2
-        and all(
-            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-            for dtype in set(X.dtypes.to_numpy())
-        )
-    )
 
 
 def _is_plain_csr(X: Data) -> bool:
@@ -70,7 +60,7 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
     if is_plain(X) or isinstance(X, Blocks):
         return X
     refuse_dask(X)
-    if _is_plain_frame(X) and is_plain(values := X.to_numpy()):
+    if is_plain(values := frame_values(X)):
         return values
     if _is_plain_csr(X):
         # A new wrapper, so that nothing cached on the user's is trusted or changed.
@@ -123,14 +113,19 @@ def precision_of(*matrices: Matrix) -> type[np.floating]:
     return np.float32 if all(X.dtype.char == "f" for X in matrices) else np.float64
 
 
+def _copy(X: Array, out: Array) -> float | None:
+    """Fill a C-ordered array. Return the largest magnitude, if that was seen on the way."""
+    if X.size < _FEW_VALUES or not is_native(X) or out.dtype.char not in "fd":
+        out[:] = X
+        return None
+    if X.flags.c_contiguous:
+        X, out = X.reshape(1, -1), out.reshape(1, -1)
+    return copy_floats(X, out, threads_for(2 * X.size))
+
+
 def c_ordered(X: Array, dtype: type[np.floating] | None = None) -> Array:
     """A C-ordered copy, in another float type if one is given."""
-    out = np.empty(X.shape, dtype or X.dtype)
-    alike = X.dtype == out.dtype and X.dtype.char in "fd"
-    if alike and X.flags.aligned and X.strides[0] == X.itemsize:
-        transpose(X.T, out, threads_for(2 * X.size))
-    else:
-        out[:] = X
+    _copy(X, out := np.empty(X.shape, dtype or X.dtype))
     return out
 
 
@@ -145,17 +140,25 @@ def float_type(X: Matrix) -> type[np.floating]:
     return np.float32 if X.dtype.char == "f" or X.dtype.itemsize <= 2 else np.float64
 
 
+def _laid_out(X: Matrix, name: str) -> tuple[Matrix, float | None]:
+    """X as kernels read it, and its largest magnitude if copying showed that."""
+    dtype, dense = float_type(X), isinstance(X, np.ndarray)
+    if X.dtype == dtype and (not dense or (X.flags.c_contiguous and X.flags.aligned)):
+        return X, None
+    require_memory(
+        X.size * np.dtype(dtype).itemsize,
+        f"A floating-point copy of {name}",
+        "Pass a C-ordered float32 or float64 array, which is not copied, or fewer rows.",
+    )
+    if not dense:
+        return X.astype(dtype), None
+    out = np.empty(X.shape, dtype)
+    return out, _copy(X, out)
+
+
 def as_float_layout(X: Matrix, name: str = "X") -> Matrix:
     """As `as_floats`, without looking at the values."""
-    dtype, dense = float_type(X), isinstance(X, np.ndarray)
-    if X.dtype != dtype or (dense and not (X.flags.c_contiguous and X.flags.aligned)):
-        require_memory(
-            X.size * dtype().itemsize,
-            f"A floating-point copy of {name}",
-            "Pass a C-ordered float32 or float64 array, which is not copied, or fewer rows.",
-        )
-        X = c_ordered(X, dtype) if dense else X.astype(dtype)
-    return X
+    return _laid_out(X, name)[0]
 
 
 def as_floats(
@@ -173,8 +176,9 @@ def as_floats(
         if whole and X.only([0]).reduce(_largest, max) < SMALLEST:
             _require_summable(X.reduce(_largest, max), name, whole)
         return X
-    X = as_float_layout(X, name)
-    largest = largest_magnitude(X, threads_for(X.size // 4))
+    X, largest = _laid_out(X, name)
+    if largest is None:
+        largest = largest_magnitude(X, threads_for(X.size // 4))
     if math.isnan(largest):
         if not allow_nan:
             raise ValueError(
@@ -182,7 +186,7 @@ def as_floats(
                 "such as sklearn.impute.SimpleImputer."
             )
         stored = X if isinstance(X, np.ndarray) else X.data
-        largest = np.fmax.reduce(np.abs(stored), axis=None, initial=0).item()
+        largest = max(abs(end.reduce(stored, None, initial=0).item()) for end in (np.fmin, np.fmax))
     if largest == math.inf:
         raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
     _require_summable(largest, name, whole)

@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import narwhals
 import numpy as np
@@ -19,11 +20,14 @@ from fastml._core.block_inputs import as_blocks, filled_runs, without_blocks
 from fastml._core.blocks import is_dask, refuse_dask
 from fastml._core.checks import Check
 from fastml._core.lazy import ROW_METHODS, answer_lazily
+from fastml._core.plain_frames import column_names
 from fastml._core.routing import AsksForWeights
 from fastml._core.rules import Rule
-from fastml._core.state import Saved, defaults_of
+from fastml._core.state import Saved, defaults_of, name_of
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_IMMUTABLE = frozenset((type(None), bool, int, float, str))
+_parameter_names: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 
 
 def fitting(method: _Method) -> _Method:
@@ -55,6 +59,13 @@ def fitting(method: _Method) -> _Method:
     return cast(_Method, all_or_nothing)
 
 
+def _is_nameless(X: Data, names: list[Any] | None) -> bool:
+    """Whether scikit-learn would plainly find no feature names. `names` are a frame's."""
+    if names is None:
+        return isinstance(X, (np.ndarray, list)) or sparse.issparse(X)
+    return names == list(range(len(names)))
+
+
 class Estimator(Saved, AsksForWeights, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     # What our own fits have set, unlike the attributes that a user's subclass adds.
@@ -67,6 +78,27 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         answer_lazily(cls, ROW_METHODS)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name; if `deep`, also those of the estimators among them."""
+        # scikit-learn reads the signature at every call, which can outlast a small fit.
+        if (names := _parameter_names.get(type(self))) is None:
+            names = _parameter_names[type(self)] = tuple(super().get_params(deep=False))
+        values = {name: getattr(self, name) for name in names}
+        if deep and any(hasattr(value, "get_params") for value in values.values()):
+            return super().get_params(deep)
+        return values
+
+    def __sklearn_clone__(self) -> Self:
+        """A template with nothing but immutable parameters needs no copies, and no checks."""
+        values = self.get_params(deep=False)
+        if (
+            name_of(type(self))
+            and values.keys() == self.__dict__.keys()
+            and _IMMUTABLE.issuperset(map(type, values.values()))
+        ):
+            return type(self)(**values)
+        return super().__sklearn_clone__()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__
@@ -98,8 +130,17 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
 
     def _record_columns(self, X: Data, matrix: Matrix) -> None:
         if matrix is not X:
-            validate_data(self, without_blocks(X), skip_check_array=True, ensure_2d=False)
+            self._record_names(without_blocks(X))
         self.n_features_in_ = matrix.shape[1]
+
+    def _record_names(self, X: Data) -> None:
+        names = column_names(X)
+        if names and set(map(type, names)) == {str} and len(set(names)) == len(names):
+            self.feature_names_in_ = np.array(names, object)
+        elif _is_nameless(X, names):
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            validate_data(self, X, skip_check_array=True, ensure_2d=False)
 
     def _read(self, X: Data) -> Matrix:
         """X as a matrix, checked against the columns seen in ``fit``."""
@@ -119,9 +160,8 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
 
     def _check_names(self, X: Data) -> None:
         X, fitted = without_blocks(X), getattr(self, "feature_names_in_", None)
-        if fitted is None and sparse.issparse(X):
-            return
-        if fitted is not None and np.array_equal(getattr(X, "columns", ()), fitted):
+        names = column_names(X)
+        if _is_nameless(X, names) if fitted is None else names == np.asarray(fitted).tolist():
             return
         try:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from fastml._core.arrays import Array, Data, is_plain
 from fastml._core.blocks import refuse_dask
 from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
+from fastml._core.plain_frames import is_pandas
 from fastml._core.threads import threads_for
 
 # Up to this many rows, making an object of each value costs less than making one of each column.
@@ -127,17 +128,13 @@ class _PolarsColumn(Column):
         return self.values.to_numpy()
 
 
-def _is_pandas(X: Data) -> bool:
-    return hasattr(X, "iloc") and X.ndim == 2
-
-
 def split_columns(X: Data, even_plain: bool) -> list[Column] | None:
     """The columns of X, or None if it is best read whole, or is no table at all.
 
     A matrix of plain numbers is best read whole, unless `even_plain`.
     """
     refuse_dask(X)
-    if _is_pandas(X):
+    if is_pandas(X):
         dtypes = set(X.dtypes.to_numpy())
         uniform = len(dtypes) == 1 and isinstance(only := dtypes.pop(), np.dtype)
         if X.empty or (not even_plain and uniform and only.kind in NUMBERS):
@@ -174,7 +171,7 @@ def few_rows(X: Data) -> list[list[Any]] | None:
         short = X.ndim == 2 and 0 < len(X) <= _FEW_ROWS and X.dtype.kind in NUMBERS + "OU"
         return X.tolist() if short else None
     refuse_dask(X)
-    if _is_pandas(X):
+    if is_pandas(X):
         return X.to_numpy(object).tolist() if 0 < len(X) <= _FEW_ROWS else None
     if is_polars_dataframe(X) and 0 < len(X) <= _FEW_ROWS:
         return [list(row) for row in X.rows()]

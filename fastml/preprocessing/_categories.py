@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
+from fastml._core.plain_frames import is_pandas
 from fastml.preprocessing._base import INFINITY, allocate
 
 
@@ -20,7 +21,7 @@ class Table(NamedTuple):
 
 def read_table(X: Data) -> Table:
     """Reduce an array, a list or a frame to codes, so that the rest is done once a category."""
-    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
+    if is_pandas(X) and X.size:
         columns, number = [column for _, column in X.items()], number_pandas
     elif narwhals.dependencies.is_polars_dataframe(X) and _has_text(X) and not X.is_empty():
         columns, number = X.get_columns(), number_polars

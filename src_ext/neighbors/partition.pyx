@@ -10,7 +10,7 @@ from simd.vector cimport round_up
 
 import numpy as np
 
-from fastml._kernels.layout import transpose
+from fastml._kernels.layout import copy_floats
 
 
 cdef enum:
@@ -28,7 +28,7 @@ def to_columns(X, int threads):
     skipped = -memory.ctypes.data % 64 // X.itemsize
     columns = memory[skipped:skipped + width * stride].reshape(width, stride)
     columns[:, count:] = 0
-    transpose(X, columns, threads)
+    copy_floats(X.T, columns[:, :count], threads)
     return columns
 
 

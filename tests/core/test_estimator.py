@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from fastml._core.state import STATE_VERSION
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
+from fastml.preprocessing import MinMaxScaler, StandardScaler
 
 
 @pytest.mark.parametrize(
@@ -126,3 +127,10 @@ def test_text_is_refused_with_its_columns_and_the_cure(library):
     X = pytest.importorskip(library).DataFrame({"size": [1, 2], "tree": ["ash", "elm"]})
     with pytest.raises(ValueError, match=r"text in the columns \['tree'\].*OneHotEncoder"):
         KMeans(1).fit(X)
+
+
+def test_a_quick_clone_keeps_what_scikit_learns_does():
+    plain = StandardScaler(with_mean=False)
+    assert vars(clone(plain)) == vars(clone(plain)) == BaseEstimator.get_params(plain)
+    assert hasattr(clone(plain.set_output(transform="pandas")).fit_transform([[1]]), "iloc")
+    assert clone(MinMaxScaler(ends := [0, 2])).feature_range is not ends

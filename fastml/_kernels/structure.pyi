@@ -1,3 +1,0 @@
-from fastml._core.arrays import Array
-
-def is_canonical(columns: Array, starts: Array, width: int) -> bool: ...
