@@ -6,25 +6,21 @@ named by their places in the tree, and a leaf of copies acts as its first row.
 """
 
 cimport cython
-from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from cluster.disjoint_sets cimport find_root, join, shared_read, shared_write
+from cluster.groups cimport MOST_ROWS, Ball, Group, first_rows, leaf_size, reach_child
 from distance.boxes cimport COPIES, FANOUT, LEAF, UNUSED, Child
-from distance.lanes cimport box_distances
-from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term, add_column
+from distance.terms cimport ABSOLUTE, MAXIMUM, POWER, SQUARE, Term
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
 from simd.scalars cimport count_of_64, lowest_of_64
-from simd.vector cimport D_LANES, d_at_most, d_load, d_splat, d_widen, vd
 
 import numpy as np
 
 
 cdef enum:
-    MOST_ROWS = 64
-    VECTORS = 4
     # A subtree's witness is a core row whose set has all of its core rows, or one of these.
     NO_CORES = -1
     UNKNOWN = -2
@@ -37,92 +33,6 @@ cdef enum Stage:
 # A leaf may have twice this many rows.
 LEAF_SIZE = MOST_ROWS // 2
 
-# The leaf whose rows are searching. A bit of a mask stands for one of its rows.
-cdef struct Group:
-    int start, count
-    uint64_t searching, accompanied
-    uint64_t near[MOST_ROWS]  # for each row, its neighbours in the leaf last measured
-    double totals[MOST_ROWS]
-    double* points
-
-
-cdef inline uint64_t _first_rows(Py_ssize_t count) noexcept nogil:
-    return ~0ULL >> (MOST_ROWS - count)
-
-
-cdef inline int _size(const Child* leaf) noexcept nogil:
-    return 1 if leaf.link == COPIES else <int>(leaf.stop - leaf.start)
-
-
-cdef inline void _reach_boxes(
-    Density tree, Term term, Group* group, uint64_t rows, Py_ssize_t node, uint64_t* reaching
-) noexcept nogil:
-    """For each of a node's children, the rows that are within the radius of its box."""
-    cdef double distances[FANOUT]
-    cdef const double* boxes = &tree.boxes[node, 0, 0, 0]
-    cdef Py_ssize_t width = tree.columns.count
-    cdef uint64_t near
-    cdef Py_ssize_t slot, i
-    for slot in range(FANOUT):
-        reaching[slot] = 0
-    while rows:
-        i, near = lowest_of_64(rows), 0
-        rows &= rows - 1
-        box_distances(term, tree.power, group.points + i * width, boxes, width, distances)
-        for slot in range(FANOUT // D_LANES):
-            near |= d_at_most(
-                d_load(distances + slot * D_LANES), d_splat(tree.radius)
-            ) << slot * D_LANES
-        for slot in range(FANOUT):
-            reaching[slot] |= (near >> slot & 1) << i
-
-
-cdef inline void _reach_rows(
-    Density tree, Term term, Group* group, uint64_t rows, const floating* leaf, int count
-) noexcept nogil:
-    """Fill `group.near` for these rows. Two at a time share the loads."""
-    cdef vd sums[2][VECTORS]
-    cdef vd values
-    cdef uint64_t near[2]
-    cdef int pair[2]
-    cdef Py_ssize_t j, first, width = tree.columns.count, stride = tree.columns.width
-    cdef int r, v
-    while rows:
-        pair[0] = lowest_of_64(rows)
-        rows &= rows - 1
-        pair[1] = lowest_of_64(rows) if rows else pair[0]
-        rows &= rows - 1
-        near[0] = near[1] = 0
-        for first from 0 <= first < count by VECTORS * D_LANES:
-            for v in range(VECTORS):
-                sums[0][v] = sums[1][v] = d_splat(0)
-            for j in range(width):
-                for v in range(VECTORS):
-                    values = d_widen(leaf + j * stride + first + v * D_LANES)
-                    for r in range(2):
-                        sums[r][v] = add_column(
-                            term, tree.power, j, sums[r][v],
-                            d_splat(group.points[pair[r] * width + j]), values,
-                        )
-            for r in range(2):
-                for v in range(VECTORS):
-                    near[r] |= <uint64_t>d_at_most(sums[r][v], d_splat(tree.radius)) << (
-                        first + v * D_LANES
-                    )
-        for r in range(2):
-            group.near[pair[r]] = near[r] & _first_rows(count)
-
-
-cdef inline void _reach(
-    Density tree, Term term, Group* group, uint64_t rows, const Child* child, uint64_t* reaching
-) noexcept nogil:
-    if child.link >= 0:
-        _reach_boxes(tree, term, group, rows, child.link, reaching)
-    elif tree.columns.single:
-        _reach_rows(tree, term, group, rows, tree.columns.floats + child.start, _size(child))
-    else:
-        _reach_rows(tree, term, group, rows, tree.columns.doubles + child.start, _size(child))
-
 
 @cython.final
 cdef class Density(Loop):
@@ -131,9 +41,9 @@ cdef class Density(Loop):
     cdef Rows columns
     cdef const double[:, :, :, ::1] boxes
     cdef const double[::1] weights
-    cdef const double* power
+    cdef Ball ball
     cdef Term term
-    cdef double radius, least, enough
+    cdef double least, enough
     cdef Stage stage
     cdef int threads
     cdef unsigned char[::1] core
@@ -159,7 +69,11 @@ cdef class Density(Loop):
             sizes[leaves] = np.add.reduceat(weights, starts[leaves])
         self.columns, self.children, self.leaves = Rows(columns), children, leaves
         self.weights, self.copies_weights = weights, sizes
-        self.term, self.power, self.radius, self.threads = term, &power[0], radius, threads
+        self.term, self.threads = term, threads
+        self.ball = Ball(
+            radius, &power[0], &self.boxes[0, 0, 0, 0], self.columns.floats, self.columns.count,
+            self.columns.width, self.columns.single,
+        )
         self.witnesses = np.where(links == UNUSED, NO_CORES, UNKNOWN).astype(np.intc)
         self.cores, self.fringes = np.zeros((2, len(children)), np.uint64)
         self.reserve(threads, 8 * MOST_ROWS * len(columns))
@@ -213,10 +127,10 @@ cdef class Density(Loop):
     cdef bint open(self, Group* group, Py_ssize_t slot) noexcept nogil:
         """Load a leaf, unless none of its rows searches at this stage."""
         cdef Py_ssize_t i, j, width = self.columns.count
-        group.start, group.count = <int>self.child(slot).start, _size(self.child(slot))
+        group.start, group.count = <int>self.child(slot).start, leaf_size(self.child(slot))
         group.accompanied = 0
         if self.stage == COUNT:
-            group.searching = _first_rows(group.count)
+            group.searching = first_rows(group.count)
         else:
             group.searching = self.cores[slot] if self.stage == JOIN else self.fringes[slot]
         for i in range(group.count if group.searching else 0):
@@ -231,13 +145,13 @@ cdef class Density(Loop):
         self, Group* group, uint64_t rows, const Child* child, uint64_t* reaching
     ) noexcept nogil:
         if self.term == SQUARE:
-            _reach(self, SQUARE, group, rows, child, reaching)
+            reach_child(&self.ball, SQUARE, group, rows, child, reaching)
         elif self.term == ABSOLUTE:
-            _reach(self, ABSOLUTE, group, rows, child, reaching)
+            reach_child(&self.ball, ABSOLUTE, group, rows, child, reaching)
         elif self.term == MAXIMUM:
-            _reach(self, MAXIMUM, group, rows, child, reaching)
+            reach_child(&self.ball, MAXIMUM, group, rows, child, reaching)
         else:
-            _reach(self, POWER, group, rows, child, reaching)
+            reach_child(&self.ball, POWER, group, rows, child, reaching)
 
     cdef void visit(self, Group* group, uint64_t rows, Py_ssize_t slot) noexcept nogil:
         """Search a subtree, beginning with the group's own branch, which settles most rows."""
@@ -355,7 +269,7 @@ cdef class Density(Loop):
         cdef int i, member, witness = NO_CORES
         if shared_read(&self.witnesses[slot]) != UNKNOWN:
             return
-        for i in range(FANOUT if child.link >= 0 else _size(child)):
+        for i in range(FANOUT if child.link >= 0 else leaf_size(child)):
             if child.link >= 0:
                 member = shared_read(&self.witnesses[child.link * FANOUT + i])
             else:
