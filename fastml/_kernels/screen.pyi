@@ -5,11 +5,11 @@ BLOCK_SIZE: int
 
 def search(
     X: Array,
-    tiles: tuple[Array, Array, Array, Array],
+    next_copies: Array | None,
+    tiles: tuple[int, Array, Array, Array, Array],
     Q: Array,
     order: Array,
-    codes: Array,
-    norms: Array,
+    coded: tuple[Array, Array],
     scale: float,
     slack: float,
     cosine: bool,

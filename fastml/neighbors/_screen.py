@@ -7,13 +7,16 @@ src_ext/neighbors/codes.pyx. The search measures exactly what the codes cannot r
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import argsort, interruptible
 from fastml._core.threads import serial_blas
 from fastml._kernels import codes, screen
 from fastml._kernels.matches import Matches
+from fastml._kernels.unions import first_copies
 from fastml.neighbors._basis import choose_basis
 
 _SAMPLE_ROWS = 2048
 _SAMPLE_SIZE = 1 << 22
+_COPY_PROBES, _COMMON_COPIES = 256, 0.02
 _WIDENING, _FEWEST_TO_WIDEN = 4, 16
 
 
@@ -32,14 +35,29 @@ def _spatial_order(keys: Array, group: int) -> Array:
     return order
 
 
+def _link_copies(X: Array) -> tuple[Array, Array | None]:
+    """One row of each kind, and each row's next copy. Unless copies are common, all and None.
+
+    No bound can rule out a row that ties with a match, so copies are measured once for all.
+    """
+    rows, probes = np.arange(len(X)), np.ascontiguousarray(X[:: 1 + len(X) // _COPY_PROBES])
+    if np.mean(first_copies(probes) != rows[: len(probes)]) < _COMMON_COPIES:
+        return rows, None
+    firsts = interruptible(first_copies)(X)
+    order, next_copies = argsort(firsts, kind="stable"), np.full(len(X), -1)
+    next_copies[order[:-1]] = np.where(np.diff(firsts[order]), -1, order[1:])
+    return np.flatnonzero(firsts == rows), next_copies
+
+
 class Screen:
     """If `thorough`, rows are turned to their principal axes and sorted into tiles of near rows."""
 
     def __init__(self, X: Array, cosine: bool, thorough: bool, threads: int) -> None:
         self._X, self._cosine = X, cosine
-        n, width = X.shape
+        order, self._next_copies = _link_copies(X)
+        n, width = len(order), X.shape[1]
         count = min(_SAMPLE_ROWS if thorough else 256, max(64, _SAMPLE_SIZE // width), n // 4 + 8)
-        sample = X[:: -(-n // count)].astype(np.float64)
+        sample = X[order[:: -(-n // count)]].astype(np.float64, copy=False)
         if cosine:
             norms = np.sqrt(np.einsum("ij,ij->i", sample, sample))
             sample /= np.where(norms > 0, norms, 1)[:, None]
@@ -52,15 +70,15 @@ class Screen:
         most, many = ranked[len(ranked) * 49 // 50], ranked[len(ranked) * 3 // 4]
         reach = min(1.25 * ranked[-1], 2 * most if most < 100 * many else 4 * many)
         scale = codes.RADIUS / reach
-        self._basis, self._thorough, order = None, thorough, np.arange(n)
-        if thorough:
+        self._basis, self._thorough = None, thorough
+        if thorough and n > codes.TILE_SIZE:
             sample = (sample / np.maximum(norms, reach)[:, None]).astype(np.float32)
             with serial_blas():
                 self._basis = choose_basis(sample - sample.mean(axis=0))
             del sample
             axes = np.eye(width, codes.KEY_WIDTH, dtype="f") if self._basis is None else self._basis
             keys = self._encoder(X, scale, axes[:, : codes.KEY_WIDTH]).encode(threads)[0]
-            order = _spatial_order(keys, codes.TILE_SIZE)
+            order = order[_spatial_order(keys[order], codes.TILE_SIZE)]
             del keys
         self._pack(scale, order, threads)
         self._least_scale = scale / _WIDENING**3
@@ -74,34 +92,23 @@ class Screen:
 
     def _widen_for(self, Q: Array, threads: int) -> None:
         """Coarsen the codes if most queries lie beyond their range, where bounds are loose."""
-        scale, (ids, *_) = self._coded
+        scale, (count, ids, *_) = self._coded
         offsets = Q[:: len(Q) // _FEWEST_TO_WIDEN] - self._origin
         typical, wider = np.sqrt(np.sort(np.einsum("ij,ij->i", offsets, offsets))[-4]), scale
         while typical * wider > codes.RADIUS and wider > self._least_scale:
             wider /= _WIDENING
         if wider < scale and typical * wider <= codes.RADIUS:
-            self._pack(wider, ids[: len(self._X)], threads)
+            self._pack(wider, ids[:count], threads)
 
     def search(self, Q: Array, matches: Matches, threads: int) -> None:
         if len(Q) >= _FEWEST_TO_WIDEN and not self._cosine:
             self._widen_for(Q, threads)
         scale, tiles = self._coded
         encoder = self._encoder(Q, scale, self._basis)
-        query_codes, norms = encoder.encode(threads)
+        coded = encoder.encode(threads)
         if self._thorough and len(Q) > screen.BLOCK_SIZE:
-            order = _spatial_order(query_codes[:, : codes.KEY_WIDTH], screen.BLOCK_SIZE)
+            order = _spatial_order(coded[0][:, : codes.KEY_WIDTH], screen.BLOCK_SIZE)
         else:
             order = np.arange(len(Q))
-        screen.search(
-            self._X,
-            tiles,
-            Q,
-            order,
-            query_codes,
-            norms,
-            scale,
-            encoder.slack,
-            self._cosine,
-            matches,
-            threads,
-        )
+        rows, metric = (self._X, self._next_copies, tiles), (scale, encoder.slack, self._cosine)
+        screen.search(*rows, Q, order, coded, *metric, matches, threads)

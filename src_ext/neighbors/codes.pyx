@@ -80,8 +80,8 @@ cdef class Encoder(Loop):
     def pack(self, order, int threads):
         """Return the tiles of the rows in this order.
 
-        These are the row at each place; the codes, as panels of pairs of columns; minus half
-        their squared norms; and the lows, highs and means of each tile's keys.
+        These are their number; the row at each place; the codes, as panels of pairs of columns;
+        minus half their squared norms; and the lows, highs and means of each tile's keys.
         """
         cdef Py_ssize_t places = round_up(len(order), TILE), keys = min(self.code_width, KEYS)
         # Copies of the last row fill the last tile, so that they leave its box as it is.
@@ -91,7 +91,7 @@ cdef class Encoder(Loop):
         self.boxes = boxes = np.empty((places // TILE, 3, keys), np.float32)
         self.packing = True
         self.start(places, TILE, threads)
-        return ids, panels, offsets, boxes
+        return len(order), ids, panels, offsets, boxes
 
     cdef int start(self, Py_ssize_t count, Py_ssize_t chunk, int threads) except -1:
         cdef Py_ssize_t width = self.X.width

@@ -111,7 +111,8 @@ cdef inline int _score_below_best(const int* scores, Py_ssize_t count, Py_ssize_
 
 cdef class _Search(Loop):
     cdef Rows Q, X
-    cdef const Py_ssize_t[::1] ids, order
+    cdef const Py_ssize_t[::1] ids, order, next_copies
+    cdef Py_ssize_t count  # of the rows in the tiles
     cdef const int[:, :, ::1] panels
     cdef const int[::1] offsets, norms
     cdef const float[:, :, ::1] boxes
@@ -133,7 +134,7 @@ cdef class _Search(Loop):
 
     cdef void verify(self, Block* block) noexcept nogil:
         """Measure the queued candidates that are still within reach."""
-        cdef Py_ssize_t i, query, width = self.X.width
+        cdef Py_ssize_t i, query, row, width = self.X.width
         cdef Candidate* found
         cdef const double* point
         cdef double distance
@@ -151,7 +152,10 @@ cdef class _Search(Loop):
                 )
             else:
                 distance = row_sum(SQUARE, point, self.X, found.row)
-            if offer(self.matches, query, distance, found.row):
+            row = found.row
+            while row >= 0 and offer(self.matches, query, distance, row):
+                row = -1 if self.next_copies is None else self.next_copies[row]
+            if row != found.row:
                 self.tighten(block, found.slot)
         block.queued = 0
 
@@ -162,9 +166,9 @@ cdef class _Search(Loop):
         cdef Candidate* found
         cdef unsigned above
         cdef Py_ssize_t v, lane
-        for v from 0 <= v < min(<Py_ssize_t>PANEL, self.X.count - first) by F_LANES:
+        for v from 0 <= v < min(<Py_ssize_t>PANEL, self.count - first) by F_LANES:
             above = i_less(i_splat(least), i_load(scores + v))
-            above &= first_lanes(self.X.count - first - v)
+            above &= first_lanes(self.count - first - v)
             while above:
                 lane = v + lowest_bit(above)
                 above &= above - 1
@@ -190,7 +194,7 @@ cdef class _Search(Loop):
         cdef int floors[TILE_ROWS]
         cdef int scores[TILE * TILE_ROWS]
         cdef Py_ssize_t p, i, start = tile * TILE
-        cdef Py_ssize_t count = min(<Py_ssize_t>TILE, self.X.count - start)
+        cdef Py_ssize_t count = min(<Py_ssize_t>TILE, self.count - start)
         cdef int* row_scores
         cdef int r, _, cut
         self.find_codes(block, slots, height, codes)
@@ -223,7 +227,7 @@ cdef class _Search(Loop):
         cdef unsigned hits
         cdef int r
         self.find_codes(block, slots, height, codes)
-        for first from tile * TILE <= first < min((tile + 1) * TILE, self.X.count) by PANEL:
+        for first from tile * TILE <= first < min((tile + 1) * TILE, self.count) by PANEL:
             for r in range(height):
                 floors[r] = block.floors[slots[r]]
             panel = &self.panels[first // PANEL, 0, 0]
@@ -319,14 +323,17 @@ cdef class _Search(Loop):
 
 
 def search(
-    X, tiles, Q, const Py_ssize_t[::1] order, const short[:, ::1] codes, const int[::1] norms,
-    double scale, double slack, bint cosine, Matches matches, int threads,
+    X, next_copies, tiles, Q, order, coded, double scale, double slack, bint cosine,
+    Matches matches, int threads,
 ):
-    """Search X's `tiles`, from `Encoder.pack`, for queries with these codes, in the given order."""
+    """Search X's `tiles`, from `Encoder.pack`, for queries that are `coded`, in the given order.
+
+    Unless `next_copies` is None, it leads from each row to the next that equals it, or to -1.
+    """
     cdef _Search loop = _Search()
-    loop.X = Rows(X)
-    loop.ids, loop.panels, loop.offsets, loop.boxes = tiles
-    loop.Q, loop.order, loop.codes, loop.norms = Rows(Q), order, codes, norms
+    loop.X, loop.next_copies = Rows(X), next_copies
+    loop.count, loop.ids, loop.panels, loop.offsets, loop.boxes = tiles
+    loop.Q, loop.order, (loop.codes, loop.norms) = Rows(Q), order, coded
     loop.scale, loop.slack, loop.cosine, loop.matches = scale, slack, cosine, matches
     cdef Py_ssize_t block = min(<Py_ssize_t>BLOCK, 1 + (loop.Q.count - 1) // threads)
     block = min(block, TILE_ROWS * (1 + (1 << 17) // loop.X.width))

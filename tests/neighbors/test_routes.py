@@ -65,6 +65,19 @@ def test_ties_go_to_the_lower_index(search_by, rng, route, metric, n, width, dty
     assert_nearest(model.kneighbors(Q[:1]), distances[:1])
 
 
+@pytest.mark.parametrize(("route", "kinds"), [("screen", 1), ("screen", 40), ("rotated", 600)])
+def test_copies_are_found_in_order_of_index(search_by, rng, route, kinds):
+    picks = rng.integers(kinds, size=2601) * rng.integers(2, size=2601)
+    X = rng.integers(4, size=(kinds, 71)).astype(np.float32)[picks]
+    model, distances = search_by(route, X), cdist(X[:60], X)
+    found = model.radius_neighbors(X[:60], 11, return_distance=False)
+    assert_array_equal(np.concatenate(found), np.nonzero(distances <= 11)[1])
+    for k in 3, 70:
+        assert_nearest(model.kneighbors(X[:60], k), distances)
+    np.fill_diagonal(distances, np.inf)
+    assert_nearest([part[:60] for part in model.kneighbors()], distances)
+
+
 @pytest.mark.parametrize(("route", "metric", "n", "width"), ROUTES)
 def test_the_radius_includes_its_boundary(search_by, rng, route, metric, n, width):
     X, Q = (rng.integers(4, size=(size, width)) for size in (n, 140))

@@ -1,7 +1,7 @@
 """Disjoint sets of rows: copies, the pieces of a spanning tree, and the nodes of a hierarchy."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from cluster.disjoint_sets cimport find_root
@@ -9,21 +9,22 @@ from cluster.disjoint_sets cimport find_root
 import numpy as np
 
 
-def first_copies(const double[:, ::1] X):
-    """For each row, the first that has the same bits."""
+def first_copies(rows):
+    """For each row of a C-ordered float matrix, the first that has the same bits."""
+    cdef const uint32_t[:, ::1] X = rows.view(np.uint32)
     cdef Py_ssize_t row, j, place, width = X.shape[1]
     cdef int bits = (2 * len(X)).bit_length()
     cdef Py_ssize_t[::1] table = np.full(1 << <object>bits, -1, np.intp)
     cdef Py_ssize_t[::1] firsts = np.empty(len(X), np.intp)
-    cdef uint64_t key, word = 0
+    cdef uint64_t key, word = 0, odd = 0x9E3779B97F4A7C15ULL
     with nogil:
         for row in range(X.shape[0]):
-            key = 0
-            for j in range(width):
-                memcpy(&word, &X[row, j], 8)
-                key = (key ^ key >> 29 ^ word ^ word >> 32) * 0x9E3779B97F4A7C15ULL
+            key = X[row, width - 1] * odd
+            for j in range(width // 2):
+                memcpy(&word, &X[row, 2 * j], 8)
+                key = (key ^ key >> 29 ^ word ^ word >> 32) * odd
             place = key >> (64 - bits)
-            while table[place] >= 0 and memcmp(&X[table[place], 0], &X[row, 0], 8 * width):
+            while table[place] >= 0 and memcmp(&X[table[place], 0], &X[row, 0], 4 * width):
                 place = (place + 1) & (table.shape[0] - 1)
             if table[place] < 0:
                 table[place] = row
