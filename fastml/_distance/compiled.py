@@ -2,40 +2,21 @@
 
 import math
 from collections.abc import Callable
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._core.arrays import Array, Matrix, c_ordered, row_range
+from fastml._core.arrays import Array, Matrix, row_range
 from fastml._distance.space import Space, require_dense
-from fastml._kernels import dense, sparse
+from fastml._distance.stored import HeavyColumns, StoredEntries, heavy_columns
+from fastml._distance.terms import NO_POWER, Term, square_root
+from fastml._kernels import dense
 from fastml._kernels.magnitude import largest_magnitude
 
 # Packing the rows for `dense.fill_tiles` is repaid from this many queries.
 _FEW_QUERIES = 6
 _CHUNK_SIZE = 1 << 16
-
-
-class Term(IntEnum):
-    """The values of ``Term`` in src_ext/distance/terms.pxd."""
-
-    SQUARE = 0
-    ABSOLUTE = 1
-    MAXIMUM = 2
-    POWER = 3
-    UNEQUAL = 4
-    PRODUCT = 5
-    PRESENT_SQUARE = 6
-
-
-# The exponent of `Term.POWER`, then each column's weight. Other terms read neither.
-NO_POWER = np.zeros(1)
-
-
-def square_root(reduced: Array) -> Array:
-    return np.sqrt(reduced, out=reduced)
 
 
 class CompiledSpace(Space):
@@ -66,27 +47,20 @@ class CompiledSpace(Space):
         return reduced if self._finish is None else self._finish(reduced)
 
     @cached_property
-    def _norms(self) -> Array:
-        norms = np.empty(self.count)
-        sparse.fill_norms(self.rows, self.term, self.power[0], norms)
-        return norms
+    def _stored(self) -> StoredEntries:
+        return StoredEntries(self.rows, self.term, self.power[0])
 
     @cached_property
-    def _by_column(self) -> Matrix:
-        if isinstance(self.rows, np.ndarray):
-            return c_ordered(self.rows.T, np.float64)
-        by_column = self.rows.T.tocsr()
-        by_column.indptr = by_column.indptr.astype(np.intp)
-        return by_column
+    def _split(self) -> StoredEntries | HeavyColumns:
+        heavy = heavy_columns(self.rows, self.term)
+        return HeavyColumns(self.rows, heavy, self.term) if len(heavy) else self._stored
 
     def _run(self, Q: Matrix, start: int, out: Array, root: bool, threads: int) -> None:
         if self.needs_whole_rows(Q):
+            # A few queries of dense rows would not repay the look for heavy columns.
+            few = isinstance(self.rows, np.ndarray) and Q.shape[0] < _FEW_QUERIES
             Q = csr_array(Q) if isinstance(Q, np.ndarray) else Q
-            # Dense rows are worth transposing only if the queries read most of them.
-            in_place = isinstance(self.rows, np.ndarray) and Q.size < Q.shape[1]
-            by_column = None if in_place else self._by_column
-            metric = self.term, self.power[0], root
-            sparse.fill_block(Q, self.rows, by_column, self._norms, out, *metric, threads)
+            (self._stored if few else self._split).fill(Q, out, root, threads)
         else:
             rows = row_range(self.rows, start, start + out.shape[1])
             dense.fill_tiles(Q, rows, out, self.term, self.power, root, threads)

@@ -12,7 +12,7 @@ from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.long_calls import eigh
 from fastml._core.rules import FUNCTION, POSITIVE, ParameterError, one_of
 from fastml._core.threads import serial_blas
-from fastml._distance.compiled import CompiledSpace, PowerSpace, Term, square_root
+from fastml._distance.compiled import CompiledSpace, PowerSpace
 from fastml._distance.function import FunctionSpace
 from fastml._distance.space import Space, require_dense
 from fastml._distance.special import (
@@ -23,6 +23,7 @@ from fastml._distance.special import (
     SciPySpace,
     SteepMinkowskiSpace,
 )
+from fastml._distance.terms import Term, square_root
 from fastml._kernels.magnitude import largest_magnitude
 
 

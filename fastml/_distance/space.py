@@ -75,20 +75,23 @@ class Space(ABC):
         return not (isinstance(Q, np.ndarray) and isinstance(self.rows, np.ndarray))
 
     def blocks(
-        self, Q: Matrix, threads: int, *, finished: bool = False
+        self, Q: Matrix, threads: int, *, finished: bool = False, since: int = 0
     ) -> Iterator[tuple[int, int, Matrix]]:
-        """Yield the first query, first row and distances of each block, in one reused buffer."""
+        """Yield the first query, first row and distances of each block, in one reused buffer.
+
+        Where a block need not span all the rows, those before `since` may be left out.
+        """
         n_queries = Q.shape[0]
         if self.needs_whole_rows(Q):
             width = self.count
         else:
-            width = min(self.count, _BLOCK_SIZE // min(n_queries, _BLOCK_HEIGHT))
+            width = min(self.count - since, _BLOCK_SIZE // min(n_queries, _BLOCK_HEIGHT))
         height = min(n_queries, max(_BLOCK_SIZE // width, 2 * threads))
         buffer = np.empty(height * width)
         fill = self.fill_distances if finished else self.fill
         for first in range(0, n_queries, height):
             queries = row_range(Q, first, first + height)
-            for start in range(0, self.count, width):
+            for start in range(since, self.count, width):
                 shape = queries.shape[0], min(width, self.count - start)
                 block = buffer[: shape[0] * shape[1]].reshape(shape)
                 fill(queries, start, block, threads)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from fastml._core.arrays import Array, Matrix
 from fastml._core.threads import serial_blas
-from fastml._distance.compiled import NO_POWER, Term, square_root
 from fastml._distance.space import Space, require_dense
+from fastml._distance.terms import NO_POWER, Term, square_root
 from fastml._kernels import dense
 
 
@@ -142,7 +142,7 @@ class PrecomputedSpace(Space):
         return Q.size
 
     def blocks(
-        self, Q: Matrix, threads: int, *, finished: bool = False
+        self, Q: Matrix, threads: int, *, finished: bool = False, since: int = 0
     ) -> Iterator[tuple[int, int, Matrix]]:
         yield 0, 0, Q
 

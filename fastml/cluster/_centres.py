@@ -28,30 +28,38 @@ from fastml._core.rules import (
 )
 from fastml._core.targets import weights_for
 from fastml._core.threads import threads_for
-from fastml._distance.compiled import CompiledSpace, Term, square_root
+from fastml._distance.compiled import CompiledSpace
+from fastml._distance.terms import Term, square_root
 from fastml._kernels import dense, nearest
 from fastml._kernels.assign import Assigner
 
 
 def threads_to_assign(X: Matrix, k: int) -> int:
-    return threads_for(X.size * (k + 8) // 8 + X.shape[0] * 8)
+    return threads_for((X.size + X.shape[1]) * (k + 8) // 8 + X.shape[0] * 8)
+
+
+def _few_rows_table(X: Matrix, centres: Array, threads: int) -> Array | None:
+    """Each row's squared distance to each centre, if the rows would not repay packing those."""
+    n, width = X.shape
+    if isinstance(X, np.ndarray) and n < 6:
+        dense.fill_pairs(X, centres, table := np.empty((n, len(centres))), False, threads)
+        return table
+    if X.size + n < 6 * width or n * len(centres) < 512:
+        nearest.fill_table(X, as_doubles(centres), table := np.empty((len(centres), n)), threads)
+        return table.T
+    return None
+
+
+def _screened(X: Matrix, centres: Array, threads: int) -> Array:
+    assigner = Assigner(X, len(centres), False, threads)
+    assigner.assign(as_doubles(centres))
+    return assigner.labels
 
 
 def nearest_centres(X: Matrix, centres: Array, threads: int) -> Array:
     """Each row's exactly nearest centre, the lowest among equals."""
-    # The screen first packs the centres, which a few rows do not repay.
-    if isinstance(X, np.ndarray) and len(X) < 6:
-        distances = np.empty((len(X), len(centres)))
-        dense.fill_pairs(X, centres, distances, False, threads)
-        return distances.argmin(axis=1).astype(np.intc)
-    centres = as_doubles(centres)
-    if X.size < 6 * X.shape[1] or X.shape[0] * len(centres) < 512:
-        labels = np.empty(X.shape[0], np.intc)
-        nearest.fill_labels(X, centres, labels, threads)
-        return labels
-    assigner = Assigner(X, len(centres), False, threads)
-    assigner.assign(centres)
-    return assigner.labels
+    table = _few_rows_table(X, centres, threads)
+    return _screened(X, centres, threads) if table is None else table.argmin(1).astype(np.intc)
 
 
 def squared_distances(X: Matrix, centres: Array, labels: Array, threads: int) -> Array:
@@ -69,8 +77,11 @@ def require_finite(inertia: float) -> float:
 def label_rows(X: Matrix, weights: Array | None, centres: Array) -> tuple[Array, float]:
     """The labels, and the weighted sum of squared distances to the centres."""
     threads, centres = threads_to_assign(X, len(centres)), as_doubles(centres)
-    labels = nearest_centres(X, centres, threads)
-    distances = squared_distances(X, centres, labels, threads)
+    if (table := _few_rows_table(X, centres, threads)) is None:
+        labels = _screened(X, centres, threads)
+        distances = squared_distances(X, centres, labels, threads)
+    else:
+        labels, distances = table.argmin(1).astype(np.intc), table.min(1)
     if weights is not None:
         with np.errstate(over="ignore"):
             distances *= weights

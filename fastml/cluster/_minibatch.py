@@ -245,6 +245,8 @@ class MiniBatchKMeans(CentreModel):
         centres = self._centres()
         if centres.shape != self._means.shape:
             raise ValueError("The number of cluster_centers_ has changed. Call fit to start again.")
+        if centres.dtype == np.float64:
+            return centres
         return np.where(self._means.astype(centres.dtype) == centres, self._means, centres)
 
     def _start(
@@ -274,7 +276,7 @@ class MiniBatchKMeans(CentreModel):
         # The means stay in float64, where a late batch's small pull is not rounded away.
         self._means, self._weights = state.moments.means, state.moments.weights.copy()
         self._unreviewed, self._seed = state.unreviewed, int(rng.integers(2**63))
-        self.cluster_centers_ = self._means.astype(dtype)
+        self.cluster_centers_ = self._means.astype(dtype, copy=False)
         if self.compute_labels:
             self.labels_, self.inertia_ = label_rows(X, weights, self._centres())
 

@@ -21,11 +21,12 @@ from fastml._core.progress import Progress
 from fastml._core.rules import N_JOBS, NONE, RANDOM_STATE, check_parameters, integer
 from fastml._core.targets import as_targets, encode_labels
 from fastml._core.threads import threads_for
+from fastml._distance.compiled import CompiledSpace
 from fastml._distance.metrics import METRIC, make_space
 from fastml._distance.space import Space
 from fastml._kernels import group_sums
 
-_BATCH = 512
+_BATCH, _PAIRED_BATCH = 512, 300
 _SUMS_SIZE = 1 << 21
 
 
@@ -40,27 +41,50 @@ def _read(X: Data, labels: Data, metric: Any) -> tuple[Matrix, Array]:
     return X, labels.ravel()
 
 
-def _cluster_sums(
-    blocks: Iterator[tuple[int, int, Array]], first: int, edges: Array, sums: Array, threads: int
+def _add_rows(
+    block: Array, first: int, start: int, edges: Array, sums: Array, threads: int
 ) -> None:
-    """Add up each query's distances to each cluster, whose rows lie between two `edges`."""
-    for offset, start, block in blocks:
-        height, width = block.shape
-        own = np.arange(max(first + offset, start), min(first + offset + height, start + width))
-        block[own - first - offset, own - start] = 0
-        runs = np.clip(edges - start, 0, width)
-        groups = np.flatnonzero(runs[1:] > runs[:-1])
-        runs = np.append(runs[groups], width)
-        group_sums.add_runs(block, runs, groups, sums[offset : offset + height], threads)
+    """Add each query's distances to each cluster, whose rows lie between two `edges`."""
+    height, width = block.shape
+    own = np.arange(max(first, start), min(first + height, start + width))
+    block[own - first, own - start] = 0
+    runs = np.clip(edges - start, 0, width)
+    groups = np.flatnonzero(runs[1:] > runs[:-1])
+    group_sums.add_runs(block, np.append(runs[groups], width), groups, sums, threads)
 
 
-def _blocks(
-    space: Space, given_order: Array | None, first: int, stop: int, threads: int
-) -> Iterator[tuple[int, int, Array]]:
-    if given_order is None:
-        return space.blocks(row_range(space.rows, first, stop), threads, finished=True)
-    rows = as_doubles(take_rows(space.rows, given_order[first:stop]))
-    return iter([(0, 0, rows.take(given_order, axis=1))])
+def _sums_by_rows(
+    space: Space, given_order: Array | None, edges: Array, threads: int
+) -> Iterator[Array]:
+    """Yield each batch of rows' summed distances to each cluster."""
+    n, k = space.count, len(edges) - 1
+    height = max(1, min(_BATCH * (1 + 2048 // n), _SUMS_SIZE // (k if given_order is None else n)))
+    for first in range(0, n, height):
+        sums = np.zeros((min(height, n - first), k))
+        if given_order is None:
+            queries = row_range(space.rows, first, first + height)
+            for offset, start, block in space.blocks(queries, threads, finished=True):
+                _add_rows(block, first + offset, start, edges, sums[offset:], threads)
+        else:
+            rows = as_doubles(take_rows(space.rows, given_order[first : first + height]))
+            _add_rows(rows.take(given_order, axis=1), first, 0, edges, sums, threads)
+        yield sums
+
+
+def _sums_by_pairs(space: Space, codes: Array, edges: Array, threads: int) -> Iterator[Array]:
+    """As `_sums_by_rows`, for a symmetric metric: each distance serves both of its rows."""
+    sums = np.zeros((space.count, len(edges) - 1))
+    for first in range(0, space.count, _PAIRED_BATCH):
+        stop = first + _PAIRED_BATCH
+        queries = space.rows[first:stop]
+        for offset, start, block in space.blocks(queries, threads, finished=True, since=first):
+            top, later = first + offset, max(start, stop)
+            _add_rows(block, top, start, edges, sums[top:], threads)
+            if later < start + block.shape[1]:
+                group_sums.add_columns(
+                    block[:, later - start :], codes[top:], sums[later:], threads
+                )
+        yield sums[first:stop]
 
 
 def silhouette_samples(
@@ -110,14 +134,16 @@ def silhouette_samples(
     )
     space = make_space(X, metric, kwds)
     threads = threads_for(space.work(space.rows), n_jobs)
-    batch = max(1, min(_BATCH * (1 + 2048 // n), _SUMS_SIZE // (n if given else len(sizes))))
-    scores = np.zeros(n)
+    symmetric = isinstance(space, CompiledSpace) and isinstance(X, np.ndarray)
+    # Pairs need every row's sums at once.
+    if symmetric and n * len(sizes) <= max(_SUMS_SIZE, X.size):
+        batches = _sums_by_pairs(space, codes[order], edges, threads)
+    else:
+        batches = _sums_by_rows(space, order if given else None, edges, threads)
+    scores, done = np.zeros(n), 0
     with Progress("silhouette", n, "row") as progress:
-        for first in range(0, n, batch):
-            rows = order[first : first + batch]
-            sums = np.zeros((len(rows), len(sizes)))
-            blocks = _blocks(space, order if given else None, first, first + batch, threads)
-            _cluster_sums(blocks, first, edges, sums, threads)
+        for sums in batches:
+            rows, done = order[done : done + len(sums)], done + len(sums)
             scores[rows] = _silhouettes(sums, codes[rows], sizes)
             progress.advance(len(rows))
     return scores

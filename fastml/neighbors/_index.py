@@ -13,8 +13,9 @@ import numpy as np
 from fastml._core.arrays import Array, Matrix, as_floats
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._distance.compiled import CompiledSpace, Term
+from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
+from fastml._distance.terms import Term
 from fastml._kernels import dense, scan
 from fastml._kernels.matches import Matches
 from fastml.neighbors._basis import MOST_DIRECTIONS

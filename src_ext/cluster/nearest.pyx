@@ -20,14 +20,21 @@ cdef class _Pass(Loop):
                 self.squared_norms[j] = squared_norm(&centres[j, 0], self.X.width)
 
 
-cdef class _Label(_Pass):
+cdef class _Table(Loop):
+    """A centre at a time: finding its norm brings it into the cache, for sparse rows to read."""
+
+    cdef Rows X
+    cdef const double[:, ::1] centres
+    cdef double[:, ::1] out
+
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(start, stop):
-            self.labels[row] = settle(
-                self.X, row, &self.centres[0, 0], self.squared_norms, self.centres.shape[0],
-                NULL, 0, 0,
-            )
+        cdef Py_ssize_t c, row
+        cdef Norm norm = Norm(0, 0)
+        for c in range(start, stop):
+            if self.X.sparse:
+                norm = squared_norm(&self.centres[c, 0], self.X.width)
+            for row in range(self.X.count):
+                self.out[c, row] = squared_distance(&self.centres[c, 0], norm, self.X, row)
 
 
 cdef class _Descend(_Pass):
@@ -57,10 +64,11 @@ cdef class _Measure(_Pass):
             )
 
 
-def fill_labels(X, centres, labels, int threads):
-    """Write each row's nearest centre. For more than a few rows, `assign.Assigner` is faster."""
-    cdef _Label loop = _Label(X, centres, labels)
-    loop.execute(loop.X.count, rows_for(loop.X, 1 << 18, len(centres)), threads)
+def fill_table(X, centres, out, int threads):
+    """Write each centre's squared distance to each row. For many rows, `Assigner` is faster."""
+    cdef _Table loop = _Table()
+    loop.X, loop.centres, loop.out = Rows(X), centres, out
+    loop.execute(len(centres), 1 + (1 << 15) // (loop.X.size + loop.X.width), threads)
 
 
 def fill_leaves(X, centres, branches, labels, int threads):

@@ -1,5 +1,6 @@
 """Blocks of distances between dense rows."""
 
+cimport cython
 from cython cimport floating
 
 from distance.terms cimport (
@@ -14,13 +15,12 @@ from distance.terms cimport (
     UNEQUAL,
     Term,
     add_column,
-    cosine_distance,
+    cosine_distances,
     inverse_norm,
-    pair_sum,
     row_sum,
 )
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, read_row, rows_for
+from fastml._kernels.rows cimport Rows, read_row
 from simd.vector cimport (
     D_LANES,
     TILE_ROWS,
@@ -31,8 +31,13 @@ from simd.vector cimport (
     d_splat,
     d_sqrt,
     d_store,
+    d_sum,
+    d_transpose,
+    d_widen,
+    d_widen_first,
     first_lanes,
     lowest_bit,
+    prefetch,
     round_up,
     vd,
 )
@@ -40,25 +45,37 @@ from simd.vector cimport (
 
 cdef enum:
     MIRROR_SIDE = 64
+    DEEPEST = 256  # the most columns in a slab
+    HELD_ROWS = 8  # at least TILE_ROWS and D_LANES
+
+# Some columns of some queries, and the same columns of the rows that are packed one to a lane.
+cdef struct Slab:
+    const double* queries
+    const double* packed
+    Py_ssize_t left, depth, pitch, count
 
 
 cdef inline void _sum_tile(
-    Term term, const double* power, const double* queries, int height, const double* packed,
-    int vectors, Py_ssize_t width, double* out, Py_ssize_t out_stride,
+    Term term, const double* power, const Slab* slab, Py_ssize_t top, int height,
+    Py_ssize_t first, int vectors, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     cdef vd sums[TILE_ROWS][TILE_VECTORS]
     cdef vd query
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, pitch = slab.pitch
+    cdef const double* queries = slab.queries + top * pitch
+    cdef const double* packed = slab.packed + first * pitch
     cdef int r, v
+    out += top * out_stride + first
     for r in range(height):
         for v in range(vectors):
-            sums[r][v] = d_splat(0)
-    for j in range(width):
+            sums[r][v] = d_load(out + r * out_stride + v * D_LANES) if slab.left else d_splat(0)
+    for j in range(slab.depth):
         for r in range(height):
-            query = d_splat(queries[r * width + j])
+            query = d_splat(queries[r * pitch + j])
             for v in range(vectors):
                 sums[r][v] = add_column(
-                    term, power, j, sums[r][v], query, d_load(packed + (v * width + j) * D_LANES)
+                    term, power, slab.left + j, sums[r][v], query,
+                    d_load(packed + (v * pitch + j) * D_LANES),
                 )
     for r in range(height):
         for v in range(vectors):
@@ -66,33 +83,34 @@ cdef inline void _sum_tile(
 
 
 cdef inline void _sum_strip(
-    Term term, const double* power, const double* queries, int height, const double* packed,
-    Py_ssize_t count, Py_ssize_t width, double* out, Py_ssize_t out_stride,
+    Term term, const Slab* slab, double* out, Py_ssize_t stride
 ) noexcept nogil:
+    """For TILE_ROWS queries, of which the last may be left over from the strip before."""
     cdef Py_ssize_t i = 0
-    while i + (TILE_VECTORS - 1) * D_LANES < count:
-        _sum_tile(
-            term, power, queries, height, packed + i * width, TILE_VECTORS, width,
-            out + i, out_stride,
-        )
+    while i + (TILE_VECTORS - 1) * D_LANES < slab.count:
+        _sum_tile(term, NULL, slab, 0, TILE_ROWS, i, TILE_VECTORS, out, stride)
         i += TILE_VECTORS * D_LANES
-    while i < count:
-        _sum_tile(term, power, queries, height, packed + i * width, 1, width, out + i, out_stride)
+    while i < slab.count:
+        _sum_tile(term, NULL, slab, 0, TILE_ROWS, i, 1, out, stride)
         i += D_LANES
 
 
-cdef inline void _sum_strips(
-    Term term, const double* power, const double* queries, Py_ssize_t height, const double* packed,
-    Py_ssize_t count, Py_ssize_t width, double* out, Py_ssize_t out_stride,
+cdef inline vd _read(
+    const floating* row, const double* origin, Py_ssize_t depth, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t r
-    if height == TILE_ROWS and term != POWER:
-        _sum_strip(term, power, queries, TILE_ROWS, packed, count, width, out, out_stride)
-        return
-    for r in range(height):
-        _sum_strip(
-            term, power, queries + r * width, 1, packed, count, width, out + r * out_stride, 0
-        )
+    """Write `row - origin`, padded with zeros to whole vectors, and return its squares by lane."""
+    cdef vd gap, squares = d_splat(0)
+    cdef Py_ssize_t j = 0
+    while j + D_LANES <= depth:
+        gap = d_widen(row + j) - d_load(origin + j)
+        d_store(out + j, gap)
+        squares = d_madd(gap, gap, squares)
+        j += D_LANES
+    if j < depth:
+        gap = d_widen_first(row + j, depth - j) - d_widen_first(origin + j, depth - j)
+        d_store(out + j, gap)
+        squares = d_madd(gap, gap, squares)
+    return squares
 
 
 cdef inline void _copy(const double* values, Py_ssize_t count, floating* out) noexcept nogil:
@@ -101,45 +119,76 @@ cdef inline void _copy(const double* values, Py_ssize_t count, floating* out) no
         out[i] = <floating>values[i]
 
 
+@cython.final
 cdef class _Tiles(Loop):
-    """A task packs `tile` rows of X with one row in each lane, and sweeps queries over them."""
+    """A task packs `tile` rows of X with one row in each lane, and sweeps queries over them.
+
+    Wide rows go a slab of columns at a time, so that a tile of many rows still fits the cache.
+    """
 
     cdef Rows Q, X, out
     cdef Term term
     cdef const double* power
     cdef bint root, cosine, expand, upper
-    cdef Py_ssize_t tile, tiles, sweep
+    cdef Py_ssize_t tile, tiles, sweep, pitch
     cdef double* origin
 
-    cdef double load(self, Rows rows, Py_ssize_t row, double* point) noexcept nogil:
-        """Read a row, and return the form of its norm that `finish` needs."""
-        cdef Py_ssize_t j, width = rows.width
-        read_row(rows, row, point)
-        if self.expand:
-            for j in range(width):
-                point[j] -= self.origin[j]
-            return pair_sum(PRODUCT, point, point, width)
-        return inverse_norm(pair_sum(PRODUCT, point, point, width)) if self.cosine else 0
-
-    cdef void sum_terms(
-        self, const double* queries, Py_ssize_t height, const double* packed, Py_ssize_t count,
-        double* out,
+    cdef void load(
+        self, Rows rows, Py_ssize_t first, Py_ssize_t count, const Slab* slab, double* points,
+        double* norms,
     ) noexcept nogil:
-        cdef Py_ssize_t width = self.X.width, tile = self.tile
-        if self.term == PRODUCT or self.expand:
-            _sum_strips(PRODUCT, NULL, queries, height, packed, count, width, out, tile)
+        """Read a slab of a few rows. After their last, `norms` has what `finish` needs."""
+        cdef Py_ssize_t i, j, offset, ahead, size = 4 if rows.single else 8
+        cdef const double* origin = self.origin + slab.left
+        cdef vd squares
+        for i in range(count):
+            offset = (first + i) * rows.width + slab.left
+            if slab.pitch < rows.width and first + i + count < rows.count:
+                ahead = (offset + count * rows.width) * size
+                for j from ahead <= j < ahead + slab.depth * size by 64:
+                    prefetch(<const char*>rows.floats + j)
+            if rows.single:
+                squares = _read(rows.floats + offset, origin, slab.depth, points + i * slab.pitch)
+            else:
+                squares = _read(rows.doubles + offset, origin, slab.depth, points + i * slab.pitch)
+            if self.expand or self.cosine:
+                norms[i] = d_sum(squares) + (norms[i] if slab.left else 0)
+            if self.cosine and slab.left + slab.depth == rows.width:
+                norms[i] = inverse_norm(norms[i])
+
+    cdef void pack(self, Py_ssize_t first, const Slab* slab, double* norms) noexcept nogil:
+        cdef double* points = <double*>slab.queries
+        cdef double* packed = <double*>slab.packed
+        cdef vd square[D_LANES]
+        cdef Py_ssize_t i, j, lane, pitch = slab.pitch
+        for i from 0 <= i < slab.count by D_LANES:
+            lane = min(<Py_ssize_t>D_LANES, slab.count - i)
+            self.load(self.X, first + i, lane, slab, points, norms + i)
+            for j from 0 <= j < slab.depth by D_LANES:
+                for lane in range(D_LANES):
+                    square[lane] = d_load(points + lane * pitch + j)
+                d_transpose(square)
+                for lane in range(D_LANES):
+                    d_store(packed + i * pitch + (j + lane) * D_LANES, square[lane])
+
+    cdef void sum_terms(self, const Slab* slab, Py_ssize_t height, double* out) noexcept nogil:
+        cdef Py_ssize_t r, i
+        if self.cosine or self.expand:
+            _sum_strip(PRODUCT, slab, out, self.tile)
         elif self.term == SQUARE:
-            _sum_strips(SQUARE, NULL, queries, height, packed, count, width, out, tile)
+            _sum_strip(SQUARE, slab, out, self.tile)
         elif self.term == ABSOLUTE:
-            _sum_strips(ABSOLUTE, NULL, queries, height, packed, count, width, out, tile)
+            _sum_strip(ABSOLUTE, slab, out, self.tile)
         elif self.term == MAXIMUM:
-            _sum_strips(MAXIMUM, NULL, queries, height, packed, count, width, out, tile)
+            _sum_strip(MAXIMUM, slab, out, self.tile)
         elif self.term == UNEQUAL:
-            _sum_strips(UNEQUAL, NULL, queries, height, packed, count, width, out, tile)
-        elif self.term == POWER:
-            _sum_strips(POWER, self.power, queries, height, packed, count, width, out, tile)
+            _sum_strip(UNEQUAL, slab, out, self.tile)
+        elif self.term == PRESENT_SQUARE:
+            _sum_strip(PRESENT_SQUARE, slab, out, self.tile)
         else:
-            _sum_strips(PRESENT_SQUARE, NULL, queries, height, packed, count, width, out, tile)
+            for r in range(height):
+                for i from 0 <= i < slab.count by 2 * D_LANES:
+                    _sum_tile(POWER, self.power, slab, r, 1, i, 2, out, self.tile)
 
     cdef void finish(
         self, Py_ssize_t query, double norm, Py_ssize_t first, Py_ssize_t count,
@@ -151,8 +200,9 @@ cdef class _Tiles(Loop):
         cdef unsigned cancelled
         cdef bint loaded = False
         if self.cosine:
-            for i in range(count):
-                sums[i] = cosine_distance(sums[i], norm * norms[i])
+            for i from 0 <= i < count by D_LANES:
+                both = d_splat(norm) * d_load(norms + i)
+                d_store(sums + i, cosine_distances(d_load(sums + i), both))
         elif self.expand:
             # |q - x|^2 = |q|^2 + |x|^2 - 2 q.x, kept only where little cancels.
             for i from 0 <= i < count by D_LANES:
@@ -177,34 +227,34 @@ cdef class _Tiles(Loop):
             _copy(sums, count, <double*>self.out.doubles + offset)
 
     cdef void run(self, Py_ssize_t task, Py_ssize_t _stop, int thread) noexcept nogil:
-        cdef Py_ssize_t width = self.X.width, tile = self.tile
+        cdef Py_ssize_t width = self.X.width, tile = self.tile, pitch = self.pitch
         cdef Py_ssize_t first = task % self.tiles * tile, count = min(tile, self.X.count - first)
-        cdef Py_ssize_t query = task // self.tiles * self.sweep
-        cdef Py_ssize_t last_query = min(query + self.sweep, self.Q.count), height, i, j
+        cdef Py_ssize_t start = task // self.tiles * self.sweep
+        cdef Py_ssize_t stop = min(start + self.sweep, self.Q.count), left, query, height, top, i
         cdef char* memory = <char*>self.scratch(thread)
-        cdef double* packed = <double*>carve(&memory, 8 * tile * width)
+        cdef double* packed = <double*>carve(&memory, 8 * tile * pitch)
+        cdef double* points = <double*>carve(&memory, 8 * HELD_ROWS * pitch)
+        cdef double* point = <double*>carve(&memory, 8 * width)
         cdef double* norms = <double*>carve(&memory, 8 * tile)
-        cdef double* sums = <double*>carve(&memory, 8 * tile * TILE_ROWS)
-        cdef double* points = <double*>carve(&memory, 8 * width * TILE_ROWS)
-        cdef double* lane
-        cdef double query_norms[TILE_ROWS]
+        cdef double* query_norms = <double*>carve(&memory, 8 * self.sweep)
+        cdef double* sums = <double*>memory
+        cdef Slab slab
         if self.upper:
-            last_query = min(last_query, first + count)
-            if query >= last_query:
+            stop = min(stop, first + count)
+        for left from 0 <= left < width by pitch:
+            if start >= stop or (left and self.interrupted(thread)):
                 return
-        for i in range(count):
-            norms[i] = self.load(self.X, first + i, points)
-            lane = packed + i // D_LANES * D_LANES * width + i % D_LANES
-            for j in range(width):
-                lane[j * D_LANES] = points[j]
-        while query < last_query:
-            height = min(<Py_ssize_t>TILE_ROWS, last_query - query)
-            for i in range(height):
-                query_norms[i] = self.load(self.Q, query + i, points + i * width)
-            self.sum_terms(points, height, packed, count, sums)
-            for i in range(height):
-                self.finish(query + i, query_norms[i], first, count, norms, sums + i * tile, points)
-            query += height
+            slab = Slab(points, packed, left, min(pitch, width - left), pitch, count)
+            self.pack(first, &slab, norms)
+            for query from start <= query < stop by TILE_ROWS:
+                height = min(<Py_ssize_t>TILE_ROWS, stop - query)
+                top = query - start if pitch < width else 0
+                self.load(self.Q, query, height, &slab, points, query_norms + top)
+                self.sum_terms(&slab, height, sums + top * tile)
+                for i in range(top, top + height if left + pitch >= width else 0):
+                    self.finish(
+                        query + i - top, query_norms[i], first, count, norms, sums + i * tile, point
+                    )
 
 
 cdef inline void _mirror(
@@ -243,14 +293,21 @@ def fill_tiles(Q, X, out, Term term, const double[::1] power, bint root, int thr
     loop.cosine = term == PRODUCT
     loop.expand = term == SQUARE and width > NARROW and loop.X.count >= panel
     loop.upper = Q is X and (width > 2 * NARROW or term == POWER or loop.expand)
+    loop.origin = <double*>loop.allocate(8 * width)
     if loop.expand:
-        loop.origin = <double*>loop.allocate(8 * width)
         read_row(loop.X, 0, loop.origin)
+    loop.pitch = round_up(1 + (width - 1) // (1 + (width - 1) // DEEPEST), D_LANES)
     # A tile of about 256 kB stays in the second-level cache while the queries sweep it.
-    loop.tile = min(round_up(1 + 32768 // width, panel), 1024, round_up(loop.X.count, D_LANES))
+    loop.tile = round_up(min(32768 // loop.pitch, 1024, loop.X.count), panel)
     loop.tiles = (loop.X.count + loop.tile - 1) // loop.tile
-    loop.sweep = round_up(min(1020, 1 + loop.Q.count * loop.tiles // (4 * threads)), TILE_ROWS)
-    loop.reserve(threads, 8 * (loop.tile * (width + 1 + TILE_ROWS) + width * TILE_ROWS))
+    cdef Py_ssize_t sweeps = 1 + (loop.Q.count - 1) // (1020 if loop.pitch >= width else 300)
+    if threads > 1:
+        sweeps = max(sweeps, 1 + 4 * threads // loop.tiles)
+    loop.sweep = round_up(1 + (loop.Q.count - 1) // sweeps, TILE_ROWS)
+    cdef Py_ssize_t held = TILE_ROWS if loop.pitch >= width else loop.sweep
+    loop.reserve(threads, 8 * (
+        loop.tile * (loop.pitch + 1 + held) + HELD_ROWS * loop.pitch + width + loop.sweep
+    ))
     loop.execute(loop.tiles * ((loop.Q.count + loop.sweep - 1) // loop.sweep), 1, threads)
     if loop.upper:
         mirror = _Mirror()
@@ -258,46 +315,6 @@ def fill_tiles(Q, X, out, Term term, const double[::1] power, bint root, int thr
         mirror.execute(loop.X.count, MIRROR_SIDE, threads)
 
 
-cdef class _Pairs(Loop):
-    cdef Rows Q, X
-    cdef bint cosine
-    cdef double[:, ::1] out
-
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t query, row, width = self.X.width
-        cdef char* memory = <char*>self.scratch(thread)
-        cdef double* point = <double*>carve(&memory, 8 * width)
-        cdef double* norms = <double*>memory
-        cdef double* out
-        cdef double norm
-        if self.cosine:
-            for row in range(start, stop):
-                read_row(self.X, row, point)
-                norms[row - start] = inverse_norm(pair_sum(PRODUCT, point, point, width))
-        for query in range(self.Q.count):
-            read_row(self.Q, query, point)
-            out = &self.out[query, 0]
-            if self.cosine:
-                norm = inverse_norm(pair_sum(PRODUCT, point, point, width))
-                for row in range(start, stop):
-                    out[row] = cosine_distance(
-                        row_sum(PRODUCT, point, self.X, row), norm * norms[row - start]
-                    )
-            else:
-                for row in range(start, stop):
-                    out[row] = row_sum(SQUARE, point, self.X, row)
-
-
-def fill_pairs(Q, X, double[:, ::1] out, bint cosine, int threads):
-    """Write squared Euclidean or cosine distances, with the bits that the indexes give them.
-
-    Nothing is packed, so this beats `fill_tiles` for a few queries and loses for many.
-    """
-    cdef _Pairs loop = _Pairs()
-    loop.Q, loop.X, loop.out, loop.cosine = Rows(Q), Rows(X), out, cosine
-    cdef Py_ssize_t chunk = min(rows_for(loop.X, 1 << 14, 1), loop.X.count)
-    loop.reserve(threads, 8 * (loop.X.width + chunk))
-    loop.execute(loop.X.count, chunk, threads)
-
+include "pairs.pxi"
 
 NARROW_WIDTH = NARROW

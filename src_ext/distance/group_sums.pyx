@@ -1,7 +1,11 @@
-"""Sums of a block of distances by the cluster of each column."""
+"""Sums of a block of distances by the cluster of each column, or of each row."""
 
 from fastml._kernels.loop cimport Loop
 from simd.vector cimport D_LANES, d_load, d_splat, d_sum, vd
+
+
+cdef enum:
+    STRIP = 512
 
 
 cdef class _Sums(Loop):
@@ -37,3 +41,31 @@ def add_runs(
     cdef _Sums loop = _Sums()
     loop.block, loop.edges, loop.groups, loop.sums = block, edges, groups, sums
     loop.execute(block.shape[0], 1 + 32768 // block.shape[1], threads)
+
+
+cdef class _ColumnSums(Loop):
+    cdef const double[:, :] block
+    cdef const Py_ssize_t[::1] groups
+    cdef double[:, ::1] sums
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t row, j, last = self.block.shape[0] - 1
+        cdef const double* values
+        cdef double totals[STRIP]
+        for j in range(STRIP):
+            totals[j] = 0
+        for row in range(last + 1):
+            values = &self.block[row, start]
+            for j in range(stop - start):
+                totals[j] += values[j]
+            if row == last or self.groups[row + 1] != self.groups[row]:
+                for j in range(stop - start):
+                    self.sums[start + j, self.groups[row]] += totals[j]
+                    totals[j] = 0
+
+
+def add_columns(block, groups, sums, int threads):
+    """Add ``block[i, j]`` to ``sums[j, groups[i]]``. Each of the block's rows is contiguous."""
+    cdef _ColumnSums loop = _ColumnSums()
+    loop.block, loop.groups, loop.sums = block, groups, sums
+    loop.execute(loop.block.shape[1], min(1 + loop.block.shape[1] // threads, STRIP), threads)

@@ -16,6 +16,7 @@ from simd.vector cimport (
     d_load,
     d_madd,
     d_max,
+    d_min,
     d_splat,
     d_sqrt,
     d_store,
@@ -26,7 +27,7 @@ from simd.vector cimport (
 )
 
 
-# fastml._distance.compiled.Term has the same values.
+# fastml._distance.terms.Term has the same values.
 cdef enum Term:
     SQUARE = 0
     ABSOLUTE = 1
@@ -135,3 +136,8 @@ cdef inline double cosine_distance(double product, double inverse_norms) noexcep
     """Parallel rows are at exactly 0, whichever way their norms were rounded."""
     cdef double distance = 1 - product * inverse_norms
     return 0 if distance < 4 * DBL_EPSILON else min(distance, 2.0)
+
+
+cdef inline vd cosine_distances(vd products, vd inverse_norms) noexcept nogil:
+    cdef vd distances = d_splat(1) - products * inverse_norms
+    return d_if_less(distances, d_splat(4 * DBL_EPSILON), d_splat(0), d_min(distances, d_splat(2)))

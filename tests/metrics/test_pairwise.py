@@ -14,7 +14,8 @@ from fastml.metrics import pairwise_distances
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 @pytest.mark.parametrize(
-    ("n", "m", "width"), [(1, 1, 1), (5, 17, 2), (7, 1, 16), (33, 65, 17), (9, 130, 1031)]
+    ("n", "m", "width"),
+    [(1, 1, 1), (5, 17, 2), (7, 1, 16), (33, 65, 17), (9, 130, 1031), (310, 9, 257)],
 )
 def test_shapes_that_do_not_fill_a_tile(rng, n, m, width, metric, dtype):
     X, Y = (rng.normal(size=(size, width)).astype(dtype) for size in (n, m))
@@ -47,6 +48,16 @@ def test_rows_against_themselves_are_symmetric_with_a_zero_diagonal(rng, metric,
     found = pairwise_distances(container(rng.normal(size=(70, 45))), metric=metric)
     assert_array_equal(found, found.T)
     assert not found.diagonal().any()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_sparse_rows_with_very_large_columns(rng, metric, container):
+    X = rng.normal(size=(900, 60)) * (rng.random((900, 60)) < 0.1)
+    X[:, 7] += 1.7e9
+    X[::2, 30] += 1e4
+    found = pairwise_distances(sparse.csr_array(X[:400]), container(X), metric)
+    assert_allclose(found, cdist(X[:400], X, metric), 1e-13)
 
 
 @pytest.mark.parametrize("types", [("f4", "f4"), ("f4", "f8"), ("u1", "u1"), ("i8", "f4")])

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from fastml._core.arrays import Array, Data, as_floats, as_matrix
 from fastml._core.rules import check_parameters, one_of
-from fastml._distance.compiled import CompiledSpace, Term, square_root
+from fastml._distance.compiled import CompiledSpace
 from fastml._distance.metrics import METRIC, make_space
+from fastml._distance.terms import Term, square_root
 from fastml._kernels.dense import NARROW_WIDTH
 from fastml.cluster._hierarchy.members import merge_members
 from fastml.cluster._hierarchy.merges import Merges, Method

@@ -9,8 +9,9 @@ from fastml._core.arrays import Array
 from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._distance.compiled import CompiledSpace, Term
+from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
+from fastml._distance.terms import Term
 from fastml._kernels import partition
 from fastml._kernels.merging import merge_by_heap
 from fastml._kernels.partners import Centres, search_blocks
