@@ -6,6 +6,7 @@ def cross_products(
     weights: Array | None,
     shift: Array,
     bits: int,
+    paired: bool,
     scattered: bool,
     segments: int,
     threads: int,

@@ -6,154 +6,18 @@ which are laid out in the same strips. Each segment of the rows has totals of it
 A block holds float64, float32, or the 16-bit integers of `rounding.pxd`.
 """
 
-from cython cimport floating
 from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
-from linear.rounding cimport i_to_floats, round_strip
-from simd.vector cimport (
-    D_LANES,
-    F_LANES,
-    d_load,
-    d_load_floats,
-    d_madd,
-    d_splat,
-    d_store,
-    d_widen,
-    f_load,
-    f_madd,
-    f_splat,
-    f_store,
-    i_madd_pairs,
-    i_splat,
-    prefetch,
-    round_up,
-    vd,
-    vf,
-    vi,
-)
+from linear.pairing cimport balance_strip
+from linear.rounding cimport round_strip
+from linear.strips cimport DEPTH, PITCH, add_moments, pack_column, pack_rows, vector
+from linear.strip_tiles cimport HEIGHT, STRIPS, Pass, add_tile, factor_vector
+from simd.vector cimport D_LANES, F_LANES, round_up, vd, vf, vi
 
 import numpy as np
-
-
-cdef extern from "simd.h":
-    enum:
-        HEIGHT "(VECTOR_BYTES == 64 ? 8 : 4)"
-
-cdef enum:
-    STRIPS = 3  # in a tile
-    DEPTH = 256  # the most rows in a block
-    PITCH = DEPTH + 3  # vectors from one strip to the next: odd, to spread them over the cache
-
-ctypedef fused vector:
-    vf
-    vd
-
-ctypedef fused factor_vector:
-    vi
-    vf
-    vd
-
-
-cdef inline void _add_tile(
-    const factor_vector* block, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t strip, int strips,
-    double* totals, Py_ssize_t side, const float* units, const char* ahead, Py_ssize_t step,
-) noexcept nogil:
-    """Add the products of HEIGHT columns from `top` with some strips, while fetching `ahead`."""
-    cdef factor_vector sums[HEIGHT][STRIPS]
-    cdef factor_vector factor
-    cdef Py_ssize_t k, lanes = D_LANES if factor_vector is vd else F_LANES
-    cdef const factor_vector* left = block + top // lanes * PITCH
-    cdef const factor_vector* right = block + strip * PITCH
-    cdef const char* factors = <const char*>left + top % lanes * (sizeof(factor_vector) // lanes)
-    cdef double* out
-    cdef float staged[STRIPS * HEIGHT * F_LANES]
-    cdef int r, v
-    for r in range(HEIGHT):
-        for v in range(strips):
-            if factor_vector is vi:
-                sums[r][v] = i_splat(0)
-            elif factor_vector is vf:
-                sums[r][v] = f_splat(0)
-            else:
-                sums[r][v] = d_splat(0)
-    if side > 256:
-        for v in range(strips):
-            for k in range(0, HEIGHT * lanes, 8):
-                prefetch(totals + ((strip + v) * side + top) * lanes + k)
-    for k in range(depth):
-        prefetch(ahead + k * step)
-        for r in range(HEIGHT):
-            if factor_vector is vi:
-                factor = i_splat((<const int*>factors)[k * lanes + r])
-                for v in range(strips):
-                    sums[r][v] = i_madd_pairs(factor, right[v * PITCH + k], sums[r][v])
-            elif factor_vector is vf:
-                factor = f_splat((<const float*>factors)[k * lanes + r])
-                for v in range(strips):
-                    sums[r][v] = f_madd(factor, right[v * PITCH + k], sums[r][v])
-            else:
-                factor = d_splat(
-                    (<const double*>factors)[(r // lanes * PITCH + k) * lanes + r % lanes]
-                )
-                for v in range(strips):
-                    sums[r][v] = d_madd(factor, right[v * PITCH + k], sums[r][v])
-    for r in range(HEIGHT):
-        for v in range(strips):
-            if factor_vector is vi:
-                f_store(
-                    staged + (v * HEIGHT + r) * lanes,
-                    i_to_floats(sums[r][v]) * f_splat(units[top + r])
-                    * f_load(units + (strip + v) * lanes),
-                )
-            elif factor_vector is vf:
-                f_store(staged + (v * HEIGHT + r) * lanes, sums[r][v])
-            else:
-                out = totals + ((strip + v) * side + top + r) * lanes
-                d_store(out, d_load(out) + sums[r][v])
-    # Widening in the loop above would stop its unrolling, and so keep the sums out of registers.
-    for v in range(0 if factor_vector is vd else strips):
-        out = totals + ((strip + v) * side + top) * lanes
-        for k from 0 <= k < HEIGHT * lanes by D_LANES:
-            d_store(out + k, d_load(out + k) + d_load_floats(staged + v * HEIGHT * lanes + k))
-
-
-cdef inline void _pack_strips(
-    const floating* X, Py_ssize_t width, Py_ssize_t count, const double* roots,
-    const vector* keep, const vector* add, int strips, vector* block,
-) noexcept nogil:
-    cdef vector keeps[4]
-    cdef vector adds[4]
-    cdef vector x
-    cdef Py_ssize_t k
-    cdef int s
-    for s in range(strips):
-        keeps[s], adds[s] = keep[s], add[s]
-    for k in range(count):
-        for s in range(strips):
-            if vector is vd:
-                x = d_madd(d_widen(X + k * width + s * D_LANES), keeps[s], adds[s])
-                block[s * PITCH + k] = x * d_splat(roots[k]) if roots else x
-            elif floating is float:
-                x = f_madd(f_load(X + k * width + s * F_LANES), keeps[s], adds[s])
-                block[s * PITCH + k] = x * f_splat(roots[k]) if roots else x
-
-
-cdef inline void _pack_rows(
-    const floating* X, Py_ssize_t width, Py_ssize_t count, const double* roots,
-    const vector* keep, const vector* add, Py_ssize_t strips, vector* block,
-) noexcept nogil:
-    """Write (X * keep + add) * roots.
-
-    A row's last vectors overhang into the next rows, where `keep` is 0 and `add` has the ones.
-    """
-    cdef Py_ssize_t s, lanes = F_LANES if vector is vf else D_LANES, most = strips - strips % 4
-    for s in range(0, most, 4):
-        _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 4, block + s * PITCH)
-    for s in range(most, strips):
-        _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 1, block + s * PITCH)
 
 
 cdef class _Products(Loop):
@@ -166,6 +30,7 @@ cdef class _Products(Loop):
     # Each segment's sums of the unrounded columns, for 16 or 32 bits; then, for 32, their squares.
     cdef double* sums
     cdef int bits
+    cdef bint paired
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
     cdef Py_ssize_t tiled  # the columns that tiles cover: with 32 bits, not the ones
 
@@ -191,6 +56,7 @@ cdef void _pack(
     cdef double storage[DEPTH]
     cdef double* roots = &storage[0] if loop.weights else NULL
     cdef double* root
+    cdef double shift
     # The rows that can be read in place: those whose overhang stays inside X.
     cdef Py_ssize_t safe = max(0, min(depth, loop.X.count - first - strips * lanes // width))
     if roots:
@@ -199,127 +65,89 @@ cdef void _pack(
     if loop.X.sparse:
         safe = 0
     elif loop.X.single:
-        _pack_rows(loop.X.floats + first * width, width, safe, roots, keep, add, strips, block)
+        pack_rows(loop.X.floats + first * width, width, safe, roots, keep, add, strips, block)
     else:
-        _pack_rows(loop.X.doubles + first * width, width, safe, roots, keep, add, strips, block)
+        pack_rows(loop.X.doubles + first * width, width, safe, roots, keep, add, strips, block)
     for k in range(safe, depth):
         root = roots + k if roots else NULL
         if vector is vf:
             memcpy(spare, loop.X.floats + (first + k) * width, 4 * width)
-            _pack_rows(<float*>spare, 0, 1, root, keep, add, strips, block + k)
+            pack_rows(<float*>spare, 0, 1, root, keep, add, strips, block + k)
         else:
             read_row(loop.X, first + k, spare)
-            _pack_rows(spare, 0, 1, root, keep, add, strips, block + k)
+            pack_rows(spare, 0, 1, root, keep, add, strips, block + k)
     for j in range(loop.Y.width):
-        k = first * loop.Y.width + j
+        k, shift = first * loop.Y.width + j, loop.shift[width + j]
         if loop.Y.single:
-            _pack_target(loop, loop.Y.floats + k, width + j, depth, roots, block)
+            pack_column(loop.Y.floats + k, loop.Y.width, depth, shift, roots, width + j, block)
         else:
-            _pack_target(loop, loop.Y.doubles + k, width + j, depth, roots, block)
+            pack_column(loop.Y.doubles + k, loop.Y.width, depth, shift, roots, width + j, block)
 
 
-cdef inline void _pack_target(
-    _Products loop, const floating* y, Py_ssize_t column, Py_ssize_t depth, const double* roots,
-    vector* block,
+cdef void _prepare(
+    _Products loop, vf* block, Py_ssize_t depth, Py_ssize_t low, Py_ssize_t high, float* units,
+    double* sums, double* spare,
 ) noexcept nogil:
-    cdef Py_ssize_t k, stride = loop.Y.width, lanes = F_LANES if vector is vf else D_LANES
-    cdef double value, shift = loop.shift[column]
-    block += column // lanes * PITCH
-    for k in range(depth):
-        value = (y[k * stride] - shift) * roots[k] if roots else y[k * stride] - shift
-        if vector is vf:
-            (<float*>(block + k))[column % lanes] = value
-        else:
-            (<double*>(block + k))[column % lanes] = value
+    """Take the sums that tiles would blur, and give the strips the form in which tiles read them.
 
-
-cdef inline const float* _roots(_Products loop, const vf* block) noexcept nogil:
-    """The column of ones, which holds the weights' roots."""
-    cdef Py_ssize_t last = loop.size - 1
-    return <const float*>(block + last // F_LANES * PITCH) + last % F_LANES
-
-
-cdef void _round(
-    _Products loop, vf* block, Py_ssize_t depth, float* units, double* sums
-) noexcept nogil:
-    cdef Py_ssize_t column
-    cdef const float* roots = _roots(loop, block)  # in the strip that is rounded last
-    for column from 0 <= column < loop.size by F_LANES:
-        round_strip(block + column // F_LANES * PITCH, depth, roots, units + column, sums + column)
-
-
-cdef void _add_moments(
-    _Products loop, const vf* block, Py_ssize_t column, Py_ssize_t depth, double* sums
-) noexcept nogil:
-    """A strip's sums and squares, in float64. Their terms may repeat, so errors would add up."""
-    cdef const float* strip = <const float*>(block + column // F_LANES * PITCH)
-    cdef const float* roots = _roots(loop, block)
-    cdef vd totals[2]
-    cdef vd squares[2]
-    cdef vd x
-    cdef Py_ssize_t k
-    cdef int half
-    sums += column
-    for half in range(2):
-        totals[half] = d_load(sums + half * D_LANES)
-        squares[half] = d_load(sums + loop.side + half * D_LANES)
-    for k in range(depth):
-        for half in range(2):
-            x = d_load_floats(strip + k * F_LANES + half * D_LANES)
-            totals[half] = d_madd(x, d_splat(roots[k * F_LANES]), totals[half])
-            squares[half] = d_madd(x, x, squares[half])
-    for half in range(2):
-        d_store(sums + half * D_LANES, totals[half])
-        d_store(sums + loop.side + half * D_LANES, squares[half])
+    The group owns the strips from `low` to `high`, and reads all before them.
+    """
+    cdef Py_ssize_t column, ones = loop.size - 1
+    # The column of ones holds the weights' roots. Its strip is the last to be changed.
+    cdef const float* roots = <const float*>(block + ones // F_LANES * PITCH) + ones % F_LANES
+    cdef bint has_last = high * F_LANES >= loop.tiled
+    cdef vf* strip
+    for column from 0 <= column < (loop.size if has_last else high * F_LANES) by F_LANES:
+        strip = block + column // F_LANES * PITCH
+        if loop.bits == 16:
+            round_strip(strip, depth, roots, units + column, (sums if has_last else spare) + column)
+            continue
+        if column >= low * F_LANES:
+            add_moments(strip, depth, roots, sums + column, sums + loop.side + column)
+        if loop.paired:
+            balance_strip(strip, depth, units + column, units + loop.side + column)
 
 
 cdef inline void _add_segment(
-    _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, double* spare,
-    int thread,
+    _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, bint paired,
+    double* spare, int thread,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = D_LANES if factor_vector is vd else F_LANES, side = loop.side
-    cdef float* units = <float*>(spare + side)
     cdef Py_ssize_t first = loop.X.count * segment // loop.segments
     cdef Py_ssize_t stop = loop.X.count * (segment + 1) // loop.segments
     cdef Py_ssize_t low = loop.edge(group), high = loop.edge(group + 1)
-    cdef Py_ssize_t depth, steps, end, top, strip, step, tiles = 0
-    cdef double* totals = loop.total(segment, 0, 0)
+    cdef Py_ssize_t depth, end, top, strip, tiles = 0, widest = 2 if paired else STRIPS
+    cdef float* units = <float*>(spare + side)
     cdef double* sums = loop.sums + 2 * segment * side
-    cdef bint has_last = high * lanes >= loop.tiled
-    cdef const char* ahead
-    for end from high >= end > low by STRIPS:
+    cdef Pass work = Pass(loop.total(segment, 0, 0), side, 0, units, units + side, NULL, 0)
+    for end from high >= end > low by widest:
         tiles += (min(end * lanes, loop.tiled) + HEIGHT - 1) // HEIGHT
     # The tiles of one block fetch the rows of the next between them.
-    step = 0 if loop.X.sparse else loop.X.width * (4 if loop.X.single else 8) // max(tiles, 1) + 1
-    step *= 2 if factor_vector is vi else 1
+    cdef Py_ssize_t rows_per_step = 2 if factor_vector is vi else 3 if paired else 1
+    if not loop.X.sparse:
+        work.stride = rows_per_step * (loop.X.width * (4 if loop.X.single else 8) // (tiles or 1) + 1)
     while first < stop and tiles:
         depth = min(loop.depth, stop - first)
-        if factor_vector is vi:
-            _pack(loop, first, depth, <vf*>block, spare)
-            # Each group rounds every column. The one that has the last strip keeps the sums.
-            _round(loop, <vf*>block, depth, units, sums if has_last else spare)
-            steps = (depth + 1) // 2
-        else:
+        if factor_vector is vd:
             _pack(loop, first, depth, block, spare)
-            steps = depth
-        if factor_vector is vf:
-            for top from low * lanes <= top < high * lanes + has_last by lanes:
-                if top < loop.size:
-                    _add_moments(loop, block, top, depth, sums)
+        else:
+            _pack(loop, first, depth, <vf*>block, spare)
+            _prepare(loop, <vf*>block, depth, low, high, units, sums, spare)
         first += depth
-        ahead = row_address(loop.X, first)
-        for end from high >= end > low by STRIPS:
+        work.steps = (depth + rows_per_step - 1) // rows_per_step
+        work.ahead = row_address(loop.X, first)
+        for end from high >= end > low by widest:
             if loop.size > 256 and loop.interrupted(thread):
                 return
             for top from 0 <= top < min(end * lanes, loop.tiled) by HEIGHT:
-                strip = max(end - STRIPS, low, top // lanes)
+                strip = max(end - widest, low, top // lanes)
                 if end - strip == 1:
-                    _add_tile(block, steps, top, strip, 1, totals, side, units, ahead, step)
-                elif end - strip == 2:
-                    _add_tile(block, steps, top, strip, 2, totals, side, units, ahead, step)
+                    add_tile(block, work, top, strip, 1, paired)
+                elif end - strip == 2 or paired:
+                    add_tile(block, work, top, strip, 2, paired)
                 else:
-                    _add_tile(block, steps, top, strip, STRIPS, totals, side, units, ahead, step)
-                ahead += steps * step
+                    add_tile(block, work, top, strip, STRIPS, False)
+                work.ahead += work.steps * work.stride
         if first // depth % 64 == 0 and loop.interrupted(thread):
             return
 
@@ -330,11 +158,13 @@ cdef class _Tiled(_Products):
         cdef double* spare = <double*>carve(&memory, 16 * self.side)
         cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
         if self.bits == 16:
-            _add_segment(self, segment, group, <vi*>memory, spare, thread)
+            _add_segment(self, segment, group, <vi*>memory, False, spare, thread)
+        elif self.paired:
+            _add_segment(self, segment, group, <vf*>memory, True, spare, thread)
         elif self.bits == 32:
-            _add_segment(self, segment, group, <vf*>memory, spare, thread)
+            _add_segment(self, segment, group, <vf*>memory, False, spare, thread)
         else:
-            _add_segment(self, segment, group, <vd*>memory, spare, thread)
+            _add_segment(self, segment, group, <vd*>memory, False, spare, thread)
 
 
 cdef class _Scattered(_Products):
@@ -391,11 +221,12 @@ cdef class _Merge(Loop):
 
 def cross_products(
     X, Y, const double[::1] weights, const double[::1] shift,
-    int bits, bint scattered, Py_ssize_t segments, int threads,
+    int bits, bint paired, bint scattered, Py_ssize_t segments, int threads,
 ):
     """Z'WZ, and the weighted sums of Z's columns, which are never rounded to 16 bits.
 
     A factor has 64 `bits`, or 32 or 16, which need dense float32 X and a float32 shift.
+    `paired` takes those of 32 bits by Winograd's identity.
     `scattered` visits only the stored values of sparse X, whose shift must be zero.
     """
     cdef _Products loop = _Scattered() if scattered else _Tiled()
@@ -409,7 +240,8 @@ def cross_products(
     loop.tiled = loop.size - (bits == 32)
     loop.lanes = F_LANES if bits < 64 else D_LANES
     loop.side = round_up(loop.size, F_LANES)
-    loop.depth = DEPTH if loop.size > 64 else DEPTH // 2
+    loop.paired = paired and bits == 32
+    loop.depth = DEPTH // 3 * 3 if loop.paired else DEPTH if loop.size > 64 else DEPTH // 2
     loop.segments = segments
     # Splitting the columns changes no sum, so it may follow the thread count.
     loop.groups = 1 if threads == 1 else min((2 * threads - 1) // segments + 1, loop.size // 64 + 1)

@@ -39,6 +39,18 @@ def test_products(rng, shape, kind, n_targets, centred):
     assert np.abs(found.means - centred * means).max() < 3e-6
 
 
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("n", [1000, 1001, 1002])
+def test_float32_products_err_in_proportion_to_their_own_columns(rng, monkeypatch, paired, n):
+    monkeypatch.setattr("fastml._core.gram._PAIRED", paired)
+    X = (rng.normal(size=(n, 80)) + rng.normal(size=(n, 1))) * np.geomspace(1e-12, 1e12, 80)
+    X[:, 3], X[:600, 5], X[7, 9] = 0.5, 0, 1e6
+    X = X[:, rng.permutation(80)].astype(np.float32)
+    found = gram(X, single=True)
+    assert found.rough
+    assert_matches(found, X, None, 1e-6)
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_offsets_cancel_and_constants_vanish(rng, container):
     X = np.zeros((3000, 40))
