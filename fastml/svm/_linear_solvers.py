@@ -5,12 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, as_doubles
 from fastml._core.losses import Kind
 from fastml._core.memory import require_memory
 from fastml._core.progress import Iterations
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.ascent import Ascent, CrammerSinger, OneVsRest
+from fastml._kernels.small_hinges import solve_small
 from fastml.linear_model._logistic.objective import Intercept
 from fastml.svm._linear_primal import WIDEST, SmoothHinge, Steps, hinge_steps, squared_hinge_steps
 
@@ -23,6 +24,8 @@ _FIRST_VIOLATION = 8
 _FEW_ROUNDS, _MANY_PASSES = 12, 5
 # Margins are only good to about this, whatever is asked for.
 _LEAST_TOL = 1e-12
+# Up to so many columns, and products in a Hessian, a kernel takes a problem's first steps.
+_SMALL_WIDTH, _SMALL_PRODUCTS, _SMALL_STEPS = 64, 1 << 21, 50
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,15 @@ class Problem:
     def positives(self) -> Array:
         """The classes that have a problem of their own."""
         return np.arange(len(self.factors) == 2, len(self.factors))
+
+    @property
+    def is_small(self) -> bool:
+        n, d = self.X.shape
+        return d <= _SMALL_WIDTH and n * (d + 16) ** 2 <= _SMALL_PRODUCTS
+
+    @property
+    def prices(self) -> Array:
+        return self.C * (np.ones(len(self.codes)) if self.weights is None else self.weights)
 
     def affordable_rounds(self) -> int:
         """How many rounds of ascent cost what Newton's method would, judged by the shape alone."""
@@ -76,7 +88,9 @@ class Solver:
         if problem.loss == "crammer_singer" or (problem.loss == "hinge" and too_wide):
             self._ascend(limit, np.inf, np.inf)
             return
-        if not problem.l1 and (rounds := problem.affordable_rounds()):
+        if problem.loss == "squared_hinge" and problem.is_small:
+            self._solve_small(min(limit, _SMALL_STEPS))
+        elif not problem.l1 and (rounds := problem.affordable_rounds()):
             most_passes = _MANY_PASSES if rounds <= _FEW_ROUNDS else np.inf
             self._ascend(min(limit, rounds), _FIRST_VIOLATION, most_passes)
         self.pending = np.array([each for each in self.pending.tolist() if not self._descend(each)])
@@ -86,10 +100,27 @@ class Solver:
         length = max(map(len, self._costs))
         return np.sum([costs + costs[-1:] * (length - len(costs)) for costs in self._costs], axis=0)
 
+    def _solve_small(self, limit: int) -> None:
+        problem, width = self._problem, self._problem.X.shape[1]
+        Z, positives = as_doubles(problem.X), problem.positives[:, None]
+        if problem.intercept.fitted:
+            Z = np.column_stack([Z, np.full(len(Z), problem.intercept.scaling)])
+        positive = problem.codes == positives
+        prices = problem.prices * np.where(positive, problem.factors[positives], 1.0)
+        gain, threads = 10 * max(problem.tol, 1e-9) ** 2, threads_for(Z.size * len(prices) * 8)
+        with serial_blas():
+            weights, self._costs, solved = solve_small(
+                Z, 2.0 * positive - 1, prices, problem.l1, gain, limit, threads
+            )
+        weights[:, width:] *= problem.intercept.scaling
+        self.theta[:, : Z.shape[1]], self.pending = weights, np.flatnonzero(solved == 0)
+        for cost in self.history().tolist():
+            self._hook.end(cost)
+        self._hook.finish_run()
+
     def _dual(self) -> Ascent:
         problem = self._problem
-        X, codes, positives = problem.X, problem.codes, problem.positives
-        prices = problem.C * (np.ones(len(codes)) if problem.weights is None else problem.weights)
+        X, codes, positives, prices = problem.X, problem.codes, problem.positives, problem.prices
         bias = problem.intercept.scaling**2 if problem.intercept.fitted else 0
         if problem.loss == "crammer_singer":
             return CrammerSinger(X, codes, prices, bias, len(problem.factors))

@@ -3,35 +3,19 @@
 Each returns a lower bound on how far the model fell.
 """
 
-from libc.math cimport copysign, fabs
-
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, row_start, rows_for
+from linear.shrinkage cimport lowest, sweep_model
 from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_sum, vd
-
-
-cdef inline double _minimum(double now, double slope, double bend, double l1) noexcept nogil:
-    """Where slope * (t - now) + bend * (t - now)^2 / 2 + l1 * |t| is lowest."""
-    if not bend > 0:
-        return 0 if l1 > fabs(slope) else now
-    cdef double pull = bend * now - slope
-    return 0 if fabs(pull) <= l1 else now - (slope + copysign(l1, pull)) / bend
 
 
 def sweep_hessian(
     const double[:, ::1] hessian, double[::1] slopes, double[::1] theta, const double[::1] l1
 ):
     """Update `theta`, and with it the model's `slopes` there."""
-    cdef Py_ssize_t i, j, size = len(theta)
-    cdef double target, change, gain = 0
+    cdef double gain
     with nogil:
-        for j in range(size):
-            target = _minimum(theta[j], slopes[j], hessian[j, j], l1[j])
-            change, theta[j] = target - theta[j], target
-            if change != 0:
-                gain += hessian[j, j] * change * change / 2
-                for i in range(size):
-                    slopes[i] += change * hessian[j, i]
+        gain = sweep_model(&hessian[0, 0], &slopes[0], &theta[0], &l1[0], len(theta))
     return gain
 
 
@@ -107,7 +91,7 @@ cdef inline void _update(ColumnSweeps loop, Py_ssize_t c, bint sparse, bint soft
         at = samples[i] if sparse else i
         slope += x[i] * q[at] * (changes[at] - means[at] if softmax else changes[at])
     slope += loop.gradient[c] + loop.l2[c] * (loop.theta[c] - loop.start[c])
-    target = _minimum(loop.theta[c], slope, bend, loop.l1[c])
+    target = lowest(loop.theta[c], slope, bend, loop.l1[c])
     change, loop.theta[c] = target - loop.theta[c], target
     if change == 0:
         return

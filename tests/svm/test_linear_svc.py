@@ -130,3 +130,14 @@ def test_bad_requests_are_named(blobs):
     with pytest.raises(ValueError, match="finite"):
         LinearSVC(C=np.inf).fit(X, y)
     assert_array_equal(LinearSVC("l1").fit(X, y).sparsify().predict(X), y)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("offset", [0, 3, 1e6])
+def test_the_kernel_for_small_problems_agrees_with_the_others(rng, monkeypatch, penalty, offset):
+    X, y = sample(rng, 120, 6, 3)
+    X[:, 0] += offset
+    model = LinearSVC(penalty, C=5, tol=1e-7, intercept_scaling=2, random_state=0)
+    small = model.fit(X, y).cost_history_[-1]
+    monkeypatch.setattr("fastml.svm._linear_solvers._SMALL_WIDTH", 0)
+    assert small == pytest.approx(model.fit(X, y).cost_history_[-1], rel=1e-9)
