@@ -9,4 +9,5 @@ def fill_scores(
     probabilities: bool = False,
     one_vs_rest: bool = False,
     logs: bool = False,
+    by_blas: bool = False,
 ) -> bool: ...

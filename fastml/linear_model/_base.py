@@ -18,8 +18,18 @@ from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
 from fastml._core.scoring import Classifier, Regressor
 from fastml._core.targets import as_vector, encode_classes, require_two_classes
-from fastml._core.threads import threads_for
+from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.scores import fill_scores
+
+# From so many rows, columns and outputs, BLAS takes the scores.
+_BLAS_ROWS, _BLAS_COLUMNS, _BLAS_OUTPUTS = 64, 65, 24
+
+
+def _suits_blas(X: Array, coef: Array, out: Array) -> bool:
+    large = len(X) >= _BLAS_ROWS and X.shape[1] >= _BLAS_COLUMNS
+    # Sums in float32 will do for labels, which are settled in float64, and for float32 results.
+    precise = out.ndim == 1 or out.itemsize <= X.itemsize
+    return large and precise and X.dtype == coef.dtype and X.flags.c_contiguous
 
 
 def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> Array:
@@ -38,8 +48,12 @@ def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> 
         coef = coef.astype(np.float64)
     offsets = np.empty(outputs)
     offsets[:] = intercept
-    work = (X.size // 4 + 4 * len(out)) * outputs
-    if not fill_scores(X, coef, offsets, out, threads_for(work), **link):
+    threads = threads_for((X.size // 4 + 4 * len(out)) * outputs)
+    if dense and outputs >= _BLAS_OUTPUTS and _suits_blas(X, coef, out):
+        with serial_blas():
+            if fill_scores(X, coef, offsets, out, threads, by_blas=True, **link):
+                return out
+    if not fill_scores(X, coef, offsets, out, threads, **link):
         as_floats(given)
         raise ValueError("The scores are not finite. Rescale X, or check coef_ and intercept_.")
     return out

@@ -33,6 +33,21 @@ def test_scores_are_the_product_in_float64(rng, layout, dtype, n):
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("size", [1e-25, 1, 1e25])
+def test_many_close_classes_of_wide_float32_rows_are_told_apart(rng, size):
+    X, model = (size * rng.normal(size=(300, 90))).astype("f"), LogisticRegression()
+    model.coef_ = (size * (rng.normal(size=90) + 1e-7 * rng.normal(size=(30, 90)))).astype("f")
+    model.intercept_, model.classes_ = np.zeros(30, "f"), np.arange(30)
+    expected = X.astype(float) @ model.coef_.T.astype(float)
+    assert_array_equal(model.predict(X), expected.argmax(axis=1))
+    if size == 1:
+        assert_allclose(model.decision_function(X), expected, atol=1e-5)
+    X[5, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)
+
+
+@pytest.mark.kernel
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_a_bad_value_is_found_even_where_its_weight_is_zero(layout, value, word):
