@@ -7,6 +7,7 @@ def residual_sums(
     shift: Array,
     coef: Array,
     out: Array | None,
+    by_blas: bool,
     segments: int,
     threads: int,
 ) -> Array: ...

@@ -1,9 +1,10 @@
 """A least-squares fit's residuals and their products with the columns, in one float64 pass."""
 
 from cython cimport floating
+from scipy.linalg.cython_blas cimport dgemm
 
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.rows cimport Rows, read_row, value_at
 from simd.vector cimport (
     D_LANES,
     d_load,
@@ -52,6 +53,62 @@ cdef class _Residuals(Loop):
             row += HEIGHT
             if row % 1024 < HEIGHT and self.interrupted(thread):
                 return
+
+
+cdef class _ManyResiduals(_Residuals):
+    """For dense X. A block of rows is centred, and BLAS takes both of its products."""
+
+    cdef int depth
+    cdef bint scored  # whether any coefficient is not zero
+
+    cdef void run(self, Py_ssize_t segment, Py_ssize_t _stop, int thread) noexcept nogil:
+        cdef Py_ssize_t i, first = self.X.count * segment // self.sums.shape[0]
+        cdef Py_ssize_t stop = self.X.count * (segment + 1) // self.sums.shape[0]
+        cdef int count, d = self.X.width, k = self.coef.shape[0], pitch = self.sums.shape[2]
+        cdef double* totals = <double*>self.scratch(thread)
+        cdef double* residuals = totals + 2 * k
+        cdef double* block = residuals + <Py_ssize_t>self.depth * k
+        cdef double* sums = &self.sums[segment, 0, 0]
+        cdef double* coef = <double*>&self.coef[0, 0]
+        cdef double one = 1, minus = -1
+        for i in range(2 * k):
+            totals[i] = 0
+        while first < stop and not self.interrupted(thread):
+            count = min(self.depth, stop - first)
+            for i in range(count):
+                _read_less(self.X, first + i, &self.shift[0], d, block + i * d)
+                _read_less(self.Y, first + i, &self.shift[d], k, residuals + i * k)
+            # BLAS reads by columns, so it is asked for the transposed products.
+            if self.scored:
+                dgemm("T", "N", &k, &count, &d, &minus, coef, &d, block, &d, &one, residuals, &k)
+            for i in range(count):
+                self._weigh_row(first + i, residuals + i * k, totals)
+            dgemm("N", "T", &d, &k, &count, &one, block, &d, residuals, &k, &one, sums, &pitch)
+            first += count
+        for i in range(k):
+            sums[i * pitch + d], sums[i * pitch + d + 1] = totals[i], totals[k + i]
+
+    cdef void _weigh_row(self, Py_ssize_t row, double* residuals, double* totals) noexcept nogil:
+        cdef Py_ssize_t c, k = self.coef.shape[0]
+        cdef double weight = self.weights[row] if self.weights else 1
+        for c in range(k if self.keep else 0):
+            self.out[row, c] = residuals[c]
+        for c in range(k):
+            totals[k + c] += residuals[c] * weight * residuals[c]
+            residuals[c] *= weight
+            totals[c] += residuals[c]
+
+
+cdef void _read_less(
+    Rows rows, Py_ssize_t row, const double* shift, Py_ssize_t count, double* out
+) noexcept nogil:
+    """A row less `shift`. Rows with no columns stand for zeros."""
+    cdef Py_ssize_t j
+    read_row(rows, row, out)
+    for j in range(rows.width):
+        out[j] -= shift[j]
+    for j in range(rows.width, count):
+        out[j] = -shift[j]
 
 
 cdef inline double _weigh(
@@ -126,13 +183,24 @@ cdef inline void _dense_rows(
         sums[j] += score
 
 
-def residual_sums(X, Y, const double[::1] weights, shift, coef, out, segments, int threads):
+def residual_sums(
+    X, Y, const double[::1] weights, shift, coef, out, bint by_blas, segments, int threads
+):
     """For each output, the d + 2 values of [Z, 1, r]' W r, where r = Y - shift[d:] - Z @ coef.
 
     Z is X - shift[:d] if X is dense, and X itself if sparse. A Y with no columns stands for zeros.
-    The residuals go to `out`, unless it is None.
+    The residuals go to `out`, unless it is None. `by_blas` needs dense X, and BLAS on one thread.
     """
-    cdef _Residuals loop = _Residuals()
+    cdef _Residuals loop
+    cdef _ManyResiduals many
+    if by_blas:
+        loop = many = _ManyResiduals()
+        k, d = coef.shape
+        # A block should stay in the cache, but be deep enough to repay a pass over the sums.
+        many.depth, many.scored = min(max((1 << 15) // (d + k), min(d, k, 128), 8), 256), coef.any()
+        loop.reserve(threads, 8 * (2 * k + many.depth * (d + k)))
+    else:
+        loop = _Residuals()
     loop.X, loop.Y, loop.shift, loop.coef = Rows(X), Rows(Y), shift, coef
     if weights is not None:
         loop.weights = &weights[0]

@@ -203,3 +203,49 @@ def test_a_dominant_column_costs_the_others_no_digits(rng):
     y = X @ np.r_[1e5, rng.normal(size=129)] + rng.normal(size=3000)
     found = LinearRegression().fit(X, y).coef_
     np.testing.assert_allclose(found, solution(X, y)[0], rtol=1e-6, atol=1e-5)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("shape", [(700, 40), (30, 50)])
+@pytest.mark.parametrize("kind", ["double", "single", "sparse"])
+@pytest.mark.parametrize(("outputs", "centred"), [(7, True), (41, True), (41, False)])
+def test_many_outputs_of_correlated_columns(rng, shape, kind, outputs, centred):
+    X = (rng.normal(size=shape) + 30 * rng.normal(size=(shape[0], 1))).astype(np.float32)
+    X = X if kind == "single" else X.astype(np.float64)
+    Y, weights = rng.normal(9, size=(len(X), outputs)), rng.random(len(X))
+    model = Ridge(0.1, fit_intercept=centred)
+    model.fit(sparse.csr_array(X) if kind == "sparse" else X, Y, weights)
+    assert_fits(model, solution(X, Y, weights, 0.1, centred), 3e-6 if kind == "single" else 1e-11)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("groups", [2, 9])
+def test_one_hot_codes_need_no_orthogonal_factors(rng, monkeypatch, dtype, groups):
+    monkeypatch.delattr("fastml.linear_model._squares.problem.triangles")
+    codes = [np.eye(6)[rng.integers(6, size=900)] for _ in range(groups)]
+    X, y = np.hstack([*codes, rng.normal(5, size=(900, 2))]).astype(dtype), rng.normal(size=900)
+    model, tolerance = LinearRegression().fit(X, y), 1e-6 if dtype == "f" else 1e-12
+    assert model.rank_ == 5 * groups + 2
+    assert_fits(model, solution(X, y), tolerance)
+    expected = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)
+    np.testing.assert_allclose(model.singular_, expected, atol=100 * tolerance)
+
+
+@pytest.mark.parametrize("gap", [1e-5, 1e-6, 1e-7])
+def test_a_nearly_redundant_column_is_kept(rng, gap):
+    X, y = rng.normal(size=(500, 6)), rng.normal(size=500)
+    X[:, 0], X[:, 1] = X[:, 2] + X[:, 3], X[:, 4] + gap * X[:, 1]
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == 5
+    assert_fits(model, solution(X, y), 1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("spread", [0, 2])
+def test_sparse_iterations_stand_in_only_if_they_converge(rng, alpha, spread):
+    X = sparse.random_array((4000, 600), density=0.01, rng=rng)
+    X, y = X @ sparse.diags_array(rng.lognormal(0, spread, 600)), rng.normal(size=4000)
+    model = Ridge(alpha).fit(X, y)
+    assert alpha or model.solver_ == ("cholesky" if spread else "sparse_cg")
+    expected = Ridge(alpha).fit(X.toarray(), y)
+    assert_fits(model, (expected.coef_, expected.intercept_), 1e-8)

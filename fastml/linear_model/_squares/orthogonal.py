@@ -9,7 +9,7 @@ from fastml.linear_model._squares.problem import Squares
 
 _EPSILON = np.finfo(np.float64).eps
 # As a share of the largest singular value. NumPy 2.5's LAPACK gives up to 19 epsilons for a zero.
-_SVD_ERROR = 64 * _EPSILON
+SVD_ERROR = 64 * _EPSILON
 _qr = interruptible(linalg.qr)
 
 
@@ -56,7 +56,7 @@ def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Arr
     # In these units every column's noise is 1, so smaller singular values tell nothing.
     units = (norms * column_noise(data))[varying]
     U, values, Vt = thin_svd(Z[:, varying] / units)
-    cutoff = max(1, _SVD_ERROR * values[0])
+    cutoff = max(1, SVD_ERROR * values[0])
     rank = int(np.count_nonzero(values > cutoff))
     # What is left to fit: Vt[:rank] @ (units * w) = goals, each row weighted by its value.
     values, goals = values[:rank, None], U[:, :rank].T @ T[:, outputs] / values[:rank, None]
@@ -71,10 +71,15 @@ def solve_orthogonally(data: Squares, alpha: float, outputs: Array) -> tuple[Arr
         # Rounding must not tie a tiny column, whose coefficient is huge, to the collinear ones.
         null = np.where(np.abs(Vt[rank:]) * values[0] > 8 * cutoff, Vt[rank:], 0)
         if len(null):
-            basis = _orthonormal(null.T / units[:, None])[0]
-            w -= basis @ (basis.T @ w)
+            w = orthogonal_part(w, null.T / units[:, None])
     coef[:, varying] = w.T
     return coef, Z, rank
+
+
+def orthogonal_part(w: Array, directions: Array) -> Array:
+    """The columns of `w`, less their projections on the span of the columns of `directions`."""
+    basis = _orthonormal(directions)[0]
+    return w - basis @ (basis.T @ w)
 
 
 def _orthonormal(matrix: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ outputs. The means are zeros if there is no intercept. Coefficients have shape (
 import math
 import operator
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,13 +30,15 @@ from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.columns import column_moments
 from fastml._core.gram import count_segments, gram
 from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.pulls import residual_sums
 from fastml._kernels.reflections import triangles
 
 # Up to this width, the columns' products cost no more than a few passes over X.
 NARROW = 200
 _BLOCK_VALUES, _BLOCK_OUTPUTS = 1 << 20, 48
+# From so many outputs, BLAS takes the residuals; and they may be worth a pass of their own.
+_BLAS_OUTPUTS, _MANY_OUTPUTS = 6, 24
 
 
 class Moments(NamedTuple):
@@ -92,24 +95,36 @@ class Squares:
             yield outputs, self.Y if width == k else columns_of(self.Y, np.arange(k)[outputs])
 
     def normal(self, rough: bool = False) -> Normal:
-        """One pass over X, unless the outputs are many. The result is kept."""
+        """One pass over X, and another if the outputs are many. The result is kept."""
         if self._normal is not None and (rough or not self._normal.rough):
             return self._normal
-        d, k, any_rough = self.d, self.Y.shape[1], False
-        along, (means, squares) = np.empty((k, d)), np.empty((2, d + k))
-        for outputs, Y in self._output_blocks():
-            found = gram(self.X, self.weights, Y, centred=self.centred, rough=rough)
-            along[outputs], any_rough = found.products[d:, :d], any_rough or found.rough
-            for whole, part in (means, found.means), (squares, found.products.diagonal()):
-                whole[:d], whole[d:][outputs] = part[:d], part[d:]
+        d, k = self.d, self.Y.shape[1]
+        # Beside X, the outputs would be multiplied by each other too.
+        apart = k > max(_MANY_OUTPUTS, self.X.size // self.n // 2)
+        Y = None if apart else self.Y
+        found = gram(self.X, self.weights, Y, centred=self.centred, rough=rough)
+        means, squares, along = found.means, found.products.diagonal(), found.products[d:, :d]
+        if apart:
+            _, y_means, y_squares = self._moments_of(self.Y)
+            means, squares = np.append(means, y_means), np.append(squares, y_squares)
         with np.errstate(all="ignore"):
             sizes = np.sqrt(np.abs(squares) / found.weight) + abs(means)
         if not SMALLEST < sizes[:d].max() < LARGEST / self.n:
             as_floats(self.X, whole=True)
         _require_finite(sizes)
+        if apart:
+            along = self._residual_sums(np.zeros((k, d)), self.Y, means, self.weights, None)[0]
         moments = Moments(found.weight, means, squares.clip(0))
-        self._normal = Normal(moments, found.products[:d, :d], along, any_rough)
+        self._normal = Normal(moments, found.products[:d, :d], along.copy(), found.rough)
         return self._normal
+
+    def _moments_of(self, matrix: Matrix) -> Moments:
+        columns = column_moments(matrix, self.weights)
+        weight, means, variances = float(columns.weight[0]), columns.mean, columns.variance
+        if not self.centred:
+            means, variances = np.zeros_like(means), variances + means**2
+        with np.errstate(over="ignore"):
+            return Moments(weight, means, _require_finite(weight * variances))
 
     @cached_property
     def moments(self) -> Moments:
@@ -117,14 +132,8 @@ class Squares:
             return (self._normal or self.normal()).moments
         if self._unchecked:
             as_floats(self.X, whole=True)
-        parts = column_moments(self.X, self.weights), column_moments(self.Y, self.weights)
-        weight = float(parts[1].weight[0])
-        means = np.concatenate([part.mean for part in parts])
-        variances = np.concatenate([part.variance for part in parts])
-        if not self.centred:
-            means, variances = np.zeros_like(means), variances + means**2
-        with np.errstate(over="ignore"):
-            return Moments(weight, means, _require_finite(weight * variances))
+        x, y = self._moments_of(self.X), self._moments_of(self.Y)
+        return Moments(y.weight, np.append(x.means, y.means), np.append(x.squares, y.squares))
 
     @cached_property
     def roots(self) -> Array:
@@ -155,19 +164,26 @@ class Squares:
         else:
             Y = self.Y if len(outputs) == self.Y.shape[1] else columns_of(self.Y, outputs)
             means = self.moments.means[self.d + outputs]
-        return self._residual_sums(coef, Y, means, self.weights, residuals)
+        return self._residual_sums(coef, Y, self._beside(means), self.weights, residuals)
 
     def combine_rows(self, factors: Array) -> Array:
         """``factors.T @ Z``."""
         Y, k = np.ascontiguousarray(factors * self.roots[:, None]), factors.shape[1]
-        return self._residual_sums(np.zeros((k, self.d)), Y, np.zeros(k), None, None)[0]
+        return self._residual_sums(np.zeros((k, self.d)), Y, self._beside(np.zeros(k)), None, None)[
+            0
+        ]
+
+    def _beside(self, y_means: Array) -> Array:
+        return np.concatenate([self.moments.means[: self.d], y_means])
 
     def _residual_sums(
-        self, coef: Array, Y: Array | None, y_means: Array, weights: Array | None, out: Array | None
+        self, coef: Array, Y: Array | None, means: Array, weights: Array | None, out: Array | None
     ) -> tuple[Array, Array]:
-        X, coef, means = self.X, np.ascontiguousarray(coef), self.moments.means[: self.d]
-        shift = np.concatenate([means, y_means if self.dense else y_means - coef @ means])
-        sums = merged(_sum_residuals, operator.add, X, Y, weights, shift, coef, out)
+        """`means` are those of X's columns, then of Y's."""
+        coef, shift, means = np.ascontiguousarray(coef), means.copy(), means[: self.d]
+        if not self.dense:
+            shift[self.d :] -= coef @ means
+        sums = merged(_sum_residuals, operator.add, self.X, Y, weights, shift, coef, out)
         pulls, totals, squares = sums[:, :-2], sums[:, -2], sums[:, -1]
         if not self.dense:
             pulls -= totals[:, None] * means
@@ -218,9 +234,11 @@ def _sum_residuals(
     X: Matrix, Y: Array | None, weights: Array | None, shift: Array, coef: Array, out: Array | None
 ) -> Array:
     Y = np.empty((X.shape[0], 0)) if Y is None else Y
-    segments = count_segments(X, 8 * coef.size, least=2 if X.size > 1 << 16 else 1)
-    threads = threads_for(X.size * len(coef) // (2 if is_dense(X) else 1))
-    return residual_sums(X, Y, weights, shift, coef, out, segments, threads)
+    work, by_blas = X.size * len(coef), is_dense(X) and len(coef) >= _BLAS_OUTPUTS
+    segments = count_segments(X, 8 * coef.size, least=2 if work > 1 << 16 else 1)
+    threads = threads_for(work // (2 if is_dense(X) else 1))
+    with serial_blas() if by_blas else nullcontext():
+        return residual_sums(X, Y, weights, shift, coef, out, by_blas, segments, threads)
 
 
 def _triangle_of(X: Matrix, Y: Array, weights: Array | None, shift: Array, scale: Array) -> Array:

@@ -166,7 +166,8 @@ class LinearRegression(SquaresModel):
             else:
                 coef, _, factor, rank, _ = solve(data, alphas, self.tol)
                 if data.dense and factor is not None:
-                    values = singular_values(factor)[: data.n]
+                    values, found = np.zeros(min(data.n, data.d)), singular_values(factor)[: data.n]
+                    values[: len(found)] = found
                     kept = int(np.count_nonzero(values > self.tol * values[0]))
                     if self.tol != _DEFAULT_TOL and kept < rank:
                         coef, rank = solve_truncated(data, kept), kept
@@ -268,16 +269,14 @@ class Ridge(SquaresModel):
         alphas, k = as_penalties(self.alpha, "alpha"), data.Y.shape[1]
         if len(alphas) not in (1, k):
             raise ValueError(f"alpha has {len(alphas)} values, and y has {k} outputs.")
-        alphas, self.n_iter_ = np.broadcast_to(alphas, k), None
+        alphas = np.broadcast_to(alphas, k)
         with serial_blas():
             if self.positive:
                 coef = solve_positive(data, alphas, self.max_iter)
-                self.solver_ = "coordinate_descent"
+                self.solver_, self.n_iter_ = "coordinate_descent", np.ones(k, np.int32)
             else:
                 coef, self.solver_, _, _, self.n_iter_ = solve(
                     data, alphas, self.tol, self.max_iter
                 )
             self._keep(data, coef, y)
-        if self.n_iter_ is None:
-            self.n_iter_ = np.ones(k, np.int32)
         return self
