@@ -1,13 +1,14 @@
 """Arrays at the addresses that kernels need."""
 
+import copy
+import gc
 import math
-from functools import partial
-from types import MethodType
+from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -17,29 +18,28 @@ def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
     return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
-def aligned(value: Any, depth: int = 4) -> Any:
+def _is_data(value: Any) -> bool:
+    return not isinstance(value, (type, FunctionType, ModuleType))
+
+
+def aligned(value: Any, opens: Callable[[Any], bool] = _is_data) -> Any:
     """`value`, with its arrays at addresses that a kernel may read.
 
-    Dask, like any pickle in parts, leaves them anywhere. Sparse matrices and our own objects have
-    their attributes replaced by equal ones, in place.
+    Dask, like any pickle in parts, leaves them anywhere. They are sought in all that `opens`
+    accepts. Only the unaligned ones, and what holds them, are copied.
     """
-    if isinstance(value, np.ndarray):
-        return value if value.flags.aligned else value.copy("K")
-    if depth <= 0:
-        return value
-    kind = type(value)
-    if isinstance(value, (tuple, list)):
-        items = [aligned(each, depth - 1) for each in value]
-        if any(new is not old for new, old in zip(items, value, strict=True)):
-            return getattr(kind, "_make", kind)(items)
-    elif isinstance(value, partial):
-        keywords = {name: aligned(each, depth - 1) for name, each in value.keywords.items()}
-        return partial(value.func, *aligned(value.args, depth), **keywords)
-    elif isinstance(value, MethodType):
-        return MethodType(value.__func__, aligned(value.__self__, depth - 1))
-    elif sparse.issparse(value) or kind.__module__.startswith("fastml."):
-        attributes = getattr(value, "__dict__", {})
-        for name, old in list(attributes.items()):
-            if (new := aligned(old, depth - 1)) is not old:
-                attributes[name] = new
-    return value
+    kept: dict[int, Any] = {}
+
+    def must_move(each: Any) -> bool:
+        if id(each) in kept:
+            return False
+        kept[id(each)] = each
+        if isinstance(each, np.ndarray):
+            moves = not each.flags.aligned
+        else:
+            moves = opens(each) and sum(map(must_move, gc.get_referents(each))) > 0
+        if moves:
+            del kept[id(each)]
+        return moves
+
+    return copy.deepcopy(value, kept) if must_move(value) else value

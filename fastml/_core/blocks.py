@@ -7,6 +7,7 @@ rows in memory, so a solver written with them serves both. Dask is imported only
 
 import math
 import operator
+import pickle
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -92,13 +93,22 @@ class _Call:
         self.places = [i for i, each in enumerate(arguments) if isinstance(each, Blocks)]
         self.arguments = [None if isinstance(each, Blocks) else each for each in arguments]
 
+    def __getstate__(self) -> bytes:
+        """In one piece, so that every array in it, even a closure's, arrives aligned."""
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(vars(self), protocol=4))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
     def __call__(self, *blocks: Any) -> Any:
         arguments = list(self.arguments)
         for place, block in zip(self.places, blocks, strict=True):
-            arguments[place] = block
+            arguments[place] = aligned(block)
         # Dask already runs a task on each core.
         with config_context(threads=1, progress=False):
-            return aligned(self.function)(*map(aligned, arguments))
+            return self.function(*arguments)
 
 
 def _first(value: Any, *_others: Any) -> Any:
@@ -123,11 +133,13 @@ def _scheduler() -> tuple[Callable[..., Any], Any]:
 
 
 def _run(graph: dict[Any, Any], keys: Iterable[Any], **options: Any) -> list[Any]:
+    """The results; or with ``sync=False`` their futures, which hold none of our arrays."""
     # Tasks may run on other threads of this process, and need BLAS.
     with blas_released(), warnings.catch_warnings():
         # Data is not scattered, as Dask advises, since a lost worker's could not be made again.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return list(map(aligned, _scheduler()[0](graph, list(keys), **options)))
+        found = list(_scheduler()[0](graph, list(keys), **options))
+    return aligned(found) if options.get("sync", True) else found
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, ClassVar, TypeVar
 
+from scipy import sparse
+
 from fastml._core.alignment import aligned
 from fastml._core.checks import Check
 
@@ -90,6 +92,11 @@ def blank(kind: Any) -> Any:
     return cls.__new__(cls)
 
 
+def _is_container(value: Any) -> bool:
+    """A `Saved` object is not one, since it has aligned its own arrays."""
+    return isinstance(value, (dict, list, tuple, sparse.sparray, sparse.spmatrix))
+
+
 class Saved:
     """The base of all that has a saved state."""
 
@@ -104,7 +111,7 @@ class Saved:
         return state | {VERSION_KEY: STATE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._take_state({name: aligned(value, depth=1) for name, value in state.items()})
+        self._take_state(aligned(state, _is_container))
         if self._holds_a_fit():
             self._reopen(Check(self))
 

@@ -2,13 +2,13 @@
 
 import pickle
 from functools import partial
+from types import SimpleNamespace
 
-import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastml._core.alignment import aligned
-from fastml._core.gaussians import Gaussians
+from fastml._core.blocks import Blocks
 from fastml.cluster import KMeans
 
 
@@ -19,17 +19,28 @@ def over_a_wire(value):
     return pickle.loads(head, buffers=shifted)
 
 
-def test_a_tasks_arguments_are_aligned(rng):
-    X = rng.random((5, 3))
-    sent = over_a_wire((X, [sparse.csr_array(X)]))
-    assert not sent[0].flags.aligned
-    dense, (matrix,) = aligned(sent)
-    assert all(each.flags.aligned for each in (dense, matrix.data, matrix.indices))
+def test_only_unaligned_arrays_and_their_holders_are_copied(rng):
+    X, bystander = rng.random((5, 3)), [rng.random(2)]
+    sent = over_a_wire({"a": (X, [[[[sparse.csr_array(X)]]]]), "b": SimpleNamespace(X=X + 1)})
+    sent |= {"bystander": bystander, "itself": sent}
+    assert not sent["a"][0].flags.aligned
+    found = aligned(sent)
+    dense, [[[[matrix]]]] = found["a"]
+    assert all(each.flags.aligned for each in (dense, matrix.data, matrix.indices, found["b"].X))
     assert_array_equal(dense, X)
     assert_array_equal(matrix.toarray(), X)
-    call = aligned(over_a_wire(partial(np.add, X, out=X.copy())))
-    assert all(each.flags.aligned for each in (*call.args, call.keywords["out"]))
-    assert aligned(over_a_wire(Gaussians(X, X).log_density)).__self__.means.flags.aligned
+    assert found["bystander"] is bystander is aligned(bystander)
+
+
+def test_all_that_a_task_is_given_is_aligned(rng):
+    A, B, C, D = rng.random((4, 5))
+    blocks = Blocks({}, [None], [5])
+
+    def are_aligned(block, argument, bound):
+        return [each.flags.aligned for each in (A, block, argument, bound)]
+
+    ((call, _),) = blocks.map(partial(are_aligned, bound=B), C).parts
+    assert all(over_a_wire(call)(over_a_wire(D)))
 
 
 def test_an_unpickled_model_is_aligned(blobs):
