@@ -145,5 +145,6 @@ class Check:
     def members(self, name: str) -> None:
         """Models that predict, and that are fitted if they are ours."""
         for member in getattr(self._owner, name):
-            fitted = getattr(member, "_holds_a_fit", lambda: True)
-            self.that(hasattr(member, "predict") and fitted(), f"{name} holds what cannot predict")
+            is_ours = hasattr(member, "_holds_a_fit")
+            fitted = not is_ours or (hasattr(member, "fit") and member._holds_a_fit())
+            self.that(hasattr(member, "predict") and fitted, f"{name} holds what cannot predict")

@@ -195,3 +195,5 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
             check.count(0, math.inf, "n_features_in_")
         if "feature_names_in_" in self.__dict__:
             check.labels("feature_names_in_")
+            are_text = all(isinstance(name, str) for name in self.feature_names_in_)
+            check.that(are_text, "feature_names_in_ holds what is not text")

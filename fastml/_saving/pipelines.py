@@ -120,6 +120,10 @@ def build_columns(cls: type, state: State) -> Any:
         check.count(1, sum(map(len, positions.values())), n_features_in_=width)
         for each in positions.values():
             check.indices(width, (ANY,), positions=each)
+        for name, step, _ in state["fitted"]["transformers_"]:
+            # "passthrough" is held as a FunctionTransformer with no function.
+            if getattr(step, "func", step) is None and (count := len(positions[name])):
+                check.count(count, count, passed_through=getattr(step, "n_features_in_", 0))
         steps = [(name, "drop", each) for name, each in positions.items() if name != "remainder"]
         model = cls(steps).set_output(transform="default").fit(np.zeros((1, width)))
         vars(model).pop("_sklearn_output_config", None)

@@ -251,4 +251,5 @@ class BayesOptimalClassifier(Classifier, Estimator):
         super()._reopen(check)
         check.labels("classes_")
         check.members("estimators_")
+        check.numbers((len(self.estimators_),), "posteriors_")
         as_shares(self.posteriors_, "posteriors_", len(self.estimators_), "estimators")
