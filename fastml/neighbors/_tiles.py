@@ -7,6 +7,7 @@ Unlike a tree's nodes, the tiles take new rows without moving the old ones.
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import argsort
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels import partition
@@ -20,7 +21,7 @@ _BATCH_VALUES = 1 << 17
 def spatial_order(X: Array) -> Array:
     """An order that keeps near rows together. X is C-ordered and finite. One column is sorted."""
     if X.shape[1] == 1:
-        return np.argsort(X[:, 0], kind="stable" if len(X) < 256 else None)
+        return argsort(X[:, 0], kind="stable" if len(X) < 256 else None)
     return partition.build(X, TILE // 2, threads_for(16 * X.size))[1]
 
 

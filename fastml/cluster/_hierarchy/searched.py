@@ -112,8 +112,9 @@ class CentredClusters:
         """Reorder the clusters, or drop some. Return each one's new slot, or -1."""
         new_slots = np.full(len(self.rows) + 1, -1)
         new_slots[slots] = np.arange(len(slots))
-        self.rows, self.sizes, self.costs = self.rows[slots], self.sizes[slots], self.costs[slots]
-        self.points = self.points.take(slots, axis=0)
+        # Python looks for Ctrl-C after a call, and not after an index.
+        self.rows, self.sizes = self.rows.take(slots), self.sizes.take(slots)
+        self.costs, self.points = self.costs.take(slots), self.points.take(slots, axis=0)
         self.partners = new_slots[self.partners[slots]]
         return new_slots
 
