@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastml.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from fastml.ensemble._boosting.engine import booster
+from fastml.ensemble._boosting.engine import booster, edges
 
 pytestmark = pytest.mark.kernel
 CHUNKS = (50, 0, 1, 249, 300), (3, 1)
@@ -34,6 +34,26 @@ def test_regression_with_weights_and_missing_values(options, table, same_fit):
     X[[100, 101], 0], X[102, 1] = np.nan, np.inf
     model = HistGradientBoostingRegressor(**FEW | options)
     same_fit(model, da.from_array(X, CHUNKS), da.from_array(np.abs(y), 99), sample_weight=weights)
+
+
+@pytest.mark.parametrize("options", [{}, {"colsample_bytree": 0.8, "early_stopping": True}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_blocks_with_scarce_and_missing_values(options, weighted, table, same_fit):
+    X, _, y, weights = table
+    X[np.abs(X) < 1.5] = X[:50] = X[:-3, 2] = 0
+    X[[100, 101], 0] = np.nan
+    blocks = da.from_array(X, (CHUNKS[0], 4)).map_blocks(sparse.csr_matrix)
+    model = HistGradientBoostingRegressor(**FEW | options)
+    same_fit(model, blocks, y, sample_weight=weights if weighted else None)
+
+
+def test_a_missing_value_outside_the_sample_of_sparse_blocks(table, monkeypatch):
+    monkeypatch.setattr(edges, "_SAMPLE_ROWS", 100)
+    X, _, y, _ = table
+    X[np.abs(X) < 1], X[301, 1], y[301] = 0, np.nan, 500
+    blocks = da.from_array(X, 200).map_blocks(sparse.csr_matrix)
+    model = HistGradientBoostingRegressor(**FEW | {"min_samples_leaf": 1, "learning_rate": 1})
+    assert model.fit(blocks, y).predict(X)[301] > 450
 
 
 def test_many_rows_are_rounded_and_drawn_as_in_memory(rng, same_fit):
@@ -91,12 +111,8 @@ def test_warm_start_with_given_validation_rows(table):
     [
         ({"loss": lambda y, score: (y - score) ** 2}, "a function as loss"),
         ({"early_stopping": True, "scoring": "r2"}, "scoring='r2'"),
-        ({}, "sparse blocks"),
     ],
 )
 def test_what_needs_the_rows_themselves_is_refused(options, words, table):
-    X = da.from_array(table[0], 200)
     with pytest.raises(ValueError, match=words):
-        HistGradientBoostingRegressor(**options).fit(
-            X if options else X.map_blocks(sparse.csr_matrix), table[2]
-        )
+        HistGradientBoostingRegressor(**options).fit(da.from_array(table[0], 200), table[2])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, float_type
-from fastml._core.blocks import Blocks
+from fastml._core.arrays import Array, Matrix, float_type, is_dense
+from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.bins import Coder, code_columns
@@ -43,7 +43,7 @@ class Binned:
 
     Parameters
     ----------
-    X : array, CSR array or `Blocks` of arrays
+    X : array, CSR array or `Blocks` of either
         From ``as_matrix`` or ``as_floats``; an array may have any numeric dtype and layout, and
         is not copied. NaN is missing, and infinities are values.
     weights : array, optional
@@ -85,13 +85,12 @@ class Binned:
         if self.n_rows > _MOST_ROWS:
             raise ValueError(f"Boosting takes at most {_MOST_ROWS:,} rows. Fit on a sample.")
         self._categorical = np.zeros(X.shape[1], bool) if categorical is None else categorical
+        if not is_dense(X) and min_samples_leaf > 1:
+            stored = merged(_count_stored, np.add, X)
+            if (scarce := (stored > 0) & (stored < min_samples_leaf)).any():
+                X = mapped(_emptied, X, scarce)
         if sparse.issparse(X):
             X = X.astype(float_type(X), copy=False).tocsc()
-            stored = np.diff(X.indptr)
-            if (scarce := (stored > 0) & (stored < min_samples_leaf)).any():
-                kept = np.repeat(~scarce, stored)
-                starts = np.concatenate([[0], np.cumsum(stored * ~scarce)])
-                X = sparse.csc_array((X.data[kept], X.indices[kept], starts), X.shape)
         edges = edges or Edges(X, weights, max_bins, self._categorical, seed, use_all_bins)
         self.edges, self.edge_starts = edges.values, edges.starts
         if sparse.issparse(X):
@@ -99,7 +98,8 @@ class Binned:
             return
         if isinstance(X, Blocks):
             code = partial(Binned, categorical=categorical, edges=edges)
-            self.blocks, self.outline = X.map(code).hold(), code(np.zeros((1, self.n_columns)))
+            row = (np.zeros if is_dense(X) else sparse.csr_array)((1, self.n_columns))
+            self.blocks, self.outline = X.map(code).hold(), code(row)
             self.features: Array = self.outline.features
             return
         # The edges came from a sample, which may have had none of a column's missing values.
@@ -178,6 +178,16 @@ class Binned:
         self.row_cycles = 2 * X.nnz // self.n_rows + 16 * n_tiles
         by_columns = X.indptr.astype(np.int64), X.indices.astype(np.intc, copy=False), bins
         self.codes = Codes(tiles, None, None, row_starts, row_cells, *by_columns)
+
+
+def _count_stored(X: Matrix) -> Array:
+    return np.bincount(X.indices, minlength=X.shape[1])
+
+
+def _emptied(X: Matrix, columns: Array) -> Matrix:
+    """A CSR array without the values of the columns that a mask picks."""
+    kept = np.flatnonzero(~columns[X.indices])
+    return sparse.csr_array((X.data[kept], X.indices[kept], kept.searchsorted(X.indptr)), X.shape)
 
 
 def _share_bytes(features: Array, n_rows: int) -> None:

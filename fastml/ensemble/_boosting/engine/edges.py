@@ -38,9 +38,13 @@ class Edges:
         seed: int,
         use_all_bins: bool,
     ) -> None:
-        """X is an array, `Blocks` of arrays, or a CSC array."""
+        """X is an array, a CSC array, or `Blocks` of arrays or of CSR arrays."""
         self._max_bins, self._use_all_bins = min(max_bins, MOST_BINS), use_all_bins
-        dense = is_dense(X)
+        dense, highest = is_dense(X), None
+        if isinstance(X, Blocks):
+            highest = X.reduce(_highest if dense else _highest_stored, _higher)
+            rows, weights = _sample(len(X), weights, seed)
+            X = X[rows] if dense else X[rows].astype(float_type(X)).tocsc()
         stored = np.full(X.shape[1], X.shape[0]) if dense else np.diff(X.indptr)
         room = np.where(categorical, MOST_BINS, np.minimum(stored + 1, self._max_bins))
         self.starts = np.concatenate([[0], np.cumsum(room)], dtype=np.int64)
@@ -48,12 +52,14 @@ class Edges:
         self.counts = np.zeros(X.shape[1], np.int64)
         self.has_missing = np.zeros(X.shape[1], np.bool_)
         self.sampled = dense and (len(X) > _SAMPLE_ROWS or weights is not None)
-        if isinstance(X, Blocks):
-            X = self._place_blocks(X, *_sample(len(X), weights, seed))
-        elif dense:
+        if dense:
             self._place_dense(X, *_sample(len(X), weights, seed))
         else:
             self._place_sparse(X, weights)
+        if highest is not None:
+            # These two rows are all that the categories' edges need of X.
+            X, dense = highest, True
+            self.has_missing, self.sampled = np.isnan(highest[1]), False
         for column in np.flatnonzero(categorical).tolist():
             codes = X[:, column] if dense else X.data[X.indptr[column] : X.indptr[column + 1]]
             self._place_categories(column, codes)
@@ -86,13 +92,6 @@ class Edges:
         # NumPy's vector sort lets go of the GIL.
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if threads > 1 else map)(place_block, range(0, X.shape[1], step)))
-
-    def _place_blocks(self, X: Blocks, rows: Array, weights: Array | None) -> Array:
-        """Return `_highest`, which is all that the categories' edges need of X."""
-        self._place_dense(X[rows], np.arange(len(rows), dtype=np.int64), weights)
-        highest = X.reduce(_highest, _higher)
-        self.has_missing, self.sampled = np.isnan(highest[1]), False
-        return highest
 
     def _place_sparse(self, X: Matrix, weights: Array | None) -> None:
         missing = np.searchsorted(X.indptr, np.flatnonzero(np.isnan(X.data)), side="right") - 1
@@ -129,6 +128,15 @@ class Edges:
 def _highest(X: Array) -> Array:
     """Each column's highest value: without its NaNs, and then with them."""
     return np.array([np.fmax.reduce(X), X.max(axis=0)])
+
+
+def _highest_stored(X: Matrix) -> Array:
+    """As `_highest`, for a CSR array. It is at least 0."""
+    found = np.zeros((2, X.shape[1]))
+    np.fmax.at(found[0], X.indices, X.data)
+    found[1] = found[0]
+    found[1, X.indices[np.isnan(X.data)]] = np.nan
+    return found
 
 
 def _higher(a: Array, b: Array) -> Array:

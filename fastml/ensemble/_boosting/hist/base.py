@@ -136,9 +136,8 @@ class HistModel(BoostedTrees):
         train = train._replace(weights=self._weigh(train.y, train.weights))
         train, held = self._hold_out(train, self._given_rows(X_val, y_val, sample_weight_val))
         objective = self._objective(train.y)
-        for rows in train, held.rows if held else train:
-            if isinstance(rows.X, Blocks):
-                self._require_sums(rows.X, objective)
+        if isinstance(train.X, Blocks) or (held and isinstance(held.rows.X, Blocks)):
+            self._require_sums(objective)
         if not resumed:
             self._baseline = objective.baseline(train.y, train.weights)
             self.n_trees_per_iteration_ = len(self._baseline)
@@ -161,10 +160,8 @@ class HistModel(BoostedTrees):
             self._boost(booster, monitor, hook)
         return self
 
-    def _require_sums(self, X: Blocks, objective: Objective) -> None:
+    def _require_sums(self, objective: Objective) -> None:
         """Refuse what needs more of the rows than sums over their blocks."""
-        if not is_dense(X):
-            raise refuse_option(self, "sparse blocks", "Make them dense with map_blocks.")
         if not isinstance(objective.loss, str):
             raise refuse_option(self, "a function as loss", "Use one of the named losses.")
         if self.do_early_stopping_ and self.scoring != "loss":
