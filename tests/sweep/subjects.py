@@ -123,7 +123,7 @@ class Recommending(Subject):
             "predict": model.predict(Q),
             "recommend": model.recommend(model.user_ids_, 1, exclude_seen=False),
             "unseen": model.recommend(model.user_ids_, 3)[0],
-            "similar_items": model.similar_items(model.item_ids_, 1),
+            "similar_items": model.similar_items(model.item_ids_, 1, min_users=0),
         }
 
 

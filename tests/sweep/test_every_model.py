@@ -1,5 +1,6 @@
 """No public model breaks: not on odd input, under threads, on Ctrl-C, or after many fits."""
 
+import properties
 import pytest
 import strains
 import trials
@@ -16,6 +17,11 @@ def test_a_sample_of_trials_ends_in_right_results_or_clear_errors(in_subprocess,
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_every_trial_ends_in_a_right_result_or_a_clear_error(in_subprocess, name, seed):
     assert in_subprocess(trials.sweep, name, seed, 1) == []
+
+
+@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.slow)])
+def test_generated_trials_end_in_right_results_or_clear_errors(in_subprocess, name, examples):
+    in_subprocess(properties.sweep, name, examples)
 
 
 def test_eight_threads_get_the_serial_answers(in_subprocess, name):

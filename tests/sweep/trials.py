@@ -123,7 +123,8 @@ def outcome(subject, parameters, inputs):
         if sparse.issparse(values):
             assert_equal(values.data, before[name].data, f"{name} was changed")
         elif not np.array_equal(values, before[name]):
-            assert_equal(values, before[name], f"{name} was changed")
+            now, then = np.asarray(values, float), np.asarray(before[name], float)
+            assert_equal(now, then, f"{name} was changed")
     return found
 
 
@@ -193,7 +194,7 @@ def check_refused(subject, parameters, inputs, rng, name, value):
         raise Fault(f"no error names the parameter or its value: {found!r:.200}")
 
 
-def _options(subject):
+def options_of(subject):
     """Values that choose another route: other flags, the names that a rule lists, or numbers."""
     for name in sorted(set(subject.parameters) - {"verbose", "copy", "copy_X", "copy_x"}):
         if isinstance(default := subject.defaults.get(name), bool):
@@ -249,24 +250,39 @@ def time_limit(seconds):
         signal.setitimer(signal.ITIMER_PROF, left)
 
 
-def sweep(name, seed, share, log):
-    """The faults that a model's trials find. Each is named in `log` first, in case of a crash."""
-    subject, rng, faults = SUBJECTS[name], random.Random(f"{name} {seed}"), []
-    options, numbers = list(_options(subject)), np.random.default_rng(seed)
-    signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+@contextlib.contextmanager
+def logged_trials(name, log):
+    """Gives a function that runs a trial. Each is named in `log` first, in case of a crash."""
+    subject = SUBJECTS[name]
+
+    def run(check, parameters, shape, numbers, rng, *case):
+        trial = f"{name}({parameters}) on {shape}, {check.__name__}{case}"
+        print(trial, file=steps, flush=True)
+        try:
+            with time_limit(60):
+                check(subject, parameters, subject.inputs(numbers, *shape), rng, *case)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            places = [f"{f.filename}:{f.lineno}" for f in frames if "fastml" in f.filename]
+            raise Fault(f"{trial}: {error!r:.400} {places[-1:]}") from error
+
     quiet = contextlib.redirect_stdout(io.StringIO())
     with open(log, "w") as steps, quiet, warnings.catch_warnings(action="ignore"):
+        yield run
+
+
+def sweep(name, seed, share, log):
+    """The faults that a model's trials find."""
+    subject, rng, faults = SUBJECTS[name], random.Random(f"{name} {seed}"), []
+    options, numbers = list(options_of(subject)), np.random.default_rng(seed)
+    signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with logged_trials(name, log) as run:
         for check, *case in trials(subject, rng, list(subject.inputs(numbers, 9, 1)), share):
             shape = rng.choice([12, 33, 70]), rng.choice([1, 2, 3, 9, 17])
             count = 0 if check is check_refused else rng.randrange(4)
             parameters = dict(rng.sample(options, min(count, len(options))))
-            trial = f"{name}({parameters}) on {shape}, {check.__name__}{tuple(case)}"
-            print(trial, file=steps, flush=True)
             try:
-                with time_limit(60):
-                    check(subject, parameters, subject.inputs(numbers, *shape), rng, *case)
-            except Exception as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                places = [f"{f.filename}:{f.lineno}" for f in frames if "fastml" in f.filename]
-                faults.append(f"{trial}: {error!r:.400} {places[-1:]}")
+                run(check, parameters, shape, numbers, rng, *case)
+            except Fault as fault:
+                faults.append(str(fault))
     return faults
