@@ -1,7 +1,13 @@
 from fastml._core.arrays import Array, Matrix
 from fastml._kernels.banks import Bank
 
-def add_decisions(
-    bank: Bank, Q: Matrix, weights: Array, counts: Array, out: Array, threads: int
+def fill_decisions(
+    bank: Bank,
+    Q: Matrix,
+    weights: Array,
+    counts: Array,
+    intercepts: Array,
+    out: Array,
+    threads: int,
 ) -> None: ...
 def count_votes(decisions: Array, out: Array, graded: bool, threads: int) -> None: ...

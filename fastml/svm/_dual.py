@@ -21,6 +21,8 @@ from fastml.svm._kernel import Kernel
 # Threads have too little to share in a smaller problem's rounds.
 _LEAST_SHARED = 1000
 _TICKS = 100
+# The operations that even a problem of two rows takes.
+_LEAST_WORK = 500
 
 
 class Outcome(IntEnum):
@@ -65,15 +67,14 @@ class DualSolver(Progress):
     """Solves `count` problems, a batch at a time, under one progress bar."""
 
     def __init__(
-        self, label: str, count: int, kernel: Kernel, settings: Settings, cache_size: float
+        self, label: str, count: int, kernel: Kernel, settings: Settings, cache_bytes: int
     ) -> None:
         super().__init__(label, _TICKS * count, "%")
-        self._kernel, self._settings = kernel, settings
-        self._cache_bytes = int(min(float(cache_size) * 2**20, 2**62))
+        self._kernel, self._settings, self._cache_bytes = kernel, settings, cache_bytes
 
     def solve(self, problems: Problems) -> tuple[Solutions, Array]:
         """The solutions, and each variable's own decision value."""
-        sizes = np.diff(problems.starts)
+        sizes = problems.starts[1:] - problems.starts[:-1]
         alpha, slope = np.empty((2, len(problems.rows)))
         results = np.empty((len(sizes), 3))
         self._share_out(problems, sizes, (alpha, slope, results))
@@ -84,7 +85,7 @@ class DualSolver(Progress):
             raise ValueError("The dual coefficients are not finite. Lower C, or scale X and y.")
         decisions = problems.targets - slope + intercepts.repeat(sizes)
         used = np.flatnonzero(alpha)
-        owners, alpha = problems.starts.searchsorted(used, "right") - 1, alpha[used]
+        owners, alpha = np.arange(len(sizes)).repeat(sizes)[used], alpha[used]
         gains = alpha * (problems.targets[used] + slope[used]) / 2
         objectives = np.bincount(owners, gains - self._settings.epsilon * np.abs(alpha), len(sizes))
         counts = np.bincount(owners, minlength=len(sizes))
@@ -95,13 +96,13 @@ class DualSolver(Progress):
         """A problem that would outlast the others gets every thread. The rest get one each."""
         waiting = np.argsort(-sizes, kind="stable")
         work = np.square(sizes, dtype=np.float64)
-        threads = threads_for(int(work.sum()) * self._kernel.cost)
+        threads = threads_for(int(work.sum()) * self._kernel.cost + _LEAST_WORK * len(sizes))
         while len(waiting):
             size = int(sizes[waiting[0]])
             shared = len(waiting) == 1 or (
                 size >= _LEAST_SHARED and size**2 * threads > 0.7 * work[waiting].sum()
             )
-            chosen, waiting = np.split(waiting, [1 if shared else len(waiting)])
+            chosen, waiting = (waiting[:1], waiting[1:]) if shared else (waiting, waiting[:0])
             team, report = min(threads, len(chosen)), self._reporter(len(chosen))
             cache_bytes = min(self._cache_bytes, team * 4 * (size + 96) ** 2)
             require_memory(cache_bytes, "The kernel cache", "Lower cache_size.")

@@ -23,6 +23,8 @@ _SAMPLE_ROWS = 127
 _MOST_SINGLE_REACH, _MOST_DOUBLE_REACH = 64, 1e7
 # With fewer columns, the products are too small a part of the work for float32 to matter.
 _LEAST_SINGLE_WIDTH = 32
+# A larger problem reads too few of its values to repay a table of them all.
+_TABLE_ROWS = 500
 
 
 class Formula(NamedTuple):
@@ -65,6 +67,13 @@ class Kernel(ABC):
     def bank(self, capacity: int) -> banks.Bank:
         """Room for this many rows."""
 
+    def for_problems(self, size: int, reuse: float, n_bytes: float) -> "Kernel":
+        """The same values, by the best route for problems of up to `size` variables.
+
+        Together they hold each value about `reuse` times. A table may take `n_bytes`.
+        """
+        return self
+
     def explain_overflow(self) -> NoReturn:
         raise ValueError(
             "The kernel's values are not finite, or are beyond float32's range. Scale the "
@@ -73,11 +82,14 @@ class Kernel(ABC):
 
 
 class GramKernel(Kernel):
-    def __init__(self, X: Array) -> None:
+    """X holds the values. A sample of them is checked, unless it is known to be `symmetric`."""
+
+    def __init__(self, X: Array, symmetric: bool = False) -> None:
         super().__init__(X)
-        stride = 1 + len(X) // _SAMPLE_ROWS
-        sample = X[::stride, ::stride].astype(np.float64)
-        self.symmetric = bool(np.abs(sample - sample.T).max() <= 0.01 * np.abs(sample).max())
+        if not symmetric:
+            stride = 1 + len(X) // _SAMPLE_ROWS
+            sample = X[::stride, ::stride].astype(np.float64)
+            self.symmetric = bool(np.abs(sample - sample.T).max() <= 0.01 * np.abs(sample).max())
 
     def bank(self, capacity: int) -> banks.Bank:
         return banks.GramBank(self.X, capacity)
@@ -114,6 +126,19 @@ class FormulaKernel(Kernel):
                 and 1e-20 < formula.gamma < 1e20
                 and max(reach, 1) <= min(_MOST_SINGLE_REACH, slack * 2**23)
             )
+
+    def for_problems(self, size: int, reuse: float, n_bytes: float) -> Kernel:
+        n_rows, width = self.X.shape
+        many_small = reuse > 1 and size <= min(2 * self.cost, _TABLE_ROWS)
+        few_dear = self.cost >= 16 and n_rows <= _TABLE_ROWS * min(reuse, 4)
+        needed = 4 * n_rows**2 + (16 * self.X.size if self._listed else 8 * n_rows * width)
+        if not (many_small or few_dear) or needed > n_bytes:
+            return self
+        require_memory(needed, "The kernel cache", "Lower cache_size.")
+        table, bank = np.empty((n_rows, n_rows), np.float32), self.bank(n_rows)
+        bank.hold_rows(np.arange(n_rows))
+        banks.fill_matrix(bank, table, threads_for(table.size * self.cost))
+        return GramKernel(table, symmetric=True)
 
     def for_bank(self, Q: Matrix) -> Matrix:
         """Rows as the bank takes them. Only one that lists its rows does not centre them itself."""

@@ -28,7 +28,7 @@ from fastml._core.estimator import Estimator
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.banks import Bank, StoredBank
-from fastml._kernels.decisions import add_decisions
+from fastml._kernels.decisions import fill_decisions
 from fastml._kernels.scores import fill_scores
 from fastml.svm import _kernel
 from fastml.svm._dual import DualSolver, Outcome, Settings, Solutions
@@ -123,12 +123,17 @@ class Machine(Estimator):
         self._slack = self.tol / (8 * largest_bound) if self._single else 0.0
         return FormulaKernel(X, Formula(*self._formula), self._slack)
 
-    def _solver(self, kernel: Kernel, count: int, epsilon: float = 0) -> DualSolver:
+    def _solver(
+        self, kernel: Kernel, count: int, size: int, reuse: float, epsilon: float = 0
+    ) -> DualSolver:
+        """For `count` problems. `size` and `reuse` are as in `Kernel.for_problems`."""
+        n_bytes = int(min(float(self.cache_size) * 2**20, 2**62))
+        kernel = kernel.for_problems(size, reuse, n_bytes)
         limit = min(_STEPS_IN_ITERATION * int(self.max_iter), 2**62)
         if limit < 0 and not kernel.symmetric:
             limit = _WARY_STEPS * self.shape_fit_[0]
         settings = Settings(float(epsilon), float(self.tol), limit, bool(self.shrinking))
-        return DualSolver(type(self).__name__, count, kernel, settings, self.cache_size)
+        return DualSolver(type(self).__name__, count, kernel, settings, n_bytes)
 
     def _keep(
         self, X: Data, kernel: Kernel, solutions: Solutions, weights: Array, sign: int = 1
@@ -221,10 +226,8 @@ class Machine(Estimator):
         """Each solved problem's decision values for checked queries."""
         if self._form == "linear":
             return self._scores(Q) + self._intercepts
-        out = np.empty((Q.shape[0], len(self._intercepts)))
-        out[:] = self._intercepts
         if not (count := len(self.support_)):
-            return out
+            return np.tile(self._intercepts, (Q.shape[0], 1))
         if self._form in NAMES:
             bank, kernel = self._bank(single and self._single)
             Q, cost = kernel.for_bank(Q), kernel.cost
@@ -235,8 +238,9 @@ class Machine(Estimator):
                 held = np.arange(count)
             bank, cost = StoredBank(Q, count), Kernel.cost
             bank.hold_rows(held)
-        threads = threads_for(len(out) * count * cost)
-        add_decisions(bank, Q, self._weights, self.n_support_, out, threads)
+        out = np.empty((Q.shape[0], len(self._intercepts)))
+        threads = threads_for(len(out) * count * (cost + len(self._weights) // 2))
+        fill_decisions(bank, Q, self._weights, self.n_support_, self._intercepts, out, threads)
         if not np.isfinite(out).all():
             raise ValueError("A decision value is not finite. Scale X as the fitted rows were.")
         return out
@@ -251,7 +255,7 @@ class Machine(Estimator):
             self._require_dense(X)
         single, X = precision_of(X) == np.float32, as_floats(X)
         held = len(self.support_) if self._form == "rows" else 0
-        step = max(_BATCH_VALUES // max(len(self._intercepts) + width, held), 96)
+        step = max(_BATCH_VALUES // max(len(self._intercepts) + width, held), 48)
         starts = range(0, X.shape[0], step)
         return X.shape[0], (self._decisions(row_range(X, i, i + step), single) for i in starts)
 

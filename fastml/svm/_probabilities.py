@@ -10,31 +10,44 @@ from fastml._core.threads import serial_blas
 _LEAST_PROBABILITY = 1e-7
 
 
-def fit_sigmoid(decisions: Array, is_first: Array) -> tuple[float, float]:
-    """Platt's A and B, with which the first class has probability 1 / (1 + exp(A d + B))."""
-    n_first, n_second = is_first.sum(), (~is_first).sum()
+def fit_sigmoids(decisions: Array, is_first: Array, sizes: Array) -> Array:
+    """Platt's A and B, with which the first class has probability 1 / (1 + exp(A d + B)).
+
+    The pairs of classes lie end to end, with `sizes` values each, and take Newton's steps together.
+    """
+    pairs = np.arange(len(sizes)).repeat(sizes)
+
+    def total(values: Array) -> Array:
+        return np.bincount(pairs, values, len(sizes))
+
+    n_first, n_second = total(is_first), total(~is_first)
     # Softened labels keep the fit finite when the classes are separate.
-    wanted = np.where(is_first, 1 / (n_first + 2), (n_second + 1) / (n_second + 2))
-    scale = np.abs(decisions).max(initial=0) or 1
-    features = np.stack([decisions / scale, np.ones(len(decisions))])
+    wanted = np.where(is_first, (1 / (n_first + 2))[pairs], (1 - 1 / (n_second + 2))[pairs])
+    scales = np.zeros(len(sizes))
+    np.maximum.at(scales, pairs, np.abs(decisions))
+    scales[scales == 0] = 1
+    x = decisions / scales[pairs]
 
-    def loss(point: Array) -> float:
-        scores = point @ features
-        return float((np.logaddexp(0, scores) - wanted * scores).sum())
+    def measure(point: Array) -> tuple[Array, Array]:
+        scores = point[0, pairs] * x + point[1, pairs]
+        return scores, total(np.logaddexp(0, scores) - wanted * scores)
 
-    point = np.array([0, np.log((n_second + 1) / (n_first + 1))])
-    lowest = loss(point)
+    point = np.array([np.zeros(len(sizes)), np.log((n_second + 1) / (n_first + 1))])
+    scores, lowest = measure(point)
     for _ in range(100):
-        second = expit(point @ features)
-        gradient = features @ (second - wanted)
-        curvature = (features * (second * (1 - second))) @ features.T + 1e-12 * np.eye(2)
-        step = np.linalg.solve(curvature, gradient)
-        if gradient @ step <= 1e-10 * (1 + lowest):
+        second = expit(scores)
+        errors, bends = second - wanted, second * (1 - second)
+        by_A, by_B = total(errors * x), total(errors)
+        AA, AB, BB = total(bends * x * x) + 1e-12, total(bends * x), total(bends) + 1e-12
+        determinant = np.maximum(AA * BB - AB * AB, 1e-15 * AA * BB)
+        step = np.array([BB * by_A - AB * by_B, AA * by_B - AB * by_A]) / determinant
+        step *= by_A * step[0] + by_B * step[1] > 1e-10 * (1 + lowest)
+        if not step.any():
             break
-        while (found := loss(point - step)) > lowest:
-            step /= 2
-        point, lowest = point - step, found
-    return point[0] / scale, point[1]
+        while (worse := (found := measure(point - step))[1] > lowest).any():
+            step[:, worse] /= 2
+        point, (scores, lowest) = point - step, found
+    return np.array([point[0] / scales, point[1]])
 
 
 def class_probabilities(decisions: Array, A: Array, B: Array, n_classes: int) -> Array:

@@ -1,7 +1,6 @@
 """Support vector classification, one class against another."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,41 +16,51 @@ from fastml._core.estimator import fitting
 from fastml._core.memory import require_memory
 from fastml._core.scoring import Classifier
 from fastml._core.targets import as_vector, as_weights, encode_classes
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.threads import threads_for
 from fastml._kernels.decisions import count_votes
 from fastml.svm._dual import DualSolver, Problems, Solutions
 from fastml.svm._machine import Machine
-from fastml.svm._probabilities import class_probabilities, fit_sigmoid
+from fastml.svm._probabilities import class_probabilities, fit_sigmoids
 
 _FOLDS = 5
-_BATCH_VARIABLES = 1 << 20
+_BATCH_VARIABLES = 1 << 18
+
+
+def _pairs_of(n_classes: int) -> Array:
+    """A row for each pair of classes, in the order of `intercept_`."""
+    classes = np.arange(n_classes)
+    return np.array((classes[:, None] < classes).nonzero()).T
 
 
 def _pair_problems(rows: Array, counts: Array, bounds: Array) -> Iterator[Problems]:
     """Batches of every pair's problem. `rows` has `counts` of each class in turn."""
-    pairs, class_starts = np.transpose(np.triu_indices(len(counts), 1)), counts.cumsum() - counts
-    batch_of = counts[pairs].sum(axis=1).cumsum() // _BATCH_VARIABLES
-    for batch in np.split(pairs, np.flatnonzero(np.diff(batch_of)) + 1):
+    pairs, class_starts = _pairs_of(len(counts)), counts.cumsum() - counts
+    batches = [pairs]
+    if len(counts) * len(rows) > _BATCH_VARIABLES:
+        batch_of = counts[pairs].sum(axis=1).cumsum() // _BATCH_VARIABLES
+        batches = np.split(pairs, np.flatnonzero(np.diff(batch_of)) + 1)
+    for batch in batches:
         sizes = counts[sides := batch.ravel()]
         starts = np.append(0, sizes.cumsum())
         chosen = rows[np.arange(starts[-1]) + (class_starts[sides] - starts[:-1]).repeat(sizes)]
-        targets = np.tile([1.0, -1.0], len(batch)).repeat(sizes)
+        targets = (1 - 2.0 * (np.arange(len(sides)) & 1)).repeat(sizes)
         signed = targets * bounds[chosen]
         low, high = np.minimum(signed, 0), np.maximum(signed, 0)
         yield Problems(starts[::2].copy(), chosen, targets, low, high)
 
 
-def _sigmoids(solver: DualSolver, pairs: Problems, fold_of: Array) -> list[tuple[float, float]]:
+def _sigmoids(solver: DualSolver, pairs: Problems, fold_of: Array) -> Array:
     """Each pair's sigmoid, fitted to the decision values of held-out rows."""
-    decisions = np.empty(len(pairs.rows))
-    for held in fold_of[pairs.rows] == np.arange(_FOLDS)[:, None]:
-        # A held-out row stays in the problem with both bounds at 0, and so gets its decision value.
-        fold = pairs._replace(low=np.where(held, 0, pairs.low), high=np.where(held, 0, pairs.high))
-        np.copyto(decisions, solver.solve(fold)[1], where=held)
-    with serial_blas():
-        return [
-            fit_sigmoid(decisions[a:b], pairs.targets[a:b] > 0) for a, b in pairwise(pairs.starts)
-        ]
+    count, folds = len(pairs.rows), np.arange(_FOLDS)[:, None]
+    held = fold_of[pairs.rows] == folds
+    # A held-out row stays in the problem with both bounds at 0, and so gets its decision value.
+    problems = Problems(
+        np.append(pairs.starts[:-1] + count * folds, count * _FOLDS),
+        *(np.tile(values, _FOLDS) for values in (pairs.rows, pairs.targets)),
+        *(np.where(held, 0, bounds).ravel() for bounds in (pairs.low, pairs.high)),
+    )
+    decisions = solver.solve(problems)[1][count * fold_of[pairs.rows] + np.arange(count)]
+    return fit_sigmoids(decisions, pairs.targets > 0, np.diff(pairs.starts))
 
 
 def _gives_probabilities(model: "SVC") -> bool:
@@ -181,14 +190,16 @@ class SVC(Classifier, Machine):
 
         kernel = self._make_kernel(X, bounds.max())
         fold_of = self._deal_folds(rows, codes) if hasattr(self, "predict_proba") else None
-        batches, sigmoids = [], []
-        with self._solver(kernel, n_pairs * (1 if fold_of is None else 1 + _FOLDS)) as solver:
+        batches, sigmoids = [], [np.empty((2, 0))]
+        runs = 1 if fold_of is None else 1 + _FOLDS
+        reuse = runs * min(n_pairs, 2) * (len(rows) / n_rows) ** 2
+        with self._solver(kernel, n_pairs * runs, 2 * counts.max(), reuse) as solver:
             for pairs in _pair_problems(rows, counts, bounds):
                 batches.append(solver.solve(pairs)[0])
-                sigmoids += [] if fold_of is None else _sigmoids(solver, pairs, fold_of)
+                sigmoids += [] if fold_of is None else [_sigmoids(solver, pairs, fold_of)]
         found = Solutions(*map(np.concatenate, zip(*batches, strict=True)))
         self.n_iter_ = self._count_iterations(found).clip(max=2**31 - 1).astype(np.int32)
-        self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
+        self.probA_, self.probB_ = np.concatenate(sigmoids, axis=1)
         self._keep(X, kernel, found, self._lay_out(found, rows, codes), -1 if n_pairs == 1 else 1)
         return self
 
@@ -207,7 +218,7 @@ class SVC(Classifier, Machine):
         position = np.empty(len(codes), np.intp)
         position[self.support_] = np.arange(len(self.support_))
         own = codes[used]
-        other = np.add(*np.triu_indices(n_classes, 1)).repeat(solutions.sizes) - own
+        other = np.add(*_pairs_of(n_classes).T).repeat(solutions.sizes) - own
         weights = np.zeros((n_classes - 1, len(self.support_)))
         weights[other - (other > own), position[used]] = solutions.alpha
         return weights

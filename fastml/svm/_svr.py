@@ -80,7 +80,7 @@ class SVR(Regressor, Machine):
         bounds, offset = self.C * weights[rows], np.median(y[rows])
         kernel = self._make_kernel(X, bounds.max())
         problem = Problems(np.array([0, len(rows)]), rows, y[rows] - offset, -bounds, bounds)
-        with self._solver(kernel, 1, self.epsilon) as solver:
+        with self._solver(kernel, 1, len(rows), (len(rows) / n_rows) ** 2, self.epsilon) as solver:
             found = solver.solve(problem)[0]
         self.support_, self.n_support_ = found.rows.astype(np.int32), found.sizes.astype(np.int32)
         self.n_iter_ = self._count_iterations(found).item()

@@ -7,7 +7,7 @@ A pair's value does not depend on the block that it is computed in.
 from libc.string cimport memset
 
 from distance.row_metric cimport RowMetric
-from fastml._kernels.loop cimport Loop
+from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, column_at, read_row, row_start, value_at
 from simd.prefetching cimport prefetch_row
 from simd.vector cimport D_LANES, round_up
@@ -22,8 +22,14 @@ cdef class Bank(Loop):
         self.costly = self.X.sparse or self.X.width > 128
 
     cdef void hold(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
-        """Replace the rows that are held. The list is borrowed."""
+        """Replace the rows that are held. The list is borrowed, and `pack` must follow."""
         self.held, self.count = rows, count
+
+    cdef void pack(self, Py_ssize_t start, Py_ssize_t stop, char* work) noexcept nogil:
+        """Copy some of the held rows into the bank's own form. Threads may share them out.
+
+        It uses `pack_bytes` of `work`, which are no more than `work_bytes`.
+        """
 
     cdef void fill(
         self, Rows Q, const Py_ssize_t* queries, Py_ssize_t height,
@@ -38,6 +44,7 @@ cdef class Bank(Loop):
     def hold_rows(self, const Py_ssize_t[::1] rows):
         self._buffers.append(rows)
         self.hold(&rows[0], rows.shape[0])
+        self.pack(0, self.count, <char*>self.allocate(self.pack_bytes))
 
 
 cdef class SparseBank(Bank):
@@ -144,11 +151,10 @@ cdef class FunctionBank(Bank):
         self.function, self.work_bytes, self.costly = <RowMetric>address, 8 * self.X.width, True
         self.rows = <double*>self.allocate(8 * self.capacity * self.X.width)
 
-    cdef void hold(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef void pack(self, Py_ssize_t start, Py_ssize_t stop, char* work) noexcept nogil:
         cdef Py_ssize_t i
-        self.count = count
-        for i in range(count):
-            read_row(self.X, rows[i], self.rows + i * self.X.width)
+        for i in range(start, stop):
+            read_row(self.X, self.held[i], self.rows + i * self.X.width)
 
     cdef void fill(
         self, Rows Q, const Py_ssize_t* queries, Py_ssize_t height,
@@ -160,3 +166,33 @@ cdef class FunctionBank(Bank):
             self.function(
                 <double*>work, self.rows + first * Q.width, width, Q.width, out + r * stride
             )
+
+
+cdef class _Matrix(Loop):
+    cdef Bank bank
+    cdef float[:, ::1] out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t r, j, first, width, stride = self.bank.least_strip
+        cdef char* work = <char*>self.scratch(thread)
+        cdef double* values = <double*>carve(&work, 8 * BLOCK_ROWS * stride)
+        cdef Py_ssize_t queries[BLOCK_ROWS]
+        for r in range(stop - start):
+            queries[r] = start + r
+        for first from 0 <= first < stop by stride:
+            if self.interrupted(thread):
+                return
+            width = min(self.bank.count - first, stride)
+            self.bank.fill(self.bank.X, queries, stop - start, first, width, work, values, stride)
+            for r in range(start, stop):
+                for j in range(first, min(first + width, r + 1)):
+                    self.out[r, j] = values[(r - start) * stride + j - first]
+                    self.out[j, r] = self.out[r, j]
+
+
+def fill_matrix(Bank bank, out, int threads):
+    """Write the symmetric kernel matrix of a bank that holds all of its rows."""
+    cdef _Matrix loop = _Matrix()
+    loop.bank, loop.out = bank, out
+    loop.reserve(threads, bank.work_bytes + 8 * BLOCK_ROWS * bank.least_strip)
+    loop.execute(bank.count, BLOCK_ROWS // 2, threads)

@@ -22,6 +22,7 @@ from simd.vector cimport (
     d_narrow,
     d_splat,
     d_sum,
+    d_transpose,
     d_widen,
     d_widen_first,
     first_lanes,
@@ -64,12 +65,11 @@ cdef class _Packed(Bank):
     cdef const double[::1] centre
     cdef Py_ssize_t depth
     cdef double* norms
-    cdef double* spare
 
     def __cinit__(self, X, capacity, formula, const double[::1] centre, *_):
         self.formula, self.centre, self.depth = formula, centre, self.X.width
         self.norms = <double*>self.allocate(8 * self.capacity)
-        self.spare = <double*>self.allocate(16 * (self.depth + D_LANES))
+        self.pack_bytes = 8 * (D_LANES + 2) * (self.depth + 2 * D_LANES)
         self.work_bytes = 16 * (BLOCK_ROWS + 2) * (self.depth + 2 * STRIP)
 
 
@@ -86,6 +86,27 @@ cdef inline double _read(
     )
 
 
+cdef inline void _pack(
+    _Packed bank, Py_ssize_t first, double* work, floating* out, Py_ssize_t step
+) noexcept nogil:
+    """Write D_LANES held rows as columns of a panel, whose own rows lie `step` apart."""
+    cdef Py_ssize_t i, j, depth = bank.depth, room = depth + D_LANES
+    cdef Py_ssize_t count = min(<Py_ssize_t>D_LANES, bank.count - first)
+    cdef vd tile[D_LANES]
+    for i in range(count):
+        prefetch_row(bank.X, bank.held[min(first + i + 2, bank.count - 1)], 2048)
+        bank.norms[first + i] = _read(
+            bank, bank.X, bank.held[first + i], work + D_LANES * room, work + i * room
+        )
+    for j from 0 <= j < depth by D_LANES:
+        for i in range(D_LANES):
+            tile[i] = d_load(work + i * room + j) if i < count else d_splat(0)
+        d_transpose(tile)
+        for i in range(D_LANES):
+            if j + i < depth:
+                d_narrow(out + (j + i) * step, tile[i])
+
+
 cdef class SingleBank(_Packed):
     """The RBF kernel from float32 products, for rows within a few bandwidths of the centre."""
 
@@ -94,17 +115,11 @@ cdef class SingleBank(_Packed):
     def __cinit__(self, *_):
         self.panels = <float*>self.allocate(4 * self.capacity * self.depth)
 
-    cdef void hold(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
-        cdef float* row = <float*>(self.spare + self.depth)
-        cdef float* target
-        cdef Py_ssize_t i, j, step, depth = self.depth
-        self.count = count
-        for i in range(count):
-            self.norms[i] = _read(self, self.X, rows[i], self.spare, row)
-            target = self.panels + panel_start(i, depth)
-            step = panel_width(i, round_up(count, F_LANES))
-            for j in range(depth):
-                target[j * step] = row[j]
+    cdef void pack(self, Py_ssize_t start, Py_ssize_t stop, char* work) noexcept nogil:
+        cdef Py_ssize_t i, step, padded = round_up(self.count, F_LANES)
+        for i from start <= i < stop by D_LANES:
+            step = panel_width(i, padded)
+            _pack(self, i, <double*>work, self.panels + panel_start(i, self.depth), step)
 
     cdef void fill(
         self, Rows Q, const Py_ssize_t* queries, Py_ssize_t height,
@@ -157,16 +172,13 @@ cdef class DoubleBank(_Packed):
         self.panels = <double*>self.allocate(8 * self.capacity * self.depth)
         self.differences = differences
 
-    cdef void hold(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
-        cdef double* row = self.spare + self.depth
-        cdef double* target
-        cdef Py_ssize_t i, j, depth = self.depth
-        self.count = count
-        for i in range(count):
-            self.norms[i] = _read(self, self.X, rows[i], self.spare, row) * (not self.differences)
-            target = self.panels + i // D_PANEL * D_PANEL * depth + i % D_PANEL
-            for j in range(depth):
-                target[j * D_PANEL] = row[j]
+    cdef void pack(self, Py_ssize_t start, Py_ssize_t stop, char* work) noexcept nogil:
+        cdef Py_ssize_t i, first
+        for i from start <= i < stop by D_LANES:
+            first = i // D_PANEL * D_PANEL * self.depth + i % D_PANEL
+            _pack(self, i, <double*>work, self.panels + first, D_PANEL)
+        for i in range(start, stop if self.differences else start):
+            self.norms[i] = 0
 
     cdef void fill(
         self, Rows Q, const Py_ssize_t* queries, Py_ssize_t height,

@@ -10,7 +10,17 @@ from libc.math cimport INFINITY, fabs
 
 from fastml._kernels.kernel_rows cimport KernelRows
 from fastml._kernels.loop cimport Loop
-from simd.vector cimport D_LANES, count_bits, round_up
+from simd.vector cimport (
+    D_LANES,
+    count_bits,
+    d_load,
+    d_load_floats,
+    d_madd,
+    d_splat,
+    d_store,
+    round_up,
+    vd,
+)
 from svm.pair_steps cimport take_steps
 from svm.variables cimport (
     Extremes,
@@ -150,7 +160,8 @@ cdef class _Solver(Loop):
         cdef Py_ssize_t size = working_size(active.count, False)
         cdef double aim = max(0.9 * tolerance, 0.2 * (ends.top - ends.bottom))
         cdef Py_ssize_t i
-        if size == active.count:
+        cdef bint is_whole = size == active.count
+        if is_whole:
             aim = tolerance
             for i in range(size):
                 self.working.places[i] = i
@@ -164,10 +175,29 @@ cdef class _Solver(Loop):
             self.working, self.kernel.block, self.kernel.stride, self.diagonal,
             self.settings.epsilon, aim, min(1 << 14, self.max_steps - self.steps),
         )
-        if not self.kernel.apply_changes(&self.working, active, active):
+        if not (
+            self._apply_block(active) if is_whole
+            else self.kernel.apply_changes(&self.working, active, active)
+        ):
             return STALLED
         self._adopt(&self.working, active)
         return SOLVED
+
+    cdef bint _apply_block(self, Variables* active) noexcept nogil:
+        """As `apply_changes`, when the block has all of the active variables' values."""
+        cdef Py_ssize_t i, j, k, count = 0
+        cdef const float* values
+        cdef vd total
+        for i in range(active.count):
+            self.kept[count], self.keys[count] = i, self.working.alpha[i] - active.alpha[i]
+            count += self.keys[count] != 0
+        for j from 0 <= j < active.count by D_LANES:
+            total = d_splat(0)
+            for k in range(count):
+                values = self.kernel.block + self.kept[k] * self.kernel.stride
+                total = d_madd(d_splat(self.keys[k]), d_load_floats(values + j), total)
+            d_store(active.slope + j, d_load(active.slope + j) - total)
+        return count > 0
 
     cdef Py_ssize_t _choose(self, Variables* active, Extremes ends, Py_ssize_t size) noexcept nogil:
         """List the steepest variables in each direction, then the newest that are still free."""
@@ -221,7 +251,9 @@ cdef class _Problems(Loop):
     cdef double[:, ::1] results
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        _solve_one(self, <_Solver>self.by_thread[thread], self.chosen[start])
+        cdef Py_ssize_t at
+        for at in range(start, stop):
+            _solve_one(self, <_Solver>self.by_thread[thread], self.chosen[at])
 
 
 cdef void _solve_one(_Problems problems, _Solver solver, Py_ssize_t problem) noexcept nogil:
@@ -277,7 +309,7 @@ def solve_problems(
             kernel.owner, kernel.thread = loop, thread
             loop.solvers.append(_Solver(kernel, size, settings, report))
             loop.by_thread[thread] = <void*>loop.solvers[thread]
-        loop.execute(len(chosen), 1, team)
+        loop.execute(len(chosen), 1 + 256 // (size * size + 4), team)
     finally:
         # The solvers refer to the loop, and their caches should not wait for the collector.
         loop.solvers = None

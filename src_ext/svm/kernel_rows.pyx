@@ -7,7 +7,7 @@ the cache's size never shows in the result.
 
 cimport cython
 
-from fastml._kernels.banks cimport BLOCK_ROWS, Bank
+from fastml._kernels.banks cimport BLOCK_ROWS, PACKED_ROWS, Bank
 from fastml._kernels.loop cimport Loop, carve
 from simd.vector cimport (
     D_LANES,
@@ -163,15 +163,17 @@ cdef class KernelRows(Loop):
 
     cdef void _sweep(self, bint filling, const Variables* targets) noexcept nogil:
         """Pass over the targets with the sources that have been added, and forget those."""
-        cdef Py_ssize_t chunk, count = targets.count
+        cdef Py_ssize_t chunk, count = targets.count, width = self.bank.X.width
         self._filling, self._targets = filling, targets[0]
         self.bank.hold(self._fresh_rows, self._n_fresh)
+        if self.threads > 1 and self.bank.pack_bytes and self._n_fresh * width > 1 << 14:
+            self._packing = True
+            self._share(self._n_fresh, PACKED_ROWS)
+            self._packing = False
+        else:
+            self.bank.pack(0, self._n_fresh, <char*>self.scratch(0))
         if self.threads > 1 and count * self._n_sources > 1 << 15:
-            with gil:
-                try:
-                    self.execute(count, BLOCK_ROWS * min(1 + count // 8192, 4), self.threads)
-                except BaseException as error:
-                    self.owner._error, self.owner._cancelled = error, True
+            self._share(count, BLOCK_ROWS * min(1 + count // 8192, 4))
         else:
             for chunk in range((count + BLOCK_ROWS - 1) // BLOCK_ROWS):
                 if self.owner.interrupted(self.thread):
@@ -179,8 +181,18 @@ cdef class KernelRows(Loop):
                 self.run(chunk * BLOCK_ROWS, min(count, (chunk + 1) * BLOCK_ROWS), 0)
         self._n_sources = self._n_fresh = 0
 
+    cdef void _share(self, Py_ssize_t count, Py_ssize_t chunk) noexcept with gil:
+        try:
+            if not self.owner._cancelled:
+                self.execute(count, chunk, self.threads)
+        except BaseException as error:
+            self.owner._error, self.owner._cancelled = error, True
+
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef char* work = <char*>self.scratch(thread)
+        if self._packing:
+            self.bank.pack(start, stop, work)
+            return
         cdef float** rows = <float**>carve(&work, 8 * self.bank.capacity)
         cdef float* uncached = <float*>carve(&work, 4 * BLOCK_ROWS * self.bank.capacity)
         cdef const float* cached

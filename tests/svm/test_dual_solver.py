@@ -105,6 +105,24 @@ def test_neither_threads_nor_the_cache_change_a_bit(rng, n_rows, n_classes):
     assert_array_equal(model.decision_function(X[7:8])[0], model.decision_function(X[:99])[7])
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    ("n_rows", "n_classes", "form"),
+    [(130, 60, np.asarray), (300, 3, np.float32), (150, 2, sparse.csr_array), (700, 2, np.asarray)],
+)
+def test_wide_rows_give_one_model_from_a_table_or_from_panels(rng, n_rows, n_classes, form):
+    X, y, found = rng.normal(size=(n_rows, 150)), np.arange(n_rows) % n_classes, []
+    X = form(X * (X > 1.5))
+    for threads, cache_size in (1, 200), (2, 0.001), (5, 200):
+        with fastml.config_context(threads=threads):
+            model = SVC(cache_size=cache_size, decision_function_shape="ovo").fit(X, y)
+            found.append(model.decision_function(X[:20]))
+    assert_array_equal(found[1:], found[:1] * 2)
+    assert_array_equal(model.decision_function(X[7:8])[0], found[0][7])
+    theirs = sklearn.svm.SVC(decision_function_shape="ovo").fit(X, y)
+    assert_allclose(found[0], theirs.decision_function(X[:20]), atol=5e-3)
+
+
 def test_the_cache_is_bounded(rng, peak_bytes):
     X, y = noisy(rng, 8000, 4)
     assert peak_bytes(lambda: SVC(cache_size=4).fit(X, y > 0)) < 16e6

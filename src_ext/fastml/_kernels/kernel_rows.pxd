@@ -20,7 +20,7 @@ cdef class KernelRows(Loop):
     cdef Py_ssize_t* _slot_of     # each active variable, or -1
     cdef Py_ssize_t* _place_of    # each slot's variable
 
-    cdef bint _filling
+    cdef bint _packing, _filling
     cdef Variables _targets
     cdef Py_ssize_t _n_sources, _n_fresh
     cdef Py_ssize_t* _slots       # of each source, or -1
@@ -38,6 +38,7 @@ cdef class KernelRows(Loop):
     cdef void _add_source(self, Py_ssize_t row, Py_ssize_t slot, bint fresh) noexcept nogil
     cdef float* _cached(self, Py_ssize_t slot, Py_ssize_t chunk) noexcept nogil
     cdef void _sweep(self, bint filling, const Variables* targets) noexcept nogil
+    cdef void _share(self, Py_ssize_t count, Py_ssize_t chunk) noexcept with gil
     cdef void _compute(
         self, Py_ssize_t start, Py_ssize_t height, float** rows, char* work
     ) noexcept nogil
