@@ -1,6 +1,5 @@
 from fastml._core.arrays import Array
 
-def number_close(ids: Array, threads: int) -> tuple[Array, Array] | None: ...
 def group_pairs(
     groups: Array, members: Array, values: Array, n_groups: int, threads: int
 ) -> tuple[Array, Array, Array]: ...

@@ -83,13 +83,19 @@ class FactorModel(Recommender):
             sources = sources[order]
             del derived["users"]
         self._derived = derived
+        # Users who were neighbours before are copied together, and only once.
+        is_added = sources >= n_before
+        breaks = np.flatnonzero((np.diff(sources) != 1) | (is_added[1:] != is_added[:-1]))
+        sides = is_added[heads := np.append(0, breaks + 1)].tolist()
+        firsts = sources[heads] - n_before * is_added[heads]
+        runs = list(zip(sides, firsts, firsts + np.diff(heads, append=len(sources)), strict=True))
+
+        def spliced(*both: Array) -> Array:
+            return np.concatenate([both[side][first:last] for side, first, last in runs])
+
         for name, added in attributes.items():
-            setattr(self, name, np.concatenate([getattr(self, name), added]).take(sources, axis=0))
-        starts = np.concatenate([self._seen_starts, self._seen_starts[-1] + seen.starts[1:]])
-        sizes = np.diff(starts).take(sources)
-        # Users who were neighbours before are copied together.
-        runs = np.concatenate([[0], np.flatnonzero(np.diff(sources) != 1) + 1, [len(sources)]])
-        firsts, lasts = starts[sources[runs[:-1]]], starts[sources[runs[1:] - 1] + 1]
-        items = np.concatenate([self._seen_items, seen.members])
-        self._seen_items = np.concatenate([items[a:b] for a, b in zip(firsts, lasts, strict=True)])
-        self._seen_starts = np.concatenate([[0], sizes.cumsum()])
+            setattr(self, name, spliced(getattr(self, name), added))
+        starts, items = (self._seen_starts, seen.starts), (self._seen_items, seen.members)
+        pieces = [items[side][starts[side][a] : starts[side][b]] for side, a, b in runs]
+        self._seen_items = np.concatenate(pieces)
+        self._seen_starts = np.append(0, spliced(*map(np.diff, starts)).cumsum())

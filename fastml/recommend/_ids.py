@@ -10,7 +10,7 @@ from fastml._core.categories import as_objects, index_of, is_missing, look_up, n
 from fastml._core.frames import Column, group_together, split_columns
 from fastml._core.labels import Coding
 from fastml._core.threads import threads_for
-from fastml._kernels.grouping import number_close
+from fastml._kernels.integer_ids import number_integers
 from fastml._kernels.one_hot import number_items
 
 # Up to this many ids, looking each one up costs less than finding the distinct ones first.
@@ -88,7 +88,7 @@ def group_ids(columns: list[Column]) -> None:
         elif values.dtype.is_integer() if from_polars else isinstance(values.dtype, np.dtype):
             values = np.asarray(values)
             if values.dtype in (np.int32, np.int64) and values.flags.aligned:
-                column.grouped = number_close(values, threads_for(2 * len(values)))
+                column.grouped = number_integers(values, threads_for(2 * len(values)))
             elif values.dtype.kind == "O":
                 column.grouped = _by_address(values)
     group_together(columns)
@@ -151,7 +151,11 @@ def joined_ids(ids: Array, others: Array) -> tuple[Array, Array]:
     """Two sets of ids that share none, in order, and the place of each in their concatenation."""
     if ids.dtype.kind != others.dtype.kind:
         ids, others = as_objects(ids), as_objects(others)
-    joined, ranks = _in_order(_narrowed(np.concatenate([ids, others])))
+    joined = _narrowed(np.concatenate([ids, others]))
+    if joined.dtype.kind != "O":
+        order = joined.argsort(kind="stable")
+        return joined[order], order
+    joined, ranks = _in_order(joined)
     return joined, np.argsort(ranks, kind="stable")
 
 

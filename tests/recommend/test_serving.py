@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+import fastml
 from fastml.recommend import CollaborativeFilter, ImplicitALS
 from fastml.recommend._catalogue import Catalogue
 from fastml.recommend._interactions import read_interactions
@@ -237,3 +238,17 @@ def test_swapped_columns_are_named(table):
     for method in (model.predict, lambda X: model.fold_in(X, table[1])):
         with pytest.raises(ValueError, match="item is where user was"):
             method(frame[["item", "user"]])
+
+
+@pytest.mark.parametrize("n_distinct", [1, 900, 200_000])
+@pytest.mark.parametrize(
+    ("dtype", "reach"), [(np.int32, 500), (np.int32, 2**31), (np.int64, 2**63)]
+)
+def test_long_columns_of_integers_are_numbered_in_order(dtype, reach, n_distinct, rng):
+    ids = rng.choice(rng.integers(-reach, reach, n_distinct, dtype), (300_000, 2))
+    ids[:2, 0], ids[0, 1] = (-reach, reach - 1), -reach
+    with fastml.config_context(threads=5):
+        pairs = read_interactions(ids, None, 1)
+    assert_array_equal(pairs.user_ids[pairs.users], ids[:, 0], strict=True)
+    assert_array_equal(pairs.item_ids[pairs.items], ids[:, 1], strict=True)
+    assert (pairs.item_ids[:-1] < pairs.item_ids[1:]).all()

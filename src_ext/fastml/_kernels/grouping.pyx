@@ -1,6 +1,4 @@
-"""Numbering integer ids, and stable counting sorts of (group, member, value) into sparse rows."""
-
-from libc.stdint cimport int32_t, int64_t
+"""Stable counting sorts of (group, member, value) into sparse rows."""
 
 from fastml._kernels.loop cimport Loop
 
@@ -8,65 +6,7 @@ import numpy as np
 
 
 cdef enum:
-    CHUNK = 1 << 16
     SLAB = 1 << 20  # entries between checks for Ctrl-C
-
-
-cdef class _Close(Loop):
-    """Finds each chunk's extremes, then flags the values present, and then looks up their ranks."""
-
-    cdef const char* ids
-    cdef Py_ssize_t stride
-    cdef bint wide
-    cdef int64_t lowest
-    cdef int64_t[:, ::1] extremes
-    cdef int* table
-    cdef int* codes
-
-    cdef inline int64_t _id(self, Py_ssize_t row) noexcept nogil:
-        cdef const char* address = self.ids + row * self.stride
-        return (<const int64_t*>address)[0] if self.wide else (<const int32_t*>address)[0]
-
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef int64_t low = self._id(start), high = low
-        cdef Py_ssize_t row
-        if self.codes:
-            for row in range(start, stop):
-                self.codes[row] = self.table[self._id(row) - self.lowest]
-        elif self.table:
-            for row in range(start, stop):
-                # Threads write only ones, and reading first lets them share cache lines.
-                if not self.table[self._id(row) - self.lowest]:
-                    self.table[self._id(row) - self.lowest] = 1
-        else:
-            for row in range(start, stop):
-                low, high = min(low, self._id(row)), max(high, self._id(row))
-            self.extremes[start // CHUNK, 0], self.extremes[start // CHUNK, 1] = low, high
-
-
-def number_close(ids, int threads):
-    """The distinct values of int32 or int64 `ids`, and each one's place among them.
-
-    None if they span more values than there are ids.
-    """
-    cdef _Close loop = _Close()
-    cdef Py_ssize_t count = len(ids)
-    loop.ids = <const char*><size_t>ids.ctypes.data
-    loop.stride, loop.wide = ids.strides[0], ids.itemsize == 8
-    loop.extremes = extremes = np.empty(((count - 1) // CHUNK + 1, 2), np.int64)
-    loop.execute(count, CHUNK, threads)
-    lowest, highest = int(extremes.min()), int(extremes.max())
-    if highest - lowest >= count:
-        return None
-    flags, codes = np.zeros(highest - lowest + 1, np.intc), np.empty(count, np.intc)
-    cdef int[::1] table = flags, out = codes
-    loop.lowest, loop.table = lowest, &table[0]
-    loop.execute(count, CHUNK, threads)
-    present = flags.nonzero()[0]
-    flags[present] = np.arange(len(present))
-    loop.codes = &out[0]
-    loop.execute(count, CHUNK, threads)
-    return (present + lowest).astype(ids.dtype), codes
 
 
 cdef class _Sort(Loop):
