@@ -6,6 +6,9 @@ class Dense(Stage):
         self, kernel: Parameter, bias: Parameter | None, groups: int, depth: int, units: int
     ) -> None: ...
 
+class SparseDense(Stage):
+    def __init__(self, dense: Dense) -> None: ...
+
 class Softmax(Stage):
     def __init__(self, groups: int, width: int) -> None: ...
 

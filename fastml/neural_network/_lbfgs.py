@@ -10,11 +10,13 @@ from fastml._core.memory import require_memory
 from fastml._core.quasi_newton import Point, quasi_newton
 from fastml._core.secants import dot
 from fastml.neural_network._offsets import sample_of
-from fastml.neural_network._problem import Problem, is_scattered
+from fastml.neural_network._problem import Problem
+from fastml.nn._engine.assembly import is_scattered
 from fastml.nn.optimizers import Gradients
 
 # The engine sums a block of rows in float32, within the cache. The blocks are summed in float64.
-_BLOCK_ROWS = 768
+# Sparse rows cost little beside a pass over the weights, so their blocks are longer.
+_BLOCK_ROWS, _SPARSE_BLOCK_ROWS = 768, 8192
 # A line search ends when the slope has shrunk to this share.
 _FLAT = 0.9
 # A relative fall under this ends the search for lack of progress.
@@ -41,18 +43,15 @@ class Objective:
         self._problem, self._weights, self.calls = problem, problem.stack.weights, 0
         edges = np.cumsum([0, *(len(weight.storage) for weight in self._weights)])
         self._spans = list(map(slice, edges, edges[1:]))
-        self._scattered, rows = is_scattered(problem.X), problem.rows
-        sums = problem.X.shape[0] * self._weights[0].pitch if self._scattered else 0
-        require_memory(200 * edges[-1] + 8 * sums, "The memory of L-BFGS", "Use solver='adam'.")
+        require_memory(200 * edges[-1], "The memory of L-BFGS", "Use solver='adam'.")
         gradients, self._sum = Gradients(penalised=False), np.zeros(edges[-1])
-        self._network = problem.network(min(len(rows), _BLOCK_ROWS), gradients, self._scattered)
-        blocks = np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
+        rows, size = problem.rows, _SPARSE_BLOCK_ROWS if is_scattered(problem.X) else _BLOCK_ROWS
+        self._network = problem.network(min(len(rows), size), gradients)
+        blocks = np.split(rows, range(size, len(rows), size))
         self._blocks = [(part, problem.weight_of(part) / problem.total_weight) for part in blocks]
         pairs = list(zip(self._weights, self._spans, strict=True))
-        self._totals = [weight.view_of(self._sum[span]) for weight, span in pairs]
         # Where the engine leaves a block's gradients, each beside the total that it joins.
-        self._parts = list(zip(self._totals, map(gradients.of, self._weights), strict=True))
-        self._parts = self._parts[2:] if self._scattered else self._parts
+        self._parts = [(w.view_of(self._sum[span]), gradients.of(w)) for w, span in pairs]
         self._penalised = [(w.regularizer.l2, span) for w, span in pairs if w.regularizer]
         self._units = np.ones(edges[-1])
         self._weights[0].view_of(self._units)[:] = _column_units(problem.X, rows)
@@ -72,20 +71,15 @@ class Objective:
     def _sum_over_rows(self) -> float:
         """Return the summed loss, and leave the gradient of its mean in `_sum`."""
         problem, network, total = self._problem, self._network, 0.0
-        X = problem.stack.first_sums(problem.X) if self._scattered else problem.X
-        slopes = np.zeros(X.shape if self._scattered else 0, np.float32)
         self._sum[:] = 0
         for rows, share in self._blocks:
-            total += network.score(X, rows, problem.targets, problem.weights, len(rows), True)
+            total += network.score(
+                problem.X, rows, problem.targets, problem.weights, len(rows), True
+            )
             if network.diverged:
                 return math.inf
             for kept, part in self._parts:
                 kept += share * part
-            if self._scattered:
-                slopes[rows] = share * network.input_gradient()
-        if self._scattered:
-            self._totals[0][:] = problem.X.T @ slopes
-            self._totals[1][:] = slopes.sum(axis=0, dtype=np.float64)
         return total
 
     def at(self, theta: Array) -> Point:

@@ -1,7 +1,6 @@
 """A perceptron's layers and objective, in the engine's terms."""
 
 import itertools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, row_range
+from fastml._core.arrays import Array, Matrix
 from fastml._kernels.nn_losses import Categorical, Elementwise, End
 from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage
-from fastml.nn import L2, Activation, Dense, Loss
-from fastml.nn._engine.assembly import Shape, assemble
+from fastml.nn import L2, Dense, Loss
+from fastml.nn._engine.assembly import Shape, assemble, is_scattered
 from fastml.nn.losses import Kind
 from fastml.nn.models._stack import Stack
 from fastml.nn.optimizers import Optimizer
 
 ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
-_SPARSE_ROWS = 4096
 _LOSSES = {
     "identity": (Kind.SQUARED, 0.5),
     "exp": (Kind.POISSON_OF_LOGS, 1),
@@ -38,11 +36,6 @@ def draw_weights(
         coefs.append(random.uniform(-reach, reach, (above, below)))
         intercepts.append(random.uniform(-reach, reach, below))
     return coefs, intercepts
-
-
-def is_scattered(X: Matrix) -> bool:
-    """Whether X is so sparse that its own product beats the engine's, which makes rows dense."""
-    return not isinstance(X, np.ndarray) and X.shape[1] >= 512 and X.nnz < 0.02 * math.prod(X.shape)
 
 
 class Layers(Stack):
@@ -64,25 +57,9 @@ class Layers(Stack):
             self._layers.append(layer)
         self._connect((len(coefs[0]),))
 
-    @cached_property
-    def rest(self) -> Stack:
-        """What follows `first_sums`."""
-        first: Any = self._layers[0]
-        return Stack([Activation(first.activation, name="first"), *self._layers[1:]], name="rest")
-
-    def first_sums(self, X: Matrix) -> Array:
-        """The first layer before its activation, for a sparse X."""
-        kernel, bias = self._layers[0]._weights
-        padded = kernel.storage[: X.shape[1] * kernel.pitch].reshape(-1, kernel.pitch)
-        return (X.astype(np.float32, copy=False) @ padded)[:, : kernel.shape[1]] + bias.value
-
     def scores(self, X: Matrix) -> Array:
         """The last layer's sums."""
-        if not is_scattered(X):
-            return self._outputs(X, X.shape[1:])
-        starts = range(0, X.shape[0], _SPARSE_ROWS)
-        blocks = (self.first_sums(row_range(X, start, start + _SPARSE_ROWS)) for start in starts)
-        return np.concatenate([self.rest._outputs(sums, sums.shape[1:]) for sums in blocks])
+        return self._outputs(X, X.shape[1:])
 
 
 def _given(values: Array) -> Callable[[Any], Array]:
@@ -112,16 +89,12 @@ class Problem:
     weights: Array | None
     rows: Array
 
-    def network(self, capacity: int, optimizer: Optimizer, from_sums: bool = False) -> Network:
-        """Over the rows of X, or else over the first layer's sums, whose gradient it then gives."""
-        settings: dict[str, Any] = {
-            "optimizer": optimizer,
-            "loss": _OutputLoss(self.output_activation),
-        }
-        if not from_sums:
-            return assemble(self.stack, self.X.shape[1:], capacity, **settings)
-        shape = self.stack.weights[1].shape
-        return assemble(self.stack.rest, shape, capacity, input_gradient=True, **settings)
+    def network(self, capacity: int, optimizer: Optimizer) -> Network:
+        loss, shape = _OutputLoss(self.output_activation), self.X.shape[1:]
+        scattered = is_scattered(self.X)
+        return assemble(
+            self.stack, shape, capacity, optimizer=optimizer, loss=loss, scattered=scattered
+        )
 
     def weight_of(self, rows: Array) -> float:
         return len(rows) if self.weights is None else float(self.weights.take(rows).sum())

@@ -89,8 +89,9 @@ class Dynamics(Saved):
         self.allowed, self.terminal = _read_allowed(allowed, shape), terminal
         if given_for == "action":
             self.allowed &= -np.inf != R
-        self.allowed[terminal] = True
-        if not self.allowed.all() and not (can_act := self.allowed.any(axis=1)).all():
+        self.allowed |= terminal[:, None]
+        forbidden = ~self.allowed
+        if np.count_nonzero(forbidden) and not (can_act := self.allowed.any(axis=1)).all():
             raise ValueError(
                 f"No action is allowed in {states.describe(int(can_act.argmin()))}. "
                 "Allow one, or make the state terminal."
@@ -100,15 +101,15 @@ class Dynamics(Saved):
             state, action = divmod(row, len(actions))
             return states.describe(state) + f", {actions.describe(action)}" * (len(actions) > 1)
 
-        unused = ~self.allowed
-        unused[terminal] = True
+        unused = forbidden | terminal[:, None]
         self.P = thinned(normalised(without_rows(P, unused.ravel()), describe, unused.ravel()))
         self._by_move = R if given_for == "move" else None
         self.rewards: Array = np.empty(shape)
         self.rewards[:] = self._expected_rewards().reshape(shape) if given_for == "move" else R
-        self.rewards[~self.allowed if given_for == "state" else unused] = 0
+        self.rewards[forbidden if given_for == "state" else unused] = 0
         check_rewards(self.rewards)
-        self._end_at_rest()
+        if np.count_nonzero(self.rewards) < self.rewards.size:
+            self._end_at_rest()
         self.rewards[~self.allowed] = -np.inf
 
     def _expected_rewards(self) -> Array:
@@ -137,7 +138,7 @@ class Dynamics(Saved):
 
     @property
     def may_end(self) -> bool:
-        return bool(self.terminal.any()) or self._table is not None
+        return bool(np.count_nonzero(self.terminal)) or self._table is not None
 
     def use_table(self, listed: Matrix, rewards: Array, ends: Array) -> None:
         """Take outcomes that end by themselves, whatever state they reach, as Gymnasium's do."""

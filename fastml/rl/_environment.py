@@ -1,6 +1,6 @@
 """Gymnasium's interface, without Gymnasium, for the environments that a kernel can also play."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar
@@ -15,19 +15,22 @@ from fastml._kernels.episodes import World
 from fastml.rl._matrices import Lottery, normalised
 from fastml.rl._names import Names
 
+_MAX_STEPS = NONE | integer(1)
+
 
 @dataclass
 class Discrete:
     """The whole numbers below `n`."""
 
     n: int
-    _random: np.random.Generator = field(
-        default_factory=np.random.default_rng, repr=False, compare=False
-    )
 
     start: ClassVar = 0
     shape: ClassVar = ()
     dtype: ClassVar = np.dtype(np.int64)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng()
 
     def seed(self, seed: int | None = None) -> None:
         self._random = np.random.default_rng(seed)
@@ -52,14 +55,19 @@ class Environment(Saved):
     _caches = ("_first", "n_states", "n_actions", "observation_space", "action_space")
 
     def __init__(self, states: Names, actions: Names, start: Data, max_steps: int | None) -> None:
-        (NONE | integer(1)).check(max_steps, "max_steps", type(self).__name__)
+        _MAX_STEPS.check(max_steps, "max_steps", type(self).__name__)
         self._states, self._actions, self.max_steps = states, actions, max_steps
         self.n_states, self.n_actions = len(states), len(actions)
         self.observation_space, self.action_space = Discrete(len(states)), Discrete(len(actions))
         self._start = None if start is None else states.distribution(start, "start")
-        self._random = np.random.default_rng()
+        self._random: np.random.Generator | None = None
         self._state: int | None = None
         self._elapsed = 0
+
+    def _generator(self) -> np.random.Generator:
+        """Made on first use, because seeding takes longer than solving a small process."""
+        self._random = self._random or np.random.default_rng()
+        return self._random
 
     @cached_property
     def _first(self) -> Lottery:
@@ -89,7 +97,7 @@ class Environment(Saved):
         if options and "start" in options:
             state = self._states.number(options["start"])
         else:
-            state = int(self._first.targets[self._first.pick(0, self._random.random())])
+            state = int(self._first.targets[self._first.pick(0, self._generator().random())])
         self._state, self._elapsed = state, 0
         return state, self._info(state)
 
@@ -100,7 +108,7 @@ class Environment(Saved):
         action = action[()] if isinstance(action, np.ndarray) else action
         if action not in self.action_space:
             action = self._actions.number(action)
-        state, reward, terminated = self._move(self._state, int(action), self._random.random())
+        state, reward, terminated = self._move(self._state, int(action), self._generator().random())
         self._elapsed += 1
         truncated = not terminated and self._elapsed == self.max_steps
         self._state = None if terminated or truncated else state
@@ -109,6 +117,9 @@ class Environment(Saved):
     def close(self) -> None:
         """End the episode in progress."""
         self._state = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_random": self._generator()}
 
     def _reopen(self, check: Check) -> None:
         check.instance(Names, "_states", "_actions")

@@ -12,7 +12,7 @@ from fastml._core.checks import Check
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.chains import running_sums
-from fastml._kernels.row_totals import row_totals
+from fastml._kernels.strides import row_totals
 
 # A row that is further than this from a sum of 1 is refused. It admits float32's rounding.
 _SLACK = 1e-5
@@ -22,6 +22,8 @@ ROUNDING = 1e-13
 
 def as_numbers(values: Data, name: str) -> Array:
     """A C-ordered float64 array, which may be the user's own."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+        return values
     try:
         if (array := np.asarray(values)).dtype.kind == "c":
             raise TypeError("It is complex.")
@@ -99,7 +101,11 @@ def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = 
     if isinstance(P, np.ndarray):
         sums = row_totals(as_numbers(P, "P"), threads_for(P.size))
     else:
-        sums = row_sums(P) if P.data.min(initial=0) >= 0 else np.array([np.nan])
+        sums = row_sums(P) if P.data.min(initial=0) >= 0 else np.full(P.shape[0], np.nan)
+    if empty is not None:
+        sums[empty & (sums >= 0)] = 1
+    if np.abs(sums - 1).max() <= ROUNDING:
+        return P
     if not sums.min() >= 0:
         entries = sparse.coo_array(P)
         first = np.argmin(entries.data >= 0)
@@ -107,10 +113,6 @@ def normalised(P: Matrix, describe: Callable[[int], str], empty: Array | None = 
             f"A probability of {describe(entries.row[first])} is {entries.data[first]}. "
             "Each must be a number from 0 to 1."
         )
-    if empty is not None:
-        sums[empty] = 1
-    if max(sums.max() - 1, 1 - sums.min()) <= ROUNDING:
-        return P
     if (wrong := np.abs(sums - 1) > _SLACK).any():
         row = int(wrong.argmax())
         cure = "Divide them by their sum."
@@ -148,7 +150,7 @@ def entry_rows(P: Matrix) -> Array:
 
 
 def check_rewards(rewards: Array) -> None:
-    if not -LARGEST <= rewards.min(initial=0) <= rewards.max(initial=0) <= LARGEST:
+    if not np.abs(rewards).max(initial=0) <= LARGEST:
         wrong = rewards.flat[np.argmin(np.abs(rewards) <= LARGEST)]
         raise ValueError(
             f"R holds {wrong}. Rewards must be finite, and at most {LARGEST:g} in size."

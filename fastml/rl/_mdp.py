@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.progress import Progress
 from fastml._core.rules import FINITE, NONE, POSITIVE, instance, integer, one_of
-from fastml._core.state import Saved
 from fastml._kernels.episodes import TableWorld, World
 from fastml.rl._agent import ZERO_TO_ONE
 from fastml.rl._builders import grid_arguments, grid_of, move_arguments, read_grid, toy_text_table
@@ -23,57 +21,10 @@ from fastml.rl._matrices import entry_rows, read_transitions
 from fastml.rl._names import Names
 from fastml.rl._policies import policy_values
 from fastml.rl._problem import Problem
+from fastml.rl._solution import Solution
 from fastml.rl._solvers import METHODS, Solver
 
-
-@dataclass(frozen=True, eq=False)
-class Solution(Saved):
-    """What `MDP.solve` finds.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_states,)
-    q : ndarray of shape (n_states, n_actions)
-        The value of each action, and -inf if it is forbidden.
-    policy : ndarray of shape (n_states,)
-        The number of a best action. It is 0 in a terminal state.
-    error_bound : float
-        No entry of `values` or `q` is further than this from the optimum.
-    n_iter : int
-
-    Examples
-    --------
-    >>> from fastml.rl import MDP
-    >>> MDP.from_grid(["S.G"], gamma=0.5).solve().named_policy
-    {(0, 0): 'right', (0, 1): 'right'}
-    """
-
-    values: Array
-    q: Array
-    policy: Array
-    error_bound: float
-    n_iter: int
-    states: Sequence[Any] = field(repr=False)
-    actions: Sequence[Any] = field(repr=False)
-    terminal: Array = field(repr=False)
-    grid: Array | None = field(default=None, repr=False)
-
-    @property
-    def named_values(self) -> dict[Any, float]:
-        """Each state's value, by name."""
-        return dict(zip(self.states, self.values.tolist(), strict=True))
-
-    @property
-    def named_policy(self) -> dict[Any, Any]:
-        """The best action in each state that is not terminal, by name."""
-        live = np.flatnonzero(~self.terminal).tolist()
-        return {self.states[state]: self.actions[self.policy[state]] for state in live}
-
-    def _reopen(self, check: Check) -> None:
-        count, width = check.numbers((len(self.states), len(self.actions)), "q")
-        check.numbers((count,), "values")
-        check.indices(width, (count,), "policy")
-        check.array(np.bool_, (count,), "terminal")
+_METHOD, _MAX_ITER = one_of(*METHODS), integer(1)
 
 
 class MDP(Environment):
@@ -270,9 +221,9 @@ class MDP(Environment):
         -------
         Solution
         """
-        one_of(*METHODS).check(method, "method", "solve")
+        _METHOD.check(method, "method", "solve")
         POSITIVE.check(tol, "tol", "solve")
-        integer(1).check(max_iter, "max_iter", "solve")
+        _MAX_ITER.check(max_iter, "max_iter", "solve")
         with Progress("MDP", max_iter, "it") as progress:
             solver = Solver(self._problem(), float(tol), max_iter, progress)
             answer = solver.run(method)

@@ -89,7 +89,7 @@ class Observations(NamedTuple):
 
 
 class Memory:
-    """A replay buffer for the length of one fit. See ``src_ext/rl/replay.pyx``."""
+    """A replay buffer for the length of one fit. See ``src_ext/fastml/_kernels/replay.pyx``."""
 
     def __init__(
         self,

@@ -4,21 +4,26 @@ A sample of several axes is `groups` rows to them, which `Regroup` spaces a pitc
 """
 
 cimport cython
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_products cimport (
     TRANSPOSED_SCRATCH,
+    WORD,
     Factor,
+    density,
     multiply,
+    multiply_columns_skipping,
+    multiply_skipping,
     multiply_transposed,
     transpose,
+    worth_skipping,
 )
-from fastml._kernels.nn_stage cimport Stage, pitch
+from fastml._kernels.nn_stage cimport Stage, data_row, pitch
 from fastml._kernels.nn_updates cimport Parameter
-from nn.skipping cimport WORD, density, multiply_columns_skipping, multiply_skipping, worth_skipping
+from fastml._kernels.rows cimport value_at
 from nn.softmax cimport SOFTMAX_ROWS, softmax_rows
-from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, vf
+from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, f_sum, prefetch, vf
 
 
 # The block of weights that one part of `learn` moves.
@@ -29,6 +34,8 @@ cdef enum:
     DENSE_STRIP = 24  # rows of it, whose gradient is made at once
     SPREAD_PITCH = PART_ROWS + 16
     SHALLOWEST_SPLIT = 512
+    SPARSE_PART = 1 << 16  # the most weights in a part of a sparse layer
+    VALUES_AHEAD = 6
 
 
 @cython.final
@@ -157,6 +164,76 @@ cdef class Dense(Stage):
                 (first + row) * step + column, rows, width, scratch, PART_COLUMNS
             )
         return penalty
+
+
+cdef inline void _add_scaled(
+    float* out, const float* row, float factor, Py_ssize_t width, const float* later
+) noexcept nogil:
+    """out += factor * row, while starting to fetch as much from `later`."""
+    cdef Py_ssize_t j
+    for j from 0 <= j < width by F_LANES:
+        prefetch(later + j)
+        f_store(out + j, f_madd(f_splat(factor), f_load(row + j), f_load(out + j)))
+
+
+@cython.final
+cdef class SparseDense(Stage):
+    """A first `Dense` that reads sparse rows where they lie, and so has no x."""
+
+    cdef Parameter kernel, bias
+    cdef Py_ssize_t depth, units, part_rows
+
+    def __init__(self, Dense dense):
+        self.kernel, self.bias, self.activation = dense.kernel, dense.bias, dense.activation
+        self.depth, self.units, self.reads_data = dense.depth, dense.units, True
+        Stage.__init__(self, self.units, dense.work // 8)
+        self.part_rows = min(SPARSE_PART // self.kernel.pitch, self.depth // 32) + 1
+        self.scratch_floats = self.part_rows * self.kernel.pitch
+        self.parts = (self.depth - 1) // self.part_rows + 1 if dense.parts else 0
+
+    cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
+        cdef Py_ssize_t i, k, row, end, step = self.kernel.pitch
+        cdef const int* columns = self.data.columns
+        cdef const float* kernel = self.kernel.values
+        for i in range(start, stop):
+            if self.bias is None:
+                memset(self.y + i * step, 0, step * sizeof(float))
+            else:
+                memcpy(self.y + i * step, self.bias.values, step * sizeof(float))
+            row = data_row(self.batch, i)
+            end = self.data.starts[row + 1]
+            for k in range(self.data.starts[row], end):
+                _add_scaled(
+                    self.y + i * step, kernel + columns[k] * step, value_at(self.data, k),
+                    self.units, kernel + columns[min(k + VALUES_AHEAD, end - 1)] * step,
+                )
+
+    cdef double learn(self, Py_ssize_t part, float* scratch) noexcept nogil:
+        cdef Py_ssize_t i, k, row, end, count, first = part * self.part_rows
+        cdef Py_ssize_t rows = min(self.part_rows, self.depth - first), step = self.kernel.pitch
+        cdef const int* columns = self.data.columns
+        cdef float one = 1
+        cdef double penalty = 0
+        if part == 0 and self.bias is not None:
+            count = self.batch.count
+            multiply(Factor(&one, 0, 0), 1, count, self.dy, step, self.units, NULL, 0, scratch, 0)
+            penalty = self.bias.deliver(0, 1, self.units, scratch, 0)
+        memset(scratch, 0, rows * step * sizeof(float))
+        for i in range(self.batch.count):
+            row = data_row(self.batch, i)
+            k, end = self.data.starts[row], self.data.starts[row + 1]
+            count = end - k
+            while count > 1:
+                k, count = k + count // 2 * (columns[k + count // 2] < first), count - count // 2
+            if count and columns[k] < first:
+                k += 1
+            while k < end and columns[k] < first + rows:
+                _add_scaled(
+                    scratch + (columns[k] - first) * step, self.dy + i * step,
+                    value_at(self.data, k), self.units, self.dy + (i + 1) * step,
+                )
+                k += 1
+        return penalty + self.kernel.deliver(first * step, rows, self.units, scratch, step)
 
 
 @cython.final

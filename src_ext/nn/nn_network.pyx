@@ -7,14 +7,14 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_losses cimport End, sample_weight
-from fastml._kernels.nn_stage cimport LINEAR, RELU, SIGMOID, Stage, data_row
+from fastml._kernels.nn_stage cimport Stage, data_row
 from fastml._kernels.nn_updates cimport Updater
 from fastml._kernels.rows cimport Rows, row_address, value_at
 from fastml._kernels.team cimport Team
+from nn.activating cimport activate, apply_slope
 from nn.denormals cimport flush_denormals, restore_denormals
-from nn.lanes cimport f_sigmoid, f_tanh
 from simd.prefetching cimport prefetch_row
-from simd.vector cimport F_LANES, f_if_less, f_load, f_max, f_splat, f_store, prefetch, round_up, vf
+from simd.vector cimport F_LANES, f_load, f_store, prefetch, round_up
 
 import numpy as np
 
@@ -35,35 +35,6 @@ cdef enum:
     PART
 
 
-cdef void _activate(Stage stage, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef float* y = stage.y
-    cdef Py_ssize_t j, first = start * stage.y_pitch, end = stop * stage.y_pitch
-    if stage.activation == RELU:
-        for j from first <= j < end by F_LANES:
-            f_store(y + j, f_max(f_splat(0), f_load(y + j)))
-    elif stage.activation == SIGMOID:
-        for j from first <= j < end by F_LANES:
-            f_store(y + j, f_sigmoid(f_load(y + j)))
-    elif stage.activation != LINEAR:
-        for j from first <= j < end by F_LANES:
-            f_store(y + j, f_tanh(f_load(y + j)))
-
-
-cdef void _apply_slope(Stage stage, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef const float* y = stage.y
-    cdef float* dy = stage.dy
-    cdef Py_ssize_t j, first = start * stage.y_pitch, end = stop * stage.y_pitch
-    cdef vf value, zero = f_splat(0), one = f_splat(1)
-    if stage.activation == RELU:
-        for j from first <= j < end by F_LANES:
-            f_store(dy + j, f_if_less(zero, f_load(y + j), f_load(dy + j), zero))
-    elif stage.activation != LINEAR:
-        for j from first <= j < end by F_LANES:
-            value = f_load(y + j)
-            value = (one - value) * (value if stage.activation == SIGMOID else one + value)
-            f_store(dy + j, f_load(dy + j) * value)
-
-
 cdef inline void _copy_fetching(
     const float* values, Py_ssize_t count, float* out, const float* later
 ) noexcept nogil:
@@ -80,7 +51,8 @@ cdef class _Source(Stage):
     """The first stage, which copies the batch's rows out of the data."""
 
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
-        self.copy(start, stop, 0, self.outputs)
+        if self.outputs:
+            self.copy(start, stop, 0, self.outputs)
 
     cdef void copy(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t end
@@ -131,7 +103,11 @@ cdef class Network(Team):
         cdef Stage stage, before = None
         cdef Py_ssize_t scratch = 0
         parts = []
-        self.source, self.end, self.updater = _Source(inputs, 4 * inputs), end, updater
+        self.inputs, self.end, self.updater = inputs, end, updater
+        if stages and (<Stage>stages[0]).reads_data:
+            self.source, self.reader = _Source(0, 0), stages[0]
+        else:
+            self.source = self.reader = _Source(inputs, 4 * inputs)
         self._owned = [self.source, *stages, end]
         self.capacity, self.threads, self.n_stages = capacity, threads, len(self._owned)
         self.stages = <PyObject**>self.allocate(self.n_stages * sizeof(PyObject*))
@@ -165,18 +141,20 @@ cdef class Network(Team):
         self._take(X, rows, self.capacity)
         out = np.empty((self.count, self.end.outputs), np.float32)
         cdef float[:, ::1] record = out
-        self.forward_into(self.source.data, self.order, self.count, &record[0, 0])
+        self.forward_into(self.reader.data, self.order, self.count, &record[0, 0])
         return out
 
     cdef int forward_into(
         self, Rows data, const Py_ssize_t* rows, Py_ssize_t count, float* out
     ) except -1:
-        self.source.data, self.order, self.count = data, rows, count
+        self.reader.data, self.order, self.count = data, rows, count
         self.batch_size, self.end.record = self.capacity, out
         return self._call(0, self.n_stages)
 
     def backward(self, const float[:, ::1] gradient not None):
         """Take an optimiser's step, from the gradient of the last batch's outputs."""
+        if self.reader is not self.source:
+            raise ValueError("A network that was made for sparse rows learns only in `score`.")
         if gradient.shape[0] != self.batch.count or gradient.shape[1] != self.end.outputs:
             raise ValueError(
                 f"The gradient must have the shape of the last batch's outputs, "
@@ -212,11 +190,13 @@ cdef class Network(Team):
         return self.total
 
     cdef int _take(self, X, const Py_ssize_t[::1] rows, Py_ssize_t batch_size) except -1:
-        self.source.data = Rows(X)
-        if self.source.data.width != self.source.outputs or batch_size > self.capacity:
+        self.reader.data = Rows(X)
+        if self.reader.data.width != self.inputs or batch_size > self.capacity:
             raise ValueError("The network was made for another width of X, or smaller batches.")
+        if self.reader is not self.source and not self.reader.data.sparse:
+            raise ValueError("The network was made for sparse rows.")
         self.order = NULL if rows is None else <Py_ssize_t*>&rows[0]
-        self.count = self.source.data.count if rows is None else rows.shape[0]
+        self.count = self.reader.data.count if rows is None else rows.shape[0]
         self.batch_size = batch_size
         return 0
 
@@ -229,7 +209,7 @@ cdef class Network(Team):
                 self.count * self.sample_work > LASTING_WORK,
             )
         finally:
-            self.source.data, self.end.given, self.end.record = None, NULL, NULL
+            self.reader.data, self.end.given, self.end.record = None, NULL, NULL
         for stage in self._owned:
             if stage.failed:
                 stage.failed = False
@@ -350,8 +330,8 @@ cdef class Network(Team):
             i = self._stage_of(p)
             if p < self.n_stages:
                 (<Stage>self.stages[i]).forward(start, stop, scratch)
-                _activate(<Stage>self.stages[i], start, stop)
+                activate(<Stage>self.stages[i], start, stop)
             else:
                 (<Stage>self.stages[i]).backward(start, stop, scratch)
                 if (<Stage>self.stages[i]).dx:
-                    _apply_slope(<Stage>self.stages[i - 1], start, stop)
+                    apply_slope(<Stage>self.stages[i - 1], start, stop)

@@ -17,6 +17,8 @@ from simd.vector cimport (
     vf,
 )
 
+include "skipping.pxi"
+
 
 cdef enum:
     BLOCK_DEPTH = TRANSPOSED_SCRATCH // 64

@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport pow, sqrt
 
+from nn.denormals cimport flush_denormals, restore_denormals
 from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_sqrt, f_store, f_sum, vf
 
 
@@ -116,3 +117,13 @@ cdef class Parameter:
         if self.updater._kind == ADAM:
             return _move(self, ADAM, offset, height, width, gradient, gradient_pitch)
         return _move(self, self.updater._kind, offset, height, width, gradient, gradient_pitch)
+
+    cdef void follow(self, Parameter leader, float tau) noexcept:
+        cdef vf share = f_splat(tau), rest = f_splat(1 - tau)
+        cdef const float* source = leader.values
+        cdef float* values = self.values
+        cdef Py_ssize_t j, size = self.size
+        cdef unsigned mode = flush_denormals(True)
+        for j from 0 <= j < size by F_LANES:
+            f_store(values + j, f_madd(share, f_load(source + j), rest * f_load(values + j)))
+        restore_denormals(mode)

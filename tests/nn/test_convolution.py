@@ -111,6 +111,16 @@ def test_a_stack_over_many_partial_sums(frozen):
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize(("side", "options"), [(1, {}), (3, {}), (6, {"strides": 2})])
+def test_many_channels_on_small_images(side, options):
+    layers = [
+        nn.Conv2D(150, 3, padding="same", activation="relu", **options),
+        nn.Conv2D(130, (1, 2), padding="same", dilation_rate=2, use_bias=False),
+    ]
+    check(layers, (17, side, side, 67))
+
+
+@pytest.mark.kernel
 def test_a_window_larger_than_a_chunk():
     check([nn.Conv1D(20, 3), nn.MaxPool1D(198)], (3, 200, 16))
 
@@ -134,10 +144,11 @@ def small_network(filters, *first):
     return net
 
 
-def test_the_same_bits_at_any_thread_count_and_after_pickling(rng):
-    x, y, results = rng.random((150, 28, 28)), rng.integers(10, size=150), []
+@pytest.mark.parametrize(("count", "filters"), [(150, (16, 7)), (40, (1, 64, 129))])
+def test_the_same_bits_at_any_thread_count_and_after_pickling(count, filters, rng):
+    x, y, results = rng.random((count, 28, 28)), rng.integers(10, size=count), []
     for threads in 1, 2, 5:
-        net = small_network((16, 7), nn.RandomRotation(0.1), nn.GaussianNoise(0.1))
+        net = small_network(filters, nn.RandomRotation(0.1), nn.GaussianNoise(0.1))
         with fastml.config_context(threads=threads):
             net.fit(x, y, batch_size=70, epochs=2, verbose=0)
             results.append(net.predict(x))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import random_array
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from fastml import nn
@@ -101,6 +102,18 @@ def test_products_of_any_shape(count, inputs, units):
 def test_products_that_skip_zeros(count, rng):
     x = np.maximum(rng.normal(size=(count, 300)), 0)
     check_layers([nn.Dense(270, "relu"), nn.Dense(131, "relu", use_bias=False)], x, rng)
+
+
+@pytest.mark.parametrize("options", [{}, {"use_bias": False}, {"trainable": False}])
+def test_sparse_rows_take_the_steps_of_dense_ones(options, rng):
+    x, y, results = random_array((90, 333), density=0.01, rng=rng), rng.random(90), []
+    for form in x.tocsr(), x.toarray():
+        nn.utils.set_random_seed(0)
+        net = nn.Sequential([nn.Dense(37, "tanh", kernel_regularizer="l2", **options), nn.Dense(1)])
+        net.compile("adam", "mse")
+        net.fit(form, y, epochs=2, verbose=0)
+        results.append(net.predict(form))
+    assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("shape", [(9, 5), (300, 4, 5)])

@@ -24,7 +24,7 @@ from fastml._core.blocks import refuse_dask
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
 from fastml._kernels.magnitude import largest_magnitude
-from fastml._kernels.nn_dense import Regroup, Softmax
+from fastml._kernels.nn_dense import Dense, Regroup, Softmax, SparseDense
 from fastml._kernels.nn_losses import End
 from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage, pitch
@@ -85,6 +85,11 @@ def activated(stages: list[Stage], activation: Callable[[Data], Data], shape: Sh
     return stages
 
 
+def is_scattered(X: Matrix) -> bool:
+    """Whether X is so sparse that a first dense layer had best read its rows as they are."""
+    return not isinstance(X, np.ndarray) and 8 * X.nnz < X.shape[0] * X.shape[1]
+
+
 def assemble(
     model: "Layer",
     shape: Shape,
@@ -95,20 +100,24 @@ def assemble(
     training: bool | None = None,
     input_gradient: bool = False,
     shrink: bool = False,
+    scattered: bool = False,
 ) -> Network:
     """Compile a layer or a model, building it for samples of `shape` if need be.
 
     `capacity` is the most samples in a batch. With `shrink` it is lowered to what suits the cache.
     `training` turns on dropout and the like, and by default follows whether there is an optimiser.
+    With `scattered` it takes only sparse rows, and gives no `backward`.
     """
     outputs = model._connect(shape)
     mode = Mode(optimizer is not None if training is None else training, optimizer)
     stages = model._stages(shape, mode)
     end = End(math.prod(outputs)) if loss is None else loss._end(stages, outputs)
-    inputs = math.prod(shape)
-    work = (inputs + sum(stage.work for stage in stages) + end.work) * (3 if optimizer else 1)
+    copied = inputs = math.prod(shape)
+    if scattered and stages and isinstance(stages[0], Dense):
+        stages[0], copied = SparseDense(stages[0]), 0
+    work = (copied + sum(stage.work for stage in stages) + end.work) * (3 if optimizer else 1)
     threads = threads_for(capacity * work // _MADDS_PER_OPERATION)
-    floats = pitch(inputs) + sum(stage.y_pitch for stage in stages) + end.y_pitch
+    floats = pitch(copied) + sum(stage.y_pitch for stage in stages) + end.y_pitch
     if shrink and not (mode.training and any(stage.surveys for stage in stages)):
         rows = min(max(_FLOATS_PER_THREAD // floats // 24 * 24, 24), _ROWS_PER_THREAD)
         capacity = min(capacity, threads * rows)

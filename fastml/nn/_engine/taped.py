@@ -15,7 +15,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix, as_float_layout, take_rows
 from fastml._core.threads import serial_blas, thread_limit
 from fastml._kernels.nn_network import Network
-from fastml.nn._engine.assembly import Shape, assemble
+from fastml.nn._engine.assembly import Shape, assemble, is_scattered
 from fastml.nn._tape.recording import GradientTape, is_followed, record, recording_on
 from fastml.nn._tape.tensor import Tensor
 from fastml.nn.optimizers import Gradients, Optimizer
@@ -193,11 +193,10 @@ class TapedNetwork:
 
 
 def network_for(
-    model: "Sequential", shape: Shape, capacity: int, optimizer: Optimizer | None = None
+    model: "Sequential", X: Matrix, shape: Shape, capacity: int, optimizer: Optimizer | None = None
 ) -> Network | TapedNetwork:
-    """To train the model with its loss, or with no optimiser to evaluate it."""
+    """To train the model on X with its loss, or with no optimiser to evaluate it."""
     if model._compiled and model.loss._compiled:
-        return assemble(
-            model, shape, capacity, optimizer=optimizer, loss=model.loss, shrink=optimizer is None
-        )
+        how = {"shrink": optimizer is None, "scattered": is_scattered(X)}
+        return assemble(model, shape, capacity, optimizer=optimizer, loss=model.loss, **how)
     return TapedNetwork(model, shape, capacity, optimizer)

@@ -11,6 +11,7 @@ from fastml._core.rules import Rule, integer, one_of
 from fastml._kernels.nn_convolution import Convolution
 from fastml._kernels.nn_pooling import Pooling
 from fastml._kernels.nn_stage import Stage
+from fastml._kernels.nn_taps import TapConvolution
 from fastml.nn._engine.assembly import Mode, Shape, activated
 from fastml.nn.layers._dense import Affine
 from fastml.nn.layers._layer import Layer
@@ -21,10 +22,13 @@ from fastml.nn.layers._windows import (
     for_each_axis,
     require_rank,
     slid_shape,
+    tap_pixels,
     window_pixels,
 )
 
 _UNGROUPED = Rule("1", lambda value: integer(1).accepts(value) and value == 1)
+# From this many channels and filters, a pixel takes little time to gather beside its products.
+_MANY_CHANNELS = 128
 
 
 def _lowered(padding: Any) -> Any:
@@ -73,6 +77,18 @@ class _Conv(Affine):
 
     def _stages(self, shape: Shape, mode: Mode) -> list[Stage]:
         (down, across), channels = as_plane(self._axes(shape)), shape[-1]
+        route = self._by_taps if min(channels, self.filters) >= _MANY_CHANNELS else self._by_patches
+        stage = route(down, across, channels, mode)
+        return activated([stage], self.activation, (down.steps * across.steps, self.filters))
+
+    def _by_taps(self, down: Axis, across: Axis, channels: int, mode: Mode) -> Stage:
+        starts, sources, targets = tap_pixels(down, across, self.name)
+        sizes = channels, self.filters, down.steps * across.steps
+        return TapConvolution(
+            *self._parameters(mode), *sizes, starts, sources * channels, targets * self.filters
+        )
+
+    def _by_patches(self, down: Axis, across: Axis, channels: int, mode: Mode) -> Stage:
         line_pitch = across.padded * channels
         # A thread's padded sample and its gradient, and the table of patches.
         require_memory(
@@ -86,10 +102,9 @@ class _Conv(Affine):
         run = channels * (across.size if across.dilation == 1 else 1)
         corner = down.before * line_pitch + across.before * channels
         layout = down.length, across.length * channels, line_pitch, corner, down.padded * line_pitch
-        stage = Convolution(
+        return Convolution(
             *self._parameters(mode), self.filters, origins.ravel(), offsets.ravel(), run, layout
         )
-        return activated([stage], self.activation, (origins.size, self.filters))
 
     def _check_weights(self, check: Check) -> None:
         self._check_kernel_and_bias(check, (*self.kernel_size, SOME, self.filters))

@@ -16,7 +16,7 @@ from fastml._core.state import Saved
 from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
-from fastml.nn._engine.assembly import Mode, Shape, as_samples, assemble
+from fastml.nn._engine.assembly import Mode, Shape, as_samples, assemble, is_scattered
 from fastml.nn._engine.taped import (
     CompiledCall,
     as_batch,
@@ -287,13 +287,14 @@ class Layer(Saved):
             network = assemble(self, shape, count, training=True, shrink=True)
             return network.forward(X).reshape(count, *self._connect(shape))
         # A network is kept for the next call of about this size. Each caller takes its own.
-        capacity = 1 << (max(count, _FEW_ROWS) - 1).bit_length()
-        key = shape, min(capacity, 1 << 16), count > _FEW_ROWS and thread_limit(), self._structure()
-        idle = self._idle.setdefault(key, [])
+        capacity, scattered = 1 << (max(count, _FEW_ROWS) - 1).bit_length(), is_scattered(X)
+        size = min(capacity, 1 << 16), count > _FEW_ROWS and thread_limit()
+        idle = self._idle.setdefault((shape, size, scattered, self._structure()), [])
         try:
             network, outputs = idle.pop()
         except IndexError:
-            network, outputs = assemble(self, shape, capacity, shrink=True), self._connect(shape)
+            network = assemble(self, shape, capacity, shrink=True, scattered=scattered)
+            outputs = self._connect(shape)
         result = network.forward(X).reshape(count, *outputs)
         idle.append((network, outputs))
         return result

@@ -72,9 +72,13 @@ class Axis:
     def taps(self) -> Array:
         return np.arange(self.size) * self.dilation
 
+    def positions(self) -> Array:
+        """A row for each window. Those in the padding lie below 0, or from `length` on."""
+        return self.starts()[:, None] + self.taps() - self.before
+
     def members(self) -> Array:
         """Each window's positions, with the nearest one in place of any in the padding."""
-        return np.clip(self.starts()[:, None] + self.taps() - self.before, 0, self.length - 1)
+        return np.clip(self.positions(), 0, self.length - 1)
 
 
 def slid_shape(axes: list[Axis], input_shape: tuple[Any, ...], layer: str) -> tuple[Any, ...]:
@@ -99,3 +103,14 @@ def window_pixels(axes: list[Axis], layer: str) -> Array:
     down, across = as_plane(axes)
     pixels = down.members()[:, None, :, None] * across.length + across.members()[:, None]
     return pixels.reshape(down.steps * across.steps, -1)
+
+
+def tap_pixels(down: Axis, across: Axis, layer: str) -> tuple[Array, Array, Array]:
+    """Where each tap's entries start, and each entry's pixel and window. Padding has none."""
+    shape = down.size * across.size, down.steps * across.steps
+    require_memory(48 * math.prod(shape), f"Layer {layer!r}", "Use smaller inputs or kernels.")
+    rows, columns = down.positions().T[:, None, :, None], across.positions().T[:, None]
+    inside = (rows >= 0) & (rows < down.length) & (columns >= 0) & (columns < across.length)
+    taps, windows = inside.reshape(shape).nonzero()
+    pixels = (rows * across.length + columns)[inside]
+    return taps.searchsorted(np.arange(shape[0] + 1)), pixels, windows

@@ -53,7 +53,7 @@ class Evaluation:
     def __init__(self, model: "Sequential", examples: Examples) -> None:
         self._model, self._examples = model, examples
         count = len(examples.rows)
-        self._network = network_for(model, examples.shape, count)
+        self._network = network_for(model, examples.X, examples.shape, count)
 
     def run(self) -> Logs:
         with Progress("evaluate", len(self._examples.rows), "sample") as progress:
@@ -84,7 +84,7 @@ def run_epochs(
 ) -> None:
     count, optimizer = len(examples.rows), model.optimizer
     size = min(schedule.batch_size, count)
-    network = network_for(model, examples.shape, size, optimizer)
+    network = network_for(model, examples.X, examples.shape, size, optimizer)
     evaluation = None if validation is None else Evaluation(model, validation)
     names = [*model._metrics, "loss"]
     names += [f"val_{name}" for name in names if evaluation]

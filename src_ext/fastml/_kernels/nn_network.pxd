@@ -10,8 +10,6 @@ from fastml._kernels.team cimport Team
 
 @cython.final
 cdef class _Source(Stage):
-    cdef Rows data
-
     cdef void copy(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t end
     ) noexcept nogil
@@ -20,12 +18,13 @@ cdef class _Source(Stage):
 
 @cython.final
 cdef class Network(Team):
-    cdef readonly Py_ssize_t capacity, outputs, sample_work
+    cdef readonly Py_ssize_t capacity, inputs, outputs, sample_work
     cdef readonly bint diverged
     cdef list _owned
     cdef PyObject** stages
     cdef int n_stages, n_learning, threads  # the last `n_learning` stages have a backward pass
     cdef _Source source
+    cdef Stage reader  # of the data: the source, or the stage after it
     cdef End end
     cdef Updater updater
     cdef Batch batch

@@ -15,6 +15,7 @@
 from libc.stdint cimport uint64_t
 
 from fastml._kernels.loop cimport Loop
+from fastml._kernels.rows cimport Rows
 from simd.draws cimport mix
 
 
@@ -41,6 +42,7 @@ cdef class Stage:
     cdef Py_ssize_t parts             # 0 if it has no weights that learn
     cdef readonly Py_ssize_t surveys  # how many tasks must see the whole batch before each pass
     cdef uint64_t seed
+    cdef bint reads_data              # whether it is first, and takes `data` in place of x
     # The network applies it to y in place after `forward`, and its slope to dy before `backward`.
     cdef public int activation
 
@@ -52,6 +54,7 @@ cdef class Stage:
     cdef float* y
     cdef float* dx                    # NULL if nothing before this stage learns
     cdef float* dy                    # NULL if this stage does not learn either
+    cdef Rows data                    # during a call, if it `reads_data`
 
     # Set by the constructor or by `prepare`.
     cdef Py_ssize_t scratch_floats    # for each thread; aligned, and shared with other stages

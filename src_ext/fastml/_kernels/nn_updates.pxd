@@ -28,3 +28,6 @@ cdef class Parameter:
         self, Py_ssize_t offset, Py_ssize_t height, Py_ssize_t width,
         const float* gradient, Py_ssize_t gradient_pitch,
     ) noexcept nogil
+
+    # Move every value `tau` of the way to the leader's. A `tau` of 1 copies exactly.
+    cdef void follow(self, Parameter leader, float tau) noexcept

@@ -15,8 +15,8 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from fastml._kernels.loop cimport Loop
+from fastml._kernels.strides cimport Tally, dot, merged, publish
 from rl.equations cimport Equation, Equations, apply, arrange, rewrite
-from rl.strides cimport Tally, dot, merged, publish
 
 import numpy as np
 
@@ -209,6 +209,7 @@ cdef class Sweeps(Loop):
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Py_ssize_t state, _, block = start // self.block
+        cdef double leap = self.leap, shift = self.shift
         if self.phase == IMPROVE or self.phase == BACK_UP:
             self._maximise(start, stop, thread)
         elif self.phase == GATHER:
@@ -228,8 +229,8 @@ cdef class Sweeps(Loop):
             )
         else:
             for state in range(start, stop):
-                self.stale[state] += self.leap * self.steps[state] + self.shift
-                self.fresh[state] = self.stale[state]
+                self.fresh[state] = self.stale[state] + (leap * self.steps[state] + shift)
+                self.stale[state] = self.fresh[state]
 
     cdef inline double _value(self, Py_ssize_t row, Py_ssize_t start, size_t size) noexcept nogil:
         """An action's value. A sparse row reads the `size` states from `start` afresh."""

@@ -7,22 +7,9 @@
 
 from libc.stdint cimport uint64_t
 
-from fastml._kernels.nn_products cimport Factor, multiply
 from simd.flags cimport f_flag_above
 from simd.scalars cimport count_of_64, lowest_of_64
-from simd.vector cimport (
-    F_LANES,
-    f_abs,
-    f_at_most,
-    f_load,
-    f_madd,
-    f_splat,
-    f_store,
-    i_splat,
-    i_store,
-    vf,
-    vi,
-)
+from simd.vector cimport f_abs, f_at_most, i_splat, i_store, vi
 
 
 cdef extern from * nogil:
@@ -37,7 +24,6 @@ cdef extern from "simd.h":
         SPAN "(8 * F_LANES)"
 
 cdef enum:
-    WORD = 64
     SAMPLED_ROWS = 4
 
 
@@ -50,10 +36,9 @@ cdef inline uint64_t _nonzero_bits(const float* values, Py_ssize_t count) noexce
     return ~zeros & (<uint64_t>-1 >> (WORD - count))
 
 
-cdef inline double density(
+cdef double density(
     const float* values, Py_ssize_t pitch, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
-    """The share of a few rows' values that are not zero."""
     cdef Py_ssize_t i, j, found = 0, rows = min(height, <Py_ssize_t>SAMPLED_ROWS)
     for i in range(rows):
         for j from 0 <= j < width by WORD:
@@ -61,11 +46,6 @@ cdef inline double density(
                 _nonzero_bits(values + i * pitch + j, min(<Py_ssize_t>WORD, width - j))
             )
     return <double>found / (rows * width)
-
-
-cdef inline bint worth_skipping(double share) noexcept nogil:
-    """Whether values of this density have enough zeros to repay skipping them."""
-    return share <= 0.75
 
 
 cdef inline void _add_rows(
@@ -89,12 +69,11 @@ cdef inline void _add_rows(
         f_store(out + v * F_LANES, sums[v])
 
 
-cdef inline void multiply_skipping(
+cdef void multiply_skipping(
     const float* left, Py_ssize_t left_pitch, Py_ssize_t height, Py_ssize_t depth,
     const float* right, Py_ssize_t right_pitch, Py_ssize_t width,
     const float* start, Py_ssize_t start_pitch, float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
-    """As `multiply`, by whichever route is faster."""
     cdef Py_ssize_t i, k, column, count, done = 0
     cdef const float* block
     cdef const float* before
@@ -138,11 +117,10 @@ cdef inline void _column_bits(
         i_store(<int*>out + j, bits)
 
 
-cdef inline void multiply_columns_skipping(
+cdef void multiply_columns_skipping(
     const float* left, Py_ssize_t left_pitch, Py_ssize_t height, Py_ssize_t depth,
     const float* right, Py_ssize_t right_pitch, Py_ssize_t width, float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
-    """out = left.T @ right, of up to WORD rows, and a `width` of whole spans."""
     cdef unsigned low[WORD]
     cdef unsigned high[WORD]
     cdef Py_ssize_t i, k, column, rows

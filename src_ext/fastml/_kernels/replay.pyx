@@ -14,9 +14,8 @@ from fastml._kernels.loop cimport Loop
 from fastml._kernels.nn_network cimport Network
 from fastml._kernels.nn_updates cimport Parameter
 from fastml._kernels.rows cimport Rows
-from nn.denormals cimport flush_denormals, restore_denormals
 from simd.draws cimport draw_below, draw_uniform, mix
-from simd.vector cimport F_LANES, f_load, f_madd, f_splat, f_store, prefetch, vf
+from simd.scalars cimport prefetch
 
 import numpy as np
 
@@ -209,7 +208,7 @@ cdef class Learner(Loop):
         self.online.backward_from(self.gradient)
         if tau:
             for leader, follower in self.pairs:
-                _follow(leader, follower, tau)
+                (<Parameter>follower).follow(leader, tau)
         return total / self.count
 
     cdef void _sample(self) noexcept:
@@ -250,15 +249,3 @@ cdef class Learner(Loop):
                 best = self.replay.best(self.later_slots[i], chooser + i * n, n)
                 self.goals[i] += self.discounts[i] * self.later_values[i * n + best]
         return 0
-
-
-cdef void _follow(Parameter leader, Parameter follower, float tau) noexcept:
-    """In this form a `tau` of 1 copies exactly."""
-    cdef vf share = f_splat(tau), rest = f_splat(1 - tau)
-    cdef const float* source = leader.values
-    cdef float* values = follower.values
-    cdef Py_ssize_t j, size = leader.size
-    cdef unsigned mode = flush_denormals(True)
-    for j from 0 <= j < size by F_LANES:
-        f_store(values + j, f_madd(share, f_load(source + j), rest * f_load(values + j)))
-    restore_denormals(mode)
