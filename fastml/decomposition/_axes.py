@@ -66,7 +66,9 @@ def principal_axes(X: Matrix, request: Request) -> Spectrum:
     moments = column_moments(X)
     with np.errstate(over="ignore"):
         Z, total = Centred(X, moments.mean), n * moments.variance.sum()
-    _check_values(X, total if moments.weight.min() == n else np.nan)
+    # A column that is all infinity is constant, so has no variance to show it.
+    is_finite = moments.weight.min() == n and np.isfinite(moments.mean).all()
+    _check_values(X, total if is_finite else np.nan)
     pairs = None if search is None else _search(Z, total, search, request)
     if pairs is None and not Z.is_wide:
         return _from_columns(X, request)

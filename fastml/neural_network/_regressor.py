@@ -85,7 +85,10 @@ class MLPRegressor(Regressor, Perceptron):
 
     def _activated(self, scores: Array, dtype: Any) -> Array:
         scores = scores.astype(dtype, copy=False)
-        return np.exp(scores) if self.out_activation_ == "exp" else scores
+        if self.out_activation_ != "exp":
+            return scores
+        with np.errstate(over="ignore"):
+            return np.exp(scores)
 
     def _score(self, scores: Array, targets: Array, weights: Array | None) -> float:
         return r2_score(targets, self._activated(scores, np.float64), sample_weight=weights)
@@ -93,6 +96,8 @@ class MLPRegressor(Regressor, Perceptron):
     def predict(self, X: Data) -> Array:
         """Of shape (m,), or (m, n_outputs_) if there are several."""
         values = self._activated(*self._scores(X))
+        if self.out_activation_ == "exp" and np.isinf(values).any():
+            raise ValueError(f"The predictions overflow {values.dtype}. Scale X as it was in fit.")
         if (offsets := self._offsets[1]) is not None:
             values = values + offsets
         return values[:, 0] if values.shape[1] == 1 else values

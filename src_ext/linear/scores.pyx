@@ -71,9 +71,13 @@ cdef class _Scores(Loop):
     cdef void _store(self, const double* values, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef float* floats = <float*>self.out.floats + start * self.out.width
         cdef Py_ssize_t i, size = count * self.out.width
+        cdef int beyond = 0
         if self.out.single:
             for i in range(size):
                 floats[i] = <float>values[i]
+                beyond |= not isfinite(floats[i])
+            if beyond and not self.probabilities:
+                self.overflowed = True
         else:
             memcpy(<double*>self.out.doubles + start * self.out.width, values, 8 * size)
 

@@ -212,8 +212,9 @@ class Agent(Markov):
         return self.make(parameters).fit(rl.MDP(P, R, 0.9, max_steps=9), 40)
 
     def ask(self, model, Q):
-        values = model.q_.max(axis=1) if self.kind is rl.QLearning else model.q_values(Q)
-        return {"predict": model.predict(Q), "values": values}
+        # A forbidden action's value is minus infinity.
+        values = model.q_ if self.kind is rl.QLearning else model.q_values(Q)
+        return {"predict": model.predict(Q), "values": values.max(axis=-1)}
 
 
 # These learn nothing and answer nothing by themselves.

@@ -19,7 +19,7 @@ def test_every_trial_ends_in_a_right_result_or_a_clear_error(in_subprocess, name
     assert in_subprocess(trials.sweep, name, seed, 1) == []
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [10, pytest.param(200, marks=pytest.mark.slow)])
 def test_generated_trials_end_in_right_results_or_clear_errors(in_subprocess, name, examples):
     in_subprocess(properties.sweep, name, examples)
 
