@@ -4,18 +4,13 @@ cimport cython
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport UINT64_MAX, uint64_t
-from libc.string cimport memset
 
-from fastml._kernels.column_ranks cimport Column, sort_items, sort_key, stored_at
+from fastml._kernels.column_ranks cimport Column, key_of, sort_items, sort_key
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
 from fastml._kernels.tree_plan cimport SLACK
 from simd.draws cimport draw_below, draw_bits, draw_uniform, mix
 from simd.vector cimport D_LANES, d_load, d_lowest, d_max, d_min, d_splat, d_store, round_up, vd
-
-
-cdef enum:
-    MOST_ENTRIES = 1 << 18
 
 # A column with no more categories than this is always relied on.
 cdef double FEW_CATEGORIES = 16
@@ -61,65 +56,28 @@ cdef class NodeKeys:
     def __init__(self, Plan plan, Loop owner):
         cdef Py_ssize_t size = plan.ranks.count + SLACK, kinds = plan.most_categories + 1
         cdef Py_ssize_t unranked = 0 if plan.ranks.whole else size
-        self.plan, self._next_place = plan, 1
+        self.plan = plan
         self._moved = <int*>owner.allocate(size * 4)
-        if plan.ranks.X.sparse:
-            self._places = <int*>owner.allocate(3 * size * 4)
-            self._stored, self._at = self._places + size, self._places + 2 * size
-            self._heads = <Head*>owner.allocate(plan.ranks.width * sizeof(Head))
-            self._entries = <Entry*>owner.allocate((MOST_ENTRIES + 1) * sizeof(Entry))
+        self.stored = StoredKeys(plan.ranks, owner) if plan.ranks.X.sparse else None
         self._values = <double*>owner.allocate(unranked * 8)
         self.categories = <Category*>owner.allocate(kinds * sizeof(Category))
         self.seen = <int*>owner.allocate((kinds + 1) * 4)
         self._items = <Item*>owner.allocate(2 * (kinds + unranked) * sizeof(Item))
 
     cdef void visit(self, const Tree* tree, const Node* node) noexcept nogil:
-        cdef int i
         self.tree, self.node = tree, node
         self.rows, self.count = tree.rows + node.start, node.stop - node.start
-        if not self._places:
-            return
-        # Each node's places follow the last's, so those of rows outside it need no clearing.
-        if self._next_place > INT_MAX - self.count:
-            memset(self._places, 0, self.plan.ranks.count * sizeof(int))
-            memset(self._heads, 0, self.plan.ranks.width * sizeof(Head))
-            self._next_place, self._listed = 1, 0
-        self._first_place = self._next_place
-        self._next_place += self.count
-        for i in range(self.count):
-            self._places[self.rows[i]] = self._first_place + i
-
-    cdef void list_stored(self, Py_ssize_t n_wanted) noexcept nogil:
-        """List a sparse node's values by column, if that beats seeking them in `n_wanted`."""
-        if not self._places or self._listed == self._first_place:
-            return
-        cdef const Py_ssize_t* starts = self.plan.ranks.by_rows.starts
-        cdef const int* columns = self.plan.ranks.by_rows.columns
-        cdef const int* offsets = self.plan.ranks.offsets
-        cdef Py_ssize_t i, j, size = 0, length = self.plan.ranks.X.size // self.plan.ranks.width
-        cdef Head* head
-        for i in range(self.count):
-            size += starts[self.rows[i] + 1] - starts[self.rows[i]]
-            if size > MOST_ENTRIES or 6 * size > n_wanted * (8 + min(length, 32 * self.count)):
-                return
-        self._listed = self._first_place
-        for i in range(self.count - 1, -1, -1):
-            for j in range(starts[self.rows[i]], starts[self.rows[i] + 1]):
-                head = self._heads + columns[j]
-                self._entries[size] = Entry(i, offsets[j], head.first * (head.node == self._listed))
-                head[0] = Head(self._listed, size)
-                size -= 1
+        if self.stored is not None:
+            self.stored.visit(self.rows, self.count)
 
     cdef Keys gather(self, int column, int* out, bint every_row) noexcept nogil:
         cdef const Column* source = self.plan.ranks.columns + column
         cdef Keys keys
         cdef int i
-        if self._places and self._listed == self._first_place != self._heads[column].node:
-            return Keys(out, NULL, 0, 0, 0)
-        if self._places and not every_row:
+        if self.stored is not None and not every_row:
             return self._gather_stored(column, out)
-        if self._places:
-            keys = self._gather_stored(column, self._stored)
+        if self.stored is not None:
+            keys = self._gather_stored(column, self._moved)
             for i in range(self.count):
                 out[i] = keys.keys[keys.count - 1]
             for i in range(keys.count - (keys.at[keys.count - 1] < 0)):
@@ -141,53 +99,31 @@ cdef class NodeKeys:
         return _take(<const int*>ranks, step // 4, self.rows, self.count, out)
 
     cdef Keys _gather_stored(self, int column, int* out) noexcept nogil:
-        cdef Py_ssize_t i, offset, count = 0, first = self.plan.ranks.X.starts[column]
-        cdef Py_ssize_t length = self.plan.ranks.X.starts[column + 1] - first
-        cdef const int* rows = self.plan.ranks.X.columns + first
-        cdef int* at = self._at
-        cdef const int* places = self._places
-        cdef int first_place = self._first_place, low = INT_MAX, high = 0
-        if self._listed == first_place:
-            i = self._heads[column].first
-            while i:
-                at[count], out[count] = self._entries[i].place, self._entries[i].offset
-                i, count = self._entries[i].next, count + 1
-        elif length > 32 * <Py_ssize_t>self.count:
-            for i in range(self.count):
-                offset = stored_at(self.plan.ranks.X, self.rows[i], column)
-                at[count], out[count] = i, offset - first
-                count += offset >= 0
-        else:
-            for i in range(length):
-                out[count] = i
-                count += places[rows[i]] >= first_place
-            for i in range(count):
-                at[i] = places[rows[out[i]]] - first_place
-        at[count] = -1
-        if not count:  # as is common, and known without a look at the column's ranks
-            return Keys(out, at, 1, 0, 0)
+        cdef Keys keys = self.stored.gather(column, out)
+        cdef int i, count = keys.count
+        cdef Py_ssize_t start
+        keys.at[count] = -1
+        keys.count += count < self.count
+        if not count:  # as is common, and known without a look at the column
+            out[0] = 0
+            return keys
         if self.plan.random:
             for i in range(count):
-                self._values[i] = value_at(self.plan.ranks.X, first + out[i])
+                start = self.plan.ranks.X.starts[self.rows[keys.at[i]]]
+                self._values[i] = value_at(self.plan.ranks.X, start + out[i])
             self._values[count] = 0
-            return self._cut_at_random(column, out, at, count + (count < self.count))
-        cdef const Column* source = self.plan.ranks.columns + column
-        for i in range(count):
-            out[i] = (<const int*>source.ranks)[out[i]]
-        out[count] = source.zero
-        count += count < self.count
-        for i in range(count):
-            low, high = min(low, out[i]), max(high, out[i])
-        return Keys(out, at, count, low, high)
+            return self._cut_at_random(column, out, keys.at, keys.count)
+        out[count] = self.plan.ranks.columns[column].zero
+        keys.low = min(out[0], out[keys.count - 1])
+        keys.high = max(out[count - 1], out[keys.count - 1])
+        return keys
 
     cdef Keys _rank_afresh(self, int column, int* out) noexcept nogil:
         """Key the `_values` by their ranks within the node."""
         cdef Item* items = self._items
         cdef int i, rank = 0, missing = self.plan.ranks.columns[column].missing
-        cdef double value
         for i in range(self.count):
-            value = self._values[i]
-            items[i] = Item(sort_key(value) if value == value else UINT64_MAX, i)
+            items[i] = Item(key_of(self._values[i]), i)
         sort_items(items, items + self.count, self.count)
         for i in range(self.count):
             rank += i > 0 and items[i].key != items[i - 1].key

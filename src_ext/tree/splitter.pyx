@@ -2,13 +2,13 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.tree_plan cimport SLACK, origin_of
-from simd.draws cimport draw_below, mix
+from simd.draws cimport mix
 from simd.vector cimport F_LANES, count_bits, i_less, i_load, i_splat, i_store_chosen, vi
+from tree.deck cimport column_in, deal, shuffle, take_back
 from tree.places cimport place_of
 
 
@@ -57,62 +57,78 @@ cdef class Splitter:
         cdef Py_ssize_t size = plan.ranks.count + SLACK
         self.plan, self.cutter, self.source = plan, cutter_class(plan, owner), NodeKeys(plan, owner)
         self.cutter.loop, self.cutter.thread = <void*>owner, thread
-        self._columns = <int*>owner.allocate(plan.ranks.width * 4)
+        self._deck.columns = <int*>owner.allocate(plan.ranks.width * 4)
+        if plan.ranks.X.sparse:
+            self._deck.places = <int*>owner.allocate(plan.ranks.width * 4)
+        else:
+            self._constant = <Range*>owner.allocate(plan.ranks.width * sizeof(Range))
         self._buffer = <int*>owner.allocate(3 * size * 4)
         self._kept_buffer, self._spare = self._buffer + size, self._buffer + 2 * size
         self._value = <double*>owner.allocate(2 * 8)
-
-    cdef void use_columns(self, const int* columns, int count) noexcept nogil:
-        """Start afresh, to choose among these columns."""
-        memcpy(self._columns, columns, count * sizeof(int))
-        self._n_columns, self._kept_for = count, NULL
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
         """Get ready to search a node, and return whether that is worth doing."""
         if node.stop - node.start < self.plan.min_split or node.depth >= self.plan.max_depth:
             return False
+        cdef Py_ssize_t width = self.plan.ranks.width
+        if tree.number != self._tree_number:
+            self._tree_number = tree.number
+            shuffle(&self._deck, tree.columns, tree.n_columns, width, ~tree.nodes[0].seed)
+            if self._constant:
+                memset(self._constant, 0, width * sizeof(Range))
         self.source.visit(tree, node)
         return self.cutter.begin(tree, node)
 
     cdef void search(self, Node* node) noexcept nogil:
-        """Draw `max_features` columns, and more while all are constant or unreliable.
+        """Draw `max_features` columns, and more while all are constant or unreliable."""
+        cdef int first = 0, stop = self.plan.max_features
+        self._deal(node)
+        while first < stop and not self.satisfied:
+            self._take_turns(node, first, stop)
+            first, stop = stop, min(2 * stop, self._deck.count)
+        take_back(&self._deck)
 
-        The columns are kept in three runs: constant, not yet drawn, and searched. The first only
-        grows on the way down, so a depth-first walk can trust its start for each later node.
-        """
-        cdef int* columns = self._columns
-        cdef int place, column, drawn = 0, searched = self._n_columns
-        cdef int known = node.constants if self.plan.max_features < searched else 0
-        cdef uint64_t counter = node.seed
+    cdef void search_slice(self, Node* node, int first, int stop) noexcept nogil:
+        """Search only some of the first `max_features` turns."""
+        self._deal(node)
+        self._take_turns(node, first, stop)
+        take_back(&self._deck)
+
+    cdef void _deal(self, const Node* node) noexcept nogil:
+        self.cutter.best, self._kept_for, self.satisfied = -INFINITY, NULL, False
+        deal(&self._deck, self.plan.max_features, node.seed)
+
+    cdef void _take_turns(self, Node* node, int turn, int stop) noexcept nogil:
+        cdef bint sparse = self.source.stored is not None, extra = turn >= self.plan.max_features
+        cdef int column, fewest = 1
+        cdef Range* known = self._constant
         cdef Keys keys
-        self.cutter.best, self._kept_for, self._satisfied = -INFINITY, NULL, False
-        self.source.list_stored(min(self.plan.max_features, searched - node.constants))
-        while node.constants < searched and self.cutter.best < self.cutter.ceiling:
-            if drawn >= self.plan.max_features and self._satisfied:
-                break
-            drawn += 1
-            place = draw_below(&counter, searched - node.constants + known) - known
-            if place < 0:
-                known -= 1
+        if sparse:
+            self.source.stored.plan_turns(&self._deck, turn, stop)
+        while self.cutter.best < self.cutter.ceiling and not (extra and self.satisfied):
+            if sparse:
+                turn = self.source.stored.next_turn(&self._deck, turn, stop, fewest)
+            if turn == stop:
+                return
+            column, turn = column_in(&self._deck, turn), turn + 1
+            if known and known[column].start <= node.start and node.stop <= known[column].stop:
                 continue
-            place += node.constants
-            column = columns[place]
             keys = self.source.gather(column, self._buffer, self.cutter.needs_every_row)
             if keys.low == keys.high:
-                columns[place], columns[node.constants] = columns[node.constants], column
-                node.constants += 1
+                if known:
+                    known[column] = Range(node.start, node.stop)
                 continue
-            searched -= 1
-            columns[place], columns[searched] = columns[searched], column
             if self._try_column(node, column, &keys):
                 node.column, node.cut, node.gain = column, self.cutter.cut, self.cutter.best
                 self._kept, self._kept_for = keys, NULL if keys.at or self.plan.random else node
                 self._buffer, self._kept_buffer = self._kept_buffer, self._buffer
+            if sparse and (node.column == column or fewest < self.plan.min_leaf):
+                fewest = self.cutter.fewest_stored()
             self._work += keys.count
             if self._work > 1 << 14:
                 self._work = 0
                 if self.cutter.interrupted():
-                    break
+                    return
 
     cdef bint _try_column(self, Node* node, int column, const Keys* keys) noexcept nogil:
         cdef bint improved = False
@@ -120,8 +136,11 @@ cdef class Splitter:
         cdef Keys moved
         if self.plan.categorical[column] and not self.plan.random:
             return self._try_categories(node, column, keys)
-        self._satisfied = True
+        self.satisfied = True
         if _is_plain(self.plan, column, keys):
+            if keys.at and not self.plan.random:
+                if not self.cutter.may_gain(keys, self.plan.ranks.columns[column].zero):
+                    return False
             return self.cutter.search(keys, direction)
         for variant in range(1 if self.plan.random else 2):
             moved = self.source.reorder(keys, column, variant)
@@ -142,7 +161,7 @@ cdef class Splitter:
         for i in range(self.cutter.n_orders):
             reliability = self.source.reliability(keys, column, self.cutter.orders[i])
             best, kept = self.cutter.best, reliability * reliability
-            self._satisfied |= reliability > 0.5
+            self.satisfied |= reliability > 0.5
             if kept * self.cutter.ceiling < best:
                 continue
             moved = self.source.reorder(keys, column, self.cutter.orders[i])
@@ -151,6 +170,11 @@ cdef class Splitter:
                 node.variant, improved, best = self.cutter.orders[i], True, self.cutter.best * kept
             self.cutter.best = best
         return improved
+
+    cdef void split_afresh(self, const Tree* tree, Node* node) noexcept nogil:
+        """As `split`, of a node that others may have searched."""
+        self._kept_for = NULL
+        self.split(tree, node)
 
     cdef void split(self, const Tree* tree, Node* node) noexcept nogil:
         """Carry out a node's split, and write its children where its `left` says."""

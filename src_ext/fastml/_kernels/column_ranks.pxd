@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop
@@ -12,7 +12,7 @@ cdef struct Item:
 
 
 cdef struct Column:
-    void* ranks  # of each row, or of each stored value if X is sparse. NULL if unranked
+    void* ranks  # of each row. NULL if unranked, or if X is sparse
     int size     # the bytes in a rank
     int missing  # the rank of NaN, which is the count of distinct numbers (of rows, if unranked)
     int zero     # the rank of the values that are not stored
@@ -21,9 +21,13 @@ cdef struct Column:
 
 @cython.final
 cdef class ColumnRanks(Loop):
-    cdef Rows X  # transposed, if sparse
-    cdef Rows by_rows  # X as it was given
-    cdef int* offsets  # of each of its stored values, within its column of the transpose
+    cdef Rows X
+    # A value that sparse X stores has a key: its rank, or if unranked its offset within its row.
+    cdef int* stored_keys
+    # The same values by columns, each in the order of their keys.
+    cdef int* column_rows
+    cdef int* column_keys
+    cdef Py_ssize_t* column_starts
     cdef Column* columns
     cdef bint whole  # whether every column is ranked
     cdef const unsigned char* _wanted  # borrowed while the columns are ranked
@@ -33,7 +37,8 @@ cdef class ColumnRanks(Loop):
     cdef Py_ssize_t _used
     cdef Py_ssize_t _longest
 
-    cdef int _find_offsets(self) except -1
+    cdef int _transpose(self) except -1
+    cdef void _rank_stored(self, Py_ssize_t index, int thread) noexcept nogil
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil
 
 
@@ -48,6 +53,11 @@ cdef inline uint64_t sort_key(double value) noexcept nogil:
     return <uint64_t>bits ^ (<uint64_t>(bits >> 63) | 0x8000000000000000ULL)
 
 
+cdef inline uint64_t key_of(double value) noexcept nogil:
+    """As `sort_key`, with NaN last."""
+    return sort_key(value) if value == value else UINT64_MAX
+
+
 cdef inline int rank_at(const Column* column, Py_ssize_t offset) noexcept nogil:
     if column.size == 1:
         return (<const unsigned char*>column.ranks)[offset]
@@ -57,13 +67,13 @@ cdef inline int rank_at(const Column* column, Py_ssize_t offset) noexcept nogil:
 
 
 cdef inline Py_ssize_t stored_at(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """The offset of a value in the transpose of sparse X, or -1 if it is not stored."""
-    cdef Py_ssize_t half, first = X.starts[column], count = X.starts[column + 1] - first
+    """The offset of a value of sparse X, or -1 if it is not stored."""
+    cdef Py_ssize_t half, first = X.starts[row], count = X.starts[row + 1] - first
     while count > 1:
         half = count >> 1
-        first += half * (X.columns[first + half] <= row)
+        first += half * (X.columns[first + half] <= column)
         count -= half
-    return first if count and X.columns[first] == row else -1
+    return first if count and X.columns[first] == column else -1
 
 
 cdef inline double value_in(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

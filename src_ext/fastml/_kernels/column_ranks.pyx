@@ -1,11 +1,10 @@
 """Each value's rank among the distinct values of its column, which is all that a split needs."""
 
 cimport cython
-from libc.stdint cimport UINT64_MAX
 from libc.string cimport memset
 
 from fastml._kernels.loop cimport carve
-from simd.scalars cimport leading_zeros
+from simd.scalars cimport leading_zeros, prefetch
 
 
 cdef extern from * nogil:
@@ -16,6 +15,7 @@ cdef enum:
     DIGIT_BITS = 11
     FEW = 24  # items, which insertion sorts
     SLOT_BITS = 15
+    AHEAD = 16  # values, by which fetches lead writes
 
 
 cdef void _nearly_sort(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
@@ -86,14 +86,13 @@ cdef class ColumnRanks(Loop):
 
     def __init__(self, X, const unsigned char[::1] wanted, int threads):
         self.count, self.width = X.shape
-        self.X = self.by_rows = Rows(X)
-        self._wanted, self.whole = &wanted[0], wanted.base.all()
-        if self.X.sparse:
-            self.X = Rows(X.T.tocsr())
-            self._find_offsets()
+        self.X, self._wanted, self.whole = Rows(X), &wanted[0], wanted.base.all()
         self.columns = <Column*>self.allocate(self.width * sizeof(Column))
-        # Narrow columns are packed, so the pages that they spare are never touched.
-        self._memory = <char*>self.allocate(self.X.size * sizeof(int))
+        if self.X.sparse:
+            self._transpose()
+        else:
+            # Narrow columns are packed, so the pages that they spare are never touched.
+            self._memory = <char*>self.allocate(self.X.size * sizeof(int))
         self._longest = self.count + 1
         threads = min(threads, self.width)
         kept = len(self._buffers)
@@ -105,17 +104,60 @@ cdef class ColumnRanks(Loop):
         cdef Py_ssize_t index
         for index in range(start, stop):
             self.columns[index].missing = self.count
-            if self._wanted[index]:
+            if self._wanted[index] and self.X.sparse:
+                self._rank_stored(index, thread)
+            elif self._wanted[index]:
                 self._rank(index, thread)
 
-    cdef int _find_offsets(self) except -1:
-        cdef int* counts = <int*>self.allocate(self.width * sizeof(int))
-        cdef Py_ssize_t i
-        self.offsets = <int*>self.allocate(self.X.size * sizeof(int))
-        for i in range(self.X.size):
-            self.offsets[i] = counts[self.by_rows.columns[i]]
-            counts[self.by_rows.columns[i]] += 1
+    cdef int _transpose(self) except -1:
+        cdef Py_ssize_t row, i, ahead, size = self.X.size
+        cdef const int* columns = self.X.columns
+        cdef const Py_ssize_t* starts = self.X.starts
+        self.stored_keys = <int*>self.allocate(size * sizeof(int))
+        self.column_rows = <int*>self.allocate(size * sizeof(int))
+        self.column_keys = <int*>self.allocate(size * sizeof(int))
+        self.column_starts = <Py_ssize_t*>self.allocate((self.width + 2) * sizeof(Py_ssize_t))
+        # Each column's next free place, which ends as the start of the column after it.
+        cdef Py_ssize_t* free = self.column_starts + 1
+        with nogil:
+            for i in range(size):
+                free[columns[i] + 1] += 1
+            for i in range(self.width):
+                free[i + 1] += free[i]
+            for row in range(self.count):
+                for i in range(starts[row], starts[row + 1]):
+                    ahead = free[columns[min(i + AHEAD, size - 1)]]
+                    prefetch(self.column_rows + ahead)
+                    prefetch(self.column_keys + ahead)
+                    self.column_rows[free[columns[i]]] = row
+                    self.column_keys[free[columns[i]]] = self.stored_keys[i] = i - starts[row]
+                    free[columns[i]] += 1
         return 0
+
+    cdef void _rank_stored(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Item* items = <Item*>self.scratch(thread)
+        cdef int* rows = self.column_rows + self.column_starts[index]
+        cdef int* keys = self.column_keys + self.column_starts[index]
+        cdef Py_ssize_t i, row, count = self.column_starts[index + 1] - self.column_starts[index]
+        cdef int* given = <int*>(items + count + 1)  # the rows, and then the keys
+        cdef const Py_ssize_t* starts = self.X.starts
+        cdef int rank = 0, done = 0
+        for i in range(count):
+            prefetch(self.stored_keys + starts[rows[i]] + keys[i])
+            items[i] = Item(key_of(value_at(self.X, starts[rows[i]] + keys[i])), i)
+        items[count] = Item(sort_key(0), -1)
+        sort_items(items, items + count + 1, count + 1)
+        memcpy(given, rows, count * sizeof(int))
+        memcpy(given + count, keys, count * sizeof(int))
+        for i in range(count + 1):
+            rank += i > 0 and items[i].key != items[i - 1].key
+            if items[i].index < 0:
+                self.columns[index].zero = rank
+                continue
+            rows[done] = row = given[items[i].index]
+            keys[done] = self.stored_keys[starts[row] + given[count + items[i].index]] = rank
+            done += 1
+        self.columns[index].missing = rank + (items[count].key != UINT64_MAX)
 
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
@@ -124,29 +166,18 @@ cdef class ColumnRanks(Loop):
         cdef int* places = <int*>carve(&memory, self._longest * sizeof(int))
         cdef int* ranks = <int*>spare
         cdef Column* column = self.columns + index
-        cdef Py_ssize_t i, first = index, step = self.width, count = self.count
-        cdef bint sparse = self.X.sparse
+        cdef Py_ssize_t i, width = self.width, count = self.count
         cdef int rank = 0
-        cdef double value
-        if sparse:
-            first, step = self.X.starts[index], 1
-            count = self.X.starts[index + 1] - first
-            items[count].key = sort_key(0)
         for i in range(count):
-            value = value_at(self.X, first + i * step)
-            items[i].key = sort_key(value) if value == value else UINT64_MAX
-        cdef int kept = _drop_repeats(items, count + sparse, places, <int*>memory)
+            items[i].key = key_of(value_at(self.X, i * width + index))
+        cdef int kept = _drop_repeats(items, count, places, <int*>memory)
         sort_items(items, spare, kept)
         for i in range(kept):
             rank += i > 0 and items[i].key != items[i - 1].key
             ranks[items[i].index] = rank
         column.missing = rank + (items[kept - 1].key != UINT64_MAX)
-        column.zero = ranks[places[count]] if sparse else 0
-        column.size = 4 if sparse or rank >= 1 << 16 else 2 if rank >= 1 << 8 else 1
-        if sparse:
-            column.ranks = self._memory + 4 * first
-        else:
-            column.ranks = self._memory + fetch_add(&self._used, (count * column.size + 3) & ~3, 0)
+        column.size = 4 if rank >= 1 << 16 else 2 if rank >= 1 << 8 else 1
+        column.ranks = self._memory + fetch_add(&self._used, (count * column.size + 3) & ~3, 0)
         for i in range(count):
             if column.size == 1:
                 (<unsigned char*>column.ranks)[i] = ranks[places[i]]

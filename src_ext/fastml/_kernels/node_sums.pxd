@@ -1,4 +1,4 @@
-from fastml._kernels.tree_plan cimport Cutter, Node, Tree
+from fastml._kernels.tree_plan cimport Cutter, Keys, Node, Tree
 
 
 cdef enum Shape:
@@ -12,6 +12,11 @@ cdef struct Target:
     double mean
     double drift  # what each unit of weight takes from its sum, to centre it
     double scale  # of its squared sum in the gain, or in the bound on a logarithmic gain
+
+
+cdef struct Lane:
+    double total  # of the amounts so far
+    double drift, scale
 
 
 cdef class NodeSums(Cutter):
@@ -31,8 +36,16 @@ cdef class NodeSums(Cutter):
     cdef double* totals       # (channels)
     cdef Target* targets
     cdef int* _local
+    # For the bounds on sparse columns.
+    cdef double* _lanes       # a Lane for each class or output, at every `stride`
+    cdef double _drifts       # the scaled squares of theirs
+    cdef double _heaviest     # of the rows' weights
+    cdef double _farthest     # of the rows' scaled, squared deviations
+    cdef double _slack        # for rounding
 
     cdef double _begin_two_classes(self, const Tree* tree, const int* rows) noexcept nogil
     cdef double _begin_classes(self, const Tree* tree, const int* rows) noexcept nogil
+    cdef void _begin_bounds(self, double spread) noexcept nogil
+    cdef bint _may_part(self, const Keys* keys, int first, int count, int step) noexcept nogil
     cdef double _weigh_classes(self) noexcept nogil
     cdef double _begin_numbers(self, const Tree* tree, const int* rows) noexcept nogil

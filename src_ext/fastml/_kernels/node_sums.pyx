@@ -3,6 +3,9 @@
 Each row adds an amount to one channel for each output. In a classification the channels are the
 classes present in the node, and the amount is the weight. In a regression channel 0 is the weight,
 and each output has a channel for the weighted deviations above the mean and one for those below.
+
+One side of a sparse column's cut has only stored values, so a quick pass over those rules out most
+columns. It bounds the gain by its squares, as `cut_gains` does.
 """
 
 from libc.math cimport INFINITY
@@ -12,6 +15,7 @@ from fastml._kernels.loop cimport Loop
 from fastml._kernels.tree_plan cimport ENTROPY, POISSON, SLACK, Plan
 
 cdef double TIE = 1e-12  # of the node's impurity
+cdef double ROUNDING = 2.0 ** -52
 cdef double LIGHTEST = 1e-120  # of the tree's weight, below which products of weights vanish
 
 
@@ -32,6 +36,8 @@ cdef class NodeSums(Cutter):
         self.targets = <Target*>owner.allocate(channels * sizeof(Target))
         self.orders = <int*>owner.allocate(channels * 4)
         self._local = <int*>owner.allocate(channels * 4)
+        if plan.ranks.X.sparse:
+            self._lanes = <double*>owner.allocate(channels * self.stride * 8)
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:
         cdef const int* rows = tree.rows + node.start
@@ -45,6 +51,8 @@ cdef class NodeSums(Cutter):
             spread = self._begin_classes(tree, rows)
         self.tolerance = TIE * spread
         self.ceiling = INFINITY if self.logarithmic else spread - self.tolerance
+        if self._lanes and spread > 0:
+            self._begin_bounds(spread)
         return spread > 0 and self.weight > LIGHTEST
 
     cdef double _begin_two_classes(self, const Tree* tree, const int* rows) noexcept nogil:
@@ -149,3 +157,84 @@ cdef class NodeSums(Cutter):
         self.n_targets = self.n_orders = outputs
         self.n_channels, self.n_weighing = 2 * outputs + 1, 1
         return spread
+
+    cdef void _begin_bounds(self, double spread) noexcept nogil:
+        cdef Py_ssize_t i, k
+        cdef double peak, share, deviation, heaviest = 0
+        cdef Lane* lane
+        self._drifts = self._farthest = 0
+        for k in range(self.n_channels if self.plan.classify else self.n_targets):
+            lane, peak = <Lane*>(self._lanes + k * self.stride), 0
+            if self.plan.classify:
+                share = self.totals[k] / self.weight
+                lane[0] = Lane(0, share, 1 / share if self.logarithmic else 1)
+                peak = self.plan.outputs * lane.scale * (1 - 2 * share)
+                self._farthest = max(self._farthest, peak)
+            else:
+                lane[0] = Lane(0, self.targets[k].drift, self.targets[k].scale)
+                for i in range(self.count):
+                    deviation = self.amounts[k * self.capacity + i] / self.weights[i] - lane.drift
+                    peak = max(peak, deviation * deviation)
+                self._farthest += lane.scale * peak
+            self._drifts += lane.scale * lane.drift * lane.drift
+        for i in range(self.count):
+            heaviest = max(heaviest, self.weights[i])
+        self._heaviest = heaviest
+        self._farthest += self._drifts
+        spread += 2 * self.weight * self._drifts
+        self._slack = 8 * ROUNDING * (self.count + self.n_channels) * spread * self.weight
+
+    cdef int fewest_stored(self) noexcept nogil:
+        """A side of weight L gains at most L W / (W - L) times the `_farthest` square."""
+        cdef double bar = max(self.best, 0.0) * 0.999
+        cdef double rows = bar * self.weight / (self._farthest * self.weight + bar) / self._heaviest
+        return max(self.plan.min_leaf, <int>rows + 1 if rows < self.count else 0)
+
+    cdef bint may_gain(self, const Keys* keys, int zero) noexcept nogil:
+        cdef int below = 0, stored = keys.count - (keys.at[keys.count - 1] < 0)
+        while below < stored and keys.keys[below] < zero:
+            below += 1
+        cdef int above = below
+        while above < stored and keys.keys[above] == zero:
+            above += 1
+        return (below and self._may_part(keys, 0, below, 1)) or self._may_part(
+            keys, stored - 1, stored - above, -1
+        )
+
+    cdef bint _may_part(self, const Keys* keys, int first, int count, int step) noexcept nogil:
+        """Whether it may pay to cut off up to `count` rows, taken from one end of the keys."""
+        cdef const int* given = keys.keys + first
+        cdef const int* at = keys.at + first
+        cdef const double* weights = self.weights
+        cdef const double* amounts = self.amounts
+        cdef const int* cells = self.cells
+        cdef bint classify = self.plan.classify, passes = False
+        cdef Py_ssize_t i, k, j = 0, capacity = self.capacity, outputs = self.plan.outputs
+        cdef Py_ssize_t stride = self.stride, most = min(count, self.count - self.plan.min_leaf)
+        cdef double whole = self.weight, bar = self.best + self.tolerance, drifts = self._drifts
+        cdef double amount, gain, side = 0, squares = 0, products = 0, slack = self._slack
+        cdef Lane* lane
+        while j < most and not passes:
+            i = at[j * step]
+            side += weights[i]
+            # The squares of (total - side * drift), multiplied out, change in one lane at a time.
+            for k in range(outputs):
+                lane = <Lane*>(self._lanes + (cells[k * capacity + i] if classify else k * stride))
+                amount = weights[i] if classify else amounts[k * capacity + i]
+                squares += lane.scale * amount * (2 * lane.total + amount)
+                products += lane.scale * amount * lane.drift
+                lane.total += amount
+            gain = whole * (squares - side * (2 * products - side * drifts))
+            j += 1
+            if not gain <= side * (bar * (whole - side) - slack):
+                passes = j >= self.plan.min_leaf and (
+                    j == count or given[j * step] != given[(j - 1) * step]
+                )
+        if classify and j * outputs < self.n_channels:
+            for k in range(outputs):
+                for i in range(j):
+                    self._lanes[cells[k * capacity + at[i * step]]] = 0
+        else:
+            for k in range(self.n_channels if classify else outputs):
+                self._lanes[k * stride] = 0
+        return passes

@@ -10,6 +10,7 @@ cdef class Grove:
     cdef Loop loop
     cdef Tree* trees
     cdef Py_ssize_t n_trees
+    cdef Py_ssize_t _n_grown
     cdef int threads
     cdef void** splitters  # one for each thread
     cdef object _owners

@@ -1,6 +1,6 @@
 """Growing trees: several side by side, or one shared among the threads.
 
-A shared tree grows its large nodes a level at a time, with their columns dealt out in slices.
+A shared tree grows its large nodes a level at a time, with their turns dealt out in slices.
 Each node that is left is then one task. The tasks depend on the data alone.
 """
 
@@ -20,6 +20,7 @@ import numpy as np
 cdef enum:
     SHARES = 64  # a node with less than one such share of the rows is not shared
     SHARED_WORK = 1 << 16  # nor is one with fewer values than this
+    SLICE_WORK = 1 << 14
 
 cdef enum Stage:
     PLANT
@@ -31,9 +32,10 @@ cdef enum Stage:
 
 cdef struct Task:
     int slot          # of its node
-    int first, count  # its slice of the columns. For a subtree, `first` is its next free slot
+    int first, stop   # its slice of the turns. For a subtree, `first` is its next free slot
     Node found
     double tolerance
+    bint satisfied
     Py_ssize_t n_nodes, n_codes
 
 
@@ -83,6 +85,7 @@ cdef class _Growth(Loop):
     cdef const uint64_t[::1] seeds
     cdef Stage stage
     cdef Task* tasks
+    cdef double row_work  # the values that a search reads in a row
     cdef int* begun  # by thread: the node that its splitter is ready for
 
     cdef int perform(self, Stage stage, Py_ssize_t count, int threads) except -1:
@@ -124,24 +127,19 @@ cdef class _Growth(Loop):
         cdef Node* node = tree.nodes + task.slot
         if self.stage == SUBTREES:
             self._grow(tree, task, splitter, thread)
-            return
-        splitter.use_columns(tree.columns + task.first, task.count)
-        if self.stage == SPLIT:
-            splitter.split(tree, node)
-            return
-        task.found = node[0]
-        if self.begun[thread] == task.slot or splitter.begin(tree, node):
+        elif self.stage == SPLIT:
+            splitter.split_afresh(tree, node)
+        elif self.begun[thread] == task.slot or splitter.begin(tree, node):
             self.begun[thread] = task.slot
-            splitter.search(&task.found)
-            task.tolerance = splitter.cutter.tolerance
+            splitter.search_slice(&task.found, task.first, task.stop)
+            task.tolerance, task.satisfied = splitter.cutter.tolerance, splitter.satisfied
         else:
             self.begun[thread] = -1
 
     cdef void _grow(self, Tree* tree, Task* task, Splitter splitter, int thread) noexcept nogil:
         cdef int* waiting = <int*>self.scratch(thread)
-        splitter.use_columns(tree.columns, tree.n_columns)
         if self.plan.max_leaves:
-            self._grow_best_first(tree, task, waiting, splitter)
+            self._grow_best_first(tree, task, waiting, splitter, 0)
         else:
             waiting[0] = task.slot
             self._grow_depth_first(tree, task, waiting, splitter, thread)
@@ -167,58 +165,69 @@ cdef class _Growth(Loop):
                     stack[size], stack[size + 1] = node.left + 1, node.left
                     size += 2
 
-    cdef void _grow_best_first(
-        self, const Tree* tree, Task* task, int* heap, Splitter splitter
-    ) noexcept nogil:
+    cdef int _grow_best_first(
+        self, const Tree* tree, Task* task, int* heap, Splitter splitter, int threads
+    ) except -1 nogil:
+        """Large nodes are searched by all the `threads`, if any are given."""
         cdef int slot, size = 0
+        cdef Node* node
         while task.n_nodes // 2 + 1 < self.plan.max_leaves and not self._cancelled:
             for slot in range(max(task.first - 2, 0), task.first):
-                if splitter.begin(tree, tree.nodes + slot):
-                    tree.nodes[slot].constants = 0
-                    splitter.search(tree.nodes + slot)
-                    if _pays(tree, tree.nodes + slot):
-                        _push(heap, size, tree.nodes, slot)
-                        size += 1
+                node = tree.nodes + slot
+                if threads and (node.stop - node.start) * self.row_work > SHARED_WORK:
+                    with gil:
+                        self._search_level([slot], threads)
+                elif splitter.begin(tree, node):
+                    splitter.search(node)
+                if _pays(tree, node):
+                    _push(heap, size, tree.nodes, slot)
+                    size += 1
             if not size:
-                return
+                break
             size -= 1
             _split(tree, tree.nodes + _pop(heap, size, tree.nodes), task, splitter)
+        return 0
 
-    cdef list _split_level(self, list level, int free, int threads):
-        """Search some large nodes and split those that pay, with children from `free` on."""
+    cdef int _search_level(self, list level, int threads) except -1:
         cdef Tree* tree = self.trees
-        cdef Py_ssize_t i, slices, size, count = 0, width = tree.n_columns
+        cdef Py_ssize_t i, slices, size, count = 0, total = 0, turns = self.plan.max_features
         cdef Node* node
         cdef Task* task
-        starts = [0]
+        cdef Splitter splitter = <Splitter>self.splitters[0]
+        cdef int slot
         for slot in level:
-            size = tree.nodes[<int>slot].stop - tree.nodes[<int>slot].start
-            slices = min(width, SHARES * size // tree.nodes[0].stop)
-            slices = max(slices, 1) if self.plan.max_features >= width else 1
+            total += tree.nodes[slot].stop - tree.nodes[slot].start
+        for slot in level:
+            size = tree.nodes[slot].stop - tree.nodes[slot].start
+            slices = min(SHARES * size // total, <Py_ssize_t>(size * self.row_work / SLICE_WORK))
+            slices = min(max(slices, 1), turns)
             for i in range(slices):
                 task = self.tasks + count
-                task.slot, task.first = slot, width * i // slices
-                task.count = width * (i + 1) // slices - task.first
+                task.slot, task.found, task.satisfied = slot, tree.nodes[slot], False
+                task.first, task.stop = turns * i // slices, turns * (i + 1) // slices
                 count += 1
-            starts.append(count)
         for i in range(threads):
             self.begun[i] = -1
         self.perform(SEARCH, count, threads)
-        chosen = []
-        for slot, start, stop in zip(level, starts, starts[1:]):
-            node, slices = tree.nodes + <int>slot, stop - start
-            for i in range(slices):
-                # The first slice wins a tie, so which is first is drawn.
-                task = self.tasks + <Py_ssize_t>start + (i + (node.seed >> 32)) % slices
-                if task.found.column >= 0:
-                    if node.column < 0 or task.found.gain > node.gain + task.tolerance:
-                        node[0] = task.found
-            node.constants = 0
-            if _pays(tree, node):
-                node.left = free + 2 * len(chosen)
-                chosen.append(slot)
+        cdef bint satisfied = False
+        for i in range(count):
+            task = self.tasks + i
+            node, satisfied = tree.nodes + task.slot, task.satisfied or (satisfied and task.first)
+            if task.found.column >= 0:
+                if node.column < 0 or task.found.gain > node.gain + task.tolerance:
+                    node[0] = task.found
+            if task.stop == turns < tree.n_columns and not satisfied and splitter.begin(tree, node):
+                node.column = -1
+                splitter.search(node)
+        return 0
+
+    cdef list _split_level(self, list level, int free, int threads):
+        """Search some large nodes and split those that pay, with children from `free` on."""
+        cdef int slot
+        self._search_level(level, threads)
+        chosen = [slot for slot in level if _pays(self.trees, self.trees.nodes + slot)]
         for i, slot in enumerate(chosen):
-            self.tasks[i].slot, self.tasks[i].first, self.tasks[i].count = slot, 0, 0
+            self.tasks[i].slot, self.trees.nodes[slot].left = slot, free + 2 * i
         self.perform(SPLIT, len(chosen), threads)
         return chosen
 
@@ -227,14 +236,25 @@ cdef class _Growth(Loop):
         cdef Tree* tree = self.trees
         cdef Py_ssize_t i, size
         cdef int slot, free = 1
+        cdef Task whole
         self.perform(PLANT, 1, 1)
-        cdef Py_ssize_t least = max(tree.nodes[0].stop // SHARES, SHARED_WORK // tree.n_columns)
         self.tasks, fresh, small = level_tasks, [0], []
+        self.row_work = self.plan.ranks.X.size / <double>self.plan.ranks.count
+        self.row_work *= self.plan.max_features / <double>self.plan.ranks.width
+        if self.plan.max_leaves:
+            whole.first, whole.n_nodes, whole.n_codes = 1, 1, 0
+            with nogil:
+                self._grow_best_first(
+                    tree, &whole, <int*>self.scratch(0), <Splitter>self.splitters[0], threads
+                )
+            tree.n_nodes, tree.n_codes = whole.n_nodes, whole.n_codes
+            # An empty pass raises what interrupted that one.
+            return self.execute(0, 1, 1)
         while fresh:
             level = []
             for slot in fresh:
                 size = tree.nodes[slot].stop - tree.nodes[slot].start
-                if size > least:
+                if size > tree.nodes[0].stop // SHARES and size * self.row_work > SHARED_WORK:
                     level.append(slot)
                 else:
                     small.append((-size, slot))
@@ -290,8 +310,9 @@ cdef class Grove:
         self.n_trees, self._owners, loop.seeds = len(seeds), (weights, columns), seeds
         for i in range(self.n_trees):
             self.trees[i].weights, self.trees[i].columns = &weights[i, 0], &columns[i, 0]
-            self.trees[i].n_columns = columns.shape[1]
-        if shared and not self.plan.max_leaves:
+            self._n_grown += 1
+            self.trees[i].n_columns, self.trees[i].number = columns.shape[1], self._n_grown
+        if shared:
             loop.grow_shared(self.threads)
         else:
             loop.perform(WHOLE_TREES, self.n_trees, self.threads)

@@ -21,7 +21,6 @@ cdef struct Node:
     int start, stop   # its range of the tree's rows
     int depth
     int left          # where its two children are, or 0 in a leaf
-    int constants     # how many of the splitter's first columns are known to be constant in it
     int column        # of the best split, or -1
     int variant       # of the column's order: see Splitter
     int cut           # keys below it go left
@@ -44,6 +43,7 @@ cdef struct Tree:
     int* rows              # those that have weight, in rising order within each node
     const int* columns
     int n_columns
+    Py_ssize_t number      # which tells it from the trees that were grown before, from 1
     Node* nodes
     double unit            # a power of two that brings the total weight near 1
     double least_weight    # of a leaf, in that unit
@@ -92,6 +92,8 @@ cdef class Cutter:
     cdef bint interrupted(self) noexcept nogil
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil
     cdef bint search(self, const Keys* keys, int direction) noexcept nogil
+    cdef int fewest_stored(self) noexcept nogil
+    cdef bint may_gain(self, const Keys* keys, int zero) noexcept nogil
     cdef double describe(
         self, const Tree* tree, const int* rows, int count, double* value, double* weight
     ) noexcept nogil

@@ -50,6 +50,14 @@ cdef class Cutter:
         Unless `direction` is 0, the value must rise (1) or fall (-1) from left to right.
         """
 
+    cdef int fewest_stored(self) noexcept nogil:
+        """The fewest values that a sparse column must store in the node, to beat `best`."""
+        return self.plan.min_leaf
+
+    cdef bint may_gain(self, const Keys* keys, int zero) noexcept nogil:
+        """False only if no cut beats `best`. The keys are a sparse column's, in rising order."""
+        return True
+
     cdef double describe(
         self, const Tree* tree, const int* rows, int count, double* value, double* weight
     ) noexcept nogil:

@@ -11,7 +11,6 @@ from fastml._kernels.tree_growth cimport Grove
 from fastml._kernels.tree_plan cimport (
     ABSOLUTE_ERROR,
     ENTROPY,
-    Cutter,
     Node,
     Plan,
     Tree,
@@ -45,21 +44,48 @@ cdef class _Summary(Loop):
     cdef double[::1] threshold, impurity, weight
     cdef double[:, ::1] value
     cdef Py_ssize_t most_nodes
+    cdef bint shared  # whether the chunks are one tree's nodes, and not trees
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        if self.shared:
+            self._describe(0, <Brief*>self.scratch(0), start, stop, thread)
+            return
+        self._begin(start, thread)
+        self._describe(
+            start, <Brief*>self.scratch(thread), 0, self.grove.trees[start].n_nodes, thread
+        )
+        self._finish(start, thread)
+
+    cdef void _begin(self, Py_ssize_t t, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
         cdef Brief* briefs = <Brief*>carve(&memory, self.most_nodes * sizeof(Brief))
-        cdef const Tree* tree = self.grove.trees + start
-        cdef Py_ssize_t first = self.node_starts[start]
-        self._write_splits(tree, first, briefs)
-        self._write_thresholds(tree, first, briefs)
+        cdef const Tree* tree = self.grove.trees + t
+        self._write_splits(tree, self.node_starts[t], briefs)
         if tree.n_codes:
-            self._write_codes(tree, briefs, &self.codes[self.code_starts[start]], memory)
-        self._write_values(
-            tree, first, briefs, (<Splitter>self.grove.splitters[thread]).cutter, thread
-        )
+            self._write_codes(tree, briefs, &self.codes[self.code_starts[t]], memory)
+
+    cdef void _describe(
+        self, Py_ssize_t t, const Brief* briefs, Py_ssize_t start, Py_ssize_t stop, int thread
+    ) noexcept nogil:
+        """Write all that must be read from the rows, for a run of a tree's nodes."""
+        cdef Py_ssize_t first = self.node_starts[t] + start
+        self._write_thresholds(first, stop - start, briefs + start)
+        self._write_values(self.grove.trees + t, first, stop - start, briefs + start, thread)
+
+    cdef void _finish(self, Py_ssize_t t, int thread) noexcept nogil:
+        cdef const Tree* tree = self.grove.trees + t
+        cdef Py_ssize_t i, first = self.node_starts[t]
+        cdef double unit = self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1)
+        for i in range(first + tree.n_nodes - 1, first - 1, -1):
+            if self._is_merged(i):
+                self._merge(i, first + self.left[i], first + self.right[i])
+        for i in range(first, first + tree.n_nodes):
+            self.impurity[i] = max(self.impurity[i] / unit, 0.0)
         if self.plan.monotonic:
-            self._clip_values(tree, first, briefs)
+            self._clip_values(tree, first, <Brief*>self.scratch(thread))
+
+    cdef inline bint _is_merged(self, Py_ssize_t i) noexcept nogil:
+        return self.left[i] >= 0 and self.plan.criterion != ABSOLUTE_ERROR
 
     cdef void _write_splits(self, const Tree* tree, Py_ssize_t first, Brief* briefs) noexcept nogil:
         """Number the nodes depth first, or as they were made if growth was best first.
@@ -95,13 +121,13 @@ cdef class _Summary(Loop):
                 waiting, slot = number, node.left
 
     cdef void _write_thresholds(
-        self, const Tree* tree, Py_ssize_t first, const Brief* briefs
+        self, Py_ssize_t first, Py_ssize_t n_nodes, const Brief* briefs
     ) noexcept nogil:
         """Halfway between the values on either side of each cut."""
         cdef Py_ssize_t number, ahead, column
         cdef double low, high, middle
-        for number in range(tree.n_nodes):
-            ahead = min(number + AHEAD, tree.n_nodes - 1)
+        for number in range(n_nodes):
+            ahead = min(number + AHEAD, n_nodes - 1)
             if briefs[ahead].below >= 0 and not self.plan.ranks.X.sparse:
                 _fetch_value(self.plan.ranks.X, briefs[ahead].below, self.feature[first + ahead])
                 _fetch_value(self.plan.ranks.X, briefs[ahead].above, self.feature[first + ahead])
@@ -145,27 +171,23 @@ cdef class _Summary(Loop):
             out += count
 
     cdef void _write_values(
-        self, const Tree* tree, Py_ssize_t first, const Brief* briefs, Cutter cutter, int thread
+        self, const Tree* tree, Py_ssize_t first, int n_nodes, const Brief* briefs, int thread
     ) noexcept nogil:
         cdef Py_ssize_t number, i, place, start, count
-        for number in range(tree.n_nodes - 1, -1, -1):
+        for number in range(n_nodes - 1, -1, -1):
             i = first + number
-            if self.left[i] >= 0 and self.plan.criterion != ABSOLUTE_ERROR:
-                self._merge(i, first + self.left[i], first + self.right[i])
+            if self._is_merged(i):
                 continue
             start, count = briefs[number].start, self.n_samples[i]
             # Leaves come in the reverse order of their rows.
             for place in range(max(start - AHEAD, 0), start + min(count - AHEAD, 0)):
                 prefetch(tree.weights + tree.rows[place])
                 prefetch(self.plan.target_bytes + tree.rows[place] * self.plan.target_size)
-            self.impurity[i] = cutter.describe(
+            self.impurity[i] = (<Splitter>self.grove.splitters[thread]).cutter.describe(
                 tree, tree.rows + start, count, &self.value[i, 0], &self.weight[i]
             )
             if count > 1 << 12 and self.interrupted(thread):
                 return
-        cdef double unit = self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1)
-        for i in range(first, first + tree.n_nodes):
-            self.impurity[i] = max(self.impurity[i] / unit, 0.0)
 
     cdef void _clip_values(
         self, const Tree* tree, Py_ssize_t first, const Brief* briefs
@@ -216,4 +238,12 @@ def write_trees(Grove grove, dict arrays, node_starts, code_starts):
     loop.most_nodes = max([grove.trees[i].n_nodes for i in range(grove.n_trees)])
     size = loop.most_nodes * sizeof(Brief) + grove.plan.most_categories * (1 + 2 * sizeof(Item))
     loop.reserve(grove.threads, size)
-    loop.execute(grove.n_trees, 1, grove.threads)
+    loop.shared = grove.n_trees == 1
+    if not loop.shared:
+        loop.execute(grove.n_trees, 1, grove.threads)
+        return
+    with nogil:
+        loop._begin(0, 0)
+    loop.execute(loop.most_nodes, 1 + loop.most_nodes // 256, grove.threads)
+    with nogil:
+        loop._finish(0, 0)
