@@ -29,11 +29,22 @@ from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, NONE, one_of
 from fastml._core.state import Saved
 from fastml._core.threads import threads_for
-from fastml._kernels.interleaving import has_infinity, interleave
+from fastml._kernels.interleaving import interleave
+from fastml._kernels.magnitude import has_infinity
 
 CATEGORICAL_FEATURES = NONE | one_of("from_dtype", "all") | ARRAY
 _MOST_FLOAT32_CODES = 1 << 24
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def is_by_columns(X: Matrix) -> bool:
+    """Whether X is an array in Fortran order alone, as a frame's values mostly are."""
+    return isinstance(X, np.ndarray) and X.flags.fnc
+
+
+def _as_table(X: Matrix) -> Matrix:
+    """A CSR matrix of floats, or an array of them in C or Fortran order."""
+    return as_float_layout(X.T).T if is_by_columns(X) else as_float_layout(X)
 
 
 class _Tally(NamedTuple):
@@ -78,16 +89,16 @@ class Schema(Saved):
         return {feature: index_of(values) for feature, values in self.categories.items()}
 
     def encode(self, X: Data) -> Matrix:
-        """X as a C-ordered or CSR matrix of floats. One of the wrong width is left as wide."""
+        """X as `_as_table` gives it. One of the wrong width is left as wide."""
         if is_plain(X) and not self.categories:
-            return as_float_layout(X)
+            return _as_table(X)
         if self.categories and sparse.issparse(X) and X.shape[-1] == self.width:
             X = X.toarray()  # as the fit's X was, since a 0 is a category like any other
         if (matrix := self._encode_few(X)) is not None:
             return matrix
         columns = split_columns(X, bool(self.categories))
         if columns is None:
-            return as_float_layout(as_matrix(X))
+            return _as_table(as_matrix(X))
         return self._encode_columns(columns)
 
     def _encode_few(self, X: Data) -> Array | None:
@@ -154,7 +165,7 @@ def learn_table(
         return _learn_blocks(X, categorical_features, most_categories)
     columns = split_columns(X, named := _are_named(categorical_features))
     if columns is None:
-        matrix = as_float_layout(as_matrix(X))
+        matrix = _as_table(as_matrix(X))
         if named and _chosen(categorical_features, [None] * matrix.shape[1]):
             raise ValueError("Sparse X cannot have categorical features. Pass it as an array.")
         return Schema(matrix.shape[1], {}), matrix
@@ -162,7 +173,7 @@ def learn_table(
     categories = {j: _categories_of(*tally, most_categories) for j, tally in found.items()}
     schema = Schema(len(columns), categories)
     if is_plain(X) and not categories:
-        return schema, as_float_layout(X)
+        return schema, _as_table(X)
     return schema, schema._encode_columns(columns)
 
 
@@ -265,7 +276,7 @@ def _categories_of(column: str, values: Array, counts: Array, most: int | None) 
 
 
 def refuse_infinity(X: Matrix) -> None:
-    if has_infinity(X, threads_for(X.size // 4)):
+    if has_infinity(X.T if is_by_columns(X) else X, threads_for(X.size // 4)):
         raise ValueError("Input X contains infinity. Drop or clip those values.")
 
 

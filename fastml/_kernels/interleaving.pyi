@@ -1,8 +1,7 @@
 from collections.abc import Sequence
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array
 
 def interleave(
     columns: Sequence[Array], codes: Sequence[Array | None], out: Array, threads: int
 ) -> None: ...
-def has_infinity(X: Matrix, threads: int) -> bool: ...

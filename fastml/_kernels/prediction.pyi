@@ -16,4 +16,5 @@ def predict(
     threads: int,
     places: Array | None,
     n_columns: int,
+    by_columns: bool,
 ) -> None: ...

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.arrays import Array, Matrix, as_float_layout
 from fastml._core.checks import ANY, Check
 from fastml._core.scoring import Classifier
 from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
@@ -71,7 +71,7 @@ class RuleLearner(Classifier, TableEstimator):
     def _dense(self, X: Matrix) -> Array:
         if sparse.issparse(X):
             raise TypeError(f"{type(self).__name__} does not read sparse X. Pass X.toarray().")
-        return X
+        return as_float_layout(X)
 
     def _require_two_classes(self, cure: str) -> None:
         if len(self.classes_) < 2:

@@ -43,7 +43,7 @@ class Trees(Saved):
     - else at a categorical split, left if the feature is one of the node's `codes`;
     - else left if ``float64(feature) <= threshold``, which may be infinite.
 
-    The methods take X as ``TableEstimator`` gives it: float32 or float64, C-ordered or CSR.
+    The methods take X as ``TableEstimator`` gives it: float32 or float64, an array or CSR.
     """
 
     left: Array  # LEAF at a leaf, where only `value` is read

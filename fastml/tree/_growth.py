@@ -8,6 +8,7 @@ import numpy as np
 from fastml._core.arrays import Array, Matrix
 from fastml._core.long_calls import LARGE_SORT, interruptible
 from fastml._core.memory import require_memory
+from fastml._core.tables import is_by_columns
 from fastml._core.threads import threads_for
 from fastml._kernels.column_ranks import ColumnRanks
 from fastml._kernels.median_cuts import MedianCutter
@@ -105,7 +106,7 @@ class Grower:
         cutter = _cutter_for(self.limits, y.shape[1], classes)
         output_bytes = 12 + 8 * classes * (cutter is OutputCutter)
         require_memory(
-            (4 if isinstance(X, np.ndarray) else 20) * X.size
+            (4 if isinstance(X, np.ndarray) else 12 + self.threads) * X.size
             + self.threads * n_rows * (40 + output_bytes * y.shape[1])
             + self.batch * (12 * n_rows + 40 * leaves),
             "Growing the trees",
@@ -113,7 +114,8 @@ class Grower:
         )
         wanted = (categories > 0) | _ranking_pays(self.limits, X, n_trees or n_rounds)
         # The kernel looks for Ctrl-C only between columns.
-        ranks = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])(X, wanted, self.threads)
+        rank = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])
+        ranks = rank(X, wanted, is_by_columns(X), self.threads)
         plan = Plan(ranks, y, classes, self.limits, categories)
         self._grove = Grove(
             plan,

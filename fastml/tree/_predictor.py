@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastml._core.arrays import Array, Matrix
+from fastml._core.tables import is_by_columns
 from fastml._core.threads import threads_for
 from fastml._kernels.crowns import Crowns
 from fastml._kernels.prediction import TILE_BYTES, VECTOR_BYTES, predict
@@ -67,7 +68,7 @@ class Predictor:
             self._splits[voting] = splits
         dense, width = self._places is None, self._width or width
         if dense and n_rows <= _FEW_ROWS:
-            predict(splits, None, X, start, out, n_trees, n_rows, 1, None, width)
+            predict(splits, None, X, start, out, n_trees, n_rows, 1, None, width, False)
             return
         threads = threads_for(16 * n_rows * n_trees + (0 if dense else 4 * X.size), n_jobs)
         # Sparse rows are spread out a batch at a time.
@@ -75,7 +76,8 @@ class Predictor:
         most = n_rows if dense else min(n_rows, max(room // (width * size), 1))
         crowns = self._crowns_for(splits, size) if most > _FEW_ROWS else None
         rows = min(most, self._batch_rows(n_rows, width, size, crowns, threads))
-        predict(splits, crowns, X, start, out, n_trees, rows, threads, self._places, width)
+        layout = self._places, width, is_by_columns(X)
+        predict(splits, crowns, X, start, out, n_trees, rows, threads, *layout)
 
     def _crowns_for(self, splits: Splits, size: int) -> Crowns | None:
         """None if putting rows in tiles would cost more than it saves."""
@@ -92,10 +94,10 @@ class Predictor:
         tile_rows = TILE_BYTES // size
         if crowns and crowns.whole:
             return tile_rows
-        rows = 2048
+        rows = min(max(_BATCH_BYTES // (4 * size * width), 256), 2048)
         if self.n_nodes > _CACHED_NODES and self.n_trees > 1:
             row_bytes = size * (min(width, 128) + (crowns.n_columns if crowns else 0))
-            rows = max(rows, _BATCH_BYTES // row_bytes)
+            rows = max(2048, _BATCH_BYTES // row_bytes)
         # Equal batches, and as many for each thread.
         n_batches = threads * -(-n_rows // (rows * threads))
         return tile_rows * -(-n_rows // (n_batches * tile_rows))

@@ -1,6 +1,6 @@
 # A node's best split on a feature, from the running sums of its histogram.
 #
-# Everything is in the steps of the node's grid. the engine's settings.py defines
+# Everything is in the steps of the node's grid. The engine's settings.py defines
 # values, merits and gains.
 
 from libc.math cimport INFINITY

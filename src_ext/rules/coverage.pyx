@@ -39,6 +39,7 @@ cdef struct Test:
 cdef struct Cover:
     const uint64_t* bits
     Py_ssize_t* words  # those that are not zero
+    Py_ssize_t* firsts  # where each of those starts among the rows
     Py_ssize_t* rows
     Py_ssize_t n_words, n_rows
 
@@ -70,6 +71,10 @@ cdef inline void _find_spans(Column* column, const double* values, uint16_t* out
         out[i] = places[i] + 1 if values[i] == values[i] else 0
 
 
+cdef inline bint _counts_by_words(const Column* column, const Cover* cover) noexcept nogil:
+    return column.bitsets and cover.n_words * column.n_levels < 2 * cover.n_rows
+
+
 @cython.final
 cdef class _Encoding(Loop):
     cdef Rows X
@@ -96,6 +101,23 @@ cdef class _Encoding(Loop):
         if column.bitsets:
             for i in range(64):
                 column.bitsets[word * column.n_levels + levels[i]] |= 1ULL << i
+
+
+@cython.final
+cdef class _Listing(Loop):
+    cdef Cover* cover
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t* rows = self.cover.rows + self.cover.firsts[start]
+        cdef Py_ssize_t i, word
+        cdef uint64_t bits
+        for i in range(start, stop):
+            word = self.cover.words[i]
+            bits = self.cover.bits[word]
+            while bits:
+                rows[0] = 64 * word + lowest_of_64(bits)
+                rows += 1
+                bits &= bits - 1
 
 
 @cython.final
@@ -135,6 +157,7 @@ cdef class Coverage(Loop):
         for j in range(2):
             cover = &self.positive if j else &self.negative
             cover.words = <Py_ssize_t*>self.allocate(self.n_words * sizeof(Py_ssize_t))
+            cover.firsts = <Py_ssize_t*>self.allocate(self.n_words * sizeof(Py_ssize_t))
             cover.rows = <Py_ssize_t*>self.allocate(self.n_words * 64 * sizeof(Py_ssize_t))
         self.reserve(threads, 3 * max(n_levels) * sizeof(double))
         encoding.X, encoding.columns = Rows(X), self.columns
@@ -169,9 +192,8 @@ cdef class Coverage(Loop):
         The test must raise the precision, and keep a weight of `least` of the positives.
         """
         cdef Py_ssize_t j, chosen = 0
-        with nogil:
-            self._list(&self.positive, &positives[0])
-            self._list(&self.negative, &negatives[0])
+        self._list(&self.positive, &positives[0])
+        self._list(&self.negative, &negatives[0])
         self.least = least
         cdef Py_ssize_t work = self.width * (self.positive.n_rows + self.negative.n_rows)
         self.execute(self.width, 1, self.threads if work > 1 << 16 else 1)
@@ -181,17 +203,19 @@ cdef class Coverage(Loop):
         cdef Test test = self.best[chosen]
         return (chosen, test.low, test.high, test.negated) if test.gain > 0 else None
 
-    cdef void _list(self, Cover* cover, const uint64_t* bitset) noexcept nogil:
-        cdef Py_ssize_t word, n_words = 0, n_rows = 0
-        cdef uint64_t bits
+    cdef int _list(self, Cover* cover, const uint64_t* bitset) except -1:
+        cdef Py_ssize_t j, word, n_words = 0, n_rows = 0
+        cdef _Listing listing = _Listing()
         for word in range(self.n_words):
-            bits, cover.words[n_words] = bitset[word], word
-            n_words += bits != 0
-            while bits:
-                cover.rows[n_rows] = 64 * word + lowest_of_64(bits)
-                n_rows += 1
-                bits &= bits - 1
+            cover.words[n_words], cover.firsts[n_words] = word, n_rows
+            n_words += bitset[word] != 0
+            n_rows += count_of_64(bitset[word])
         cover.bits, cover.n_words, cover.n_rows = bitset, n_words, n_rows
+        listing.cover = cover
+        for j in range(self.width):
+            if not _counts_by_words(self.columns + j, cover):
+                return listing.execute(n_words, 256, self.threads if n_rows > 1 << 15 else 1)
+        return 0
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef const Column* column = self.columns + start
@@ -216,7 +240,7 @@ cdef class Coverage(Loop):
             for i in range(cover.n_rows):
                 out[levels[rows[i]]] += self.weights[rows[i]]
             return
-        if column.bitsets and cover.n_words * n_levels < 2 * cover.n_rows:
+        if _counts_by_words(column, cover):
             for level in range(n_levels):
                 bitsets, count = column.bitsets + level, 0
                 for i in range(cover.n_words):

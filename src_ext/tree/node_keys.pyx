@@ -5,9 +5,9 @@ from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport UINT64_MAX, uint64_t
 
-from fastml._kernels.column_ranks cimport Column, key_of, sort_items, sort_key
+from fastml._kernels.column_ranks cimport Column, ColumnRanks, dense_at, key_of, sort_items, sort_key
 from fastml._kernels.loop cimport Loop
-from fastml._kernels.rows cimport Rows, value_at
+from fastml._kernels.rows cimport value_at
 from fastml._kernels.tree_plan cimport SLACK
 from simd.draws cimport draw_below, draw_bits, draw_uniform, mix
 from simd.vector cimport D_LANES, d_load, d_lowest, d_max, d_min, d_splat, d_store, round_up, vd
@@ -38,10 +38,12 @@ cdef inline Keys _take(
     return Keys(out, NULL, count, low, high)
 
 
-cdef inline void _read(Rows X, int column, const int* rows, int count, double* out) noexcept nogil:
+cdef inline void _read(
+    ColumnRanks ranks, int column, const int* rows, int count, double* out
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
-        out[i] = value_at(X, rows[i] * X.width + column)
+        out[i] = value_at(ranks.X, dense_at(ranks, rows[i], column))
 
 
 cdef inline double _target(Plan plan, const Tree* tree, Py_ssize_t row, int target) noexcept nogil:
@@ -84,7 +86,7 @@ cdef class NodeKeys:
                 out[keys.at[i]] = keys.keys[i]
             return Keys(out, NULL, self.count, keys.low, keys.high)
         if not source.ranks:
-            _read(self.plan.ranks.X, column, self.rows, self.count, self._values)
+            _read(self.plan.ranks, column, self.rows, self.count, self._values)
             if self.plan.random:
                 return self._cut_at_random(column, out, NULL, self.count)
             return self._rank_afresh(column, out)

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from fastml._kernels.crowns cimport EXITS, Crowns
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, row_address
+from fastml._kernels.rows cimport Rows
 from fastml._kernels.splits cimport Nodes, Splits, first_split, root_target
 from simd.flags cimport d_pick, d_pick_any
 from simd.vector cimport D_LANES, F_LANES, d_load, d_store, round_up
@@ -65,9 +65,9 @@ cdef class _Prediction(Loop):
     cdef Splits splits
     cdef Nodes nodes
     cdef Crowns crowns
-    cdef Rows X
-    cdef Py_ssize_t n_trees, batch_rows, row_bytes, tile_rows, tile_ints, dense_bytes
-    cdef Py_ssize_t n_columns  # of a dense row
+    cdef Rows X  # transposed, if it is read by columns
+    cdef Py_ssize_t n_rows, n_trees, batch_rows, row_bytes, tile_rows, tile_ints, dense_bytes
+    cdef Py_ssize_t row_step, column_step  # among dense values
     cdef const int* places     # where a sparse column goes in one. Later columns share the last
     cdef int last_place
     cdef double* sums
@@ -86,7 +86,7 @@ cdef class _Prediction(Loop):
             if self.X.sparse:
                 self.scatter(&batch, dense, 1)
             else:
-                batch.rows = row_address(self.X, batch.start)
+                batch.rows = <const char*>self.X.floats + batch.start * self.row_bytes
             if self.crowns is not None:
                 self.fill_tiles(&batch)
             if self.sums:
@@ -105,9 +105,10 @@ cdef class _Prediction(Loop):
         cdef double values[WINDOW]
         cdef Py_ssize_t tree, column = 0
         trips.coming = trips.coming_end = NULL
+        trips.step = 1
         for tree in range(self.n_trees):
             trips.targets[tree] = root_target(self.nodes, tree)
-            trips.rows[tree] = row_address(self.X, 0)
+            trips.rows[tree] = <const char*>self.X.floats
         if self.X.single:
             walk(self.splits, &trips, self.n_trees, <float*>values)
         else:
@@ -149,15 +150,15 @@ cdef class _Prediction(Loop):
             dense += self.row_bytes
 
     cdef void fill_tiles(self, const Batch* batch) noexcept nogil:
-        cdef Py_ssize_t count, row = 0
+        cdef Py_ssize_t count, row = 0, down = self.row_step, across = self.column_step
         cdef int* tile = batch.tiles
         cdef const char* rows
         while row < batch.count:
             rows, count = batch.rows + row * self.row_bytes, min(self.tile_rows, batch.count - row)
             if self.X.single:
-                fill_tile(self.crowns, <const float*>rows, count, self.n_columns, tile)
+                fill_tile(self.crowns, <const float*>rows, count, down, across, tile)
             else:
-                fill_tile(self.crowns, <const double*>rows, count, self.n_columns, tile)
+                fill_tile(self.crowns, <const double*>rows, count, down, across, tile)
             row += count
             tile += self.tile_ints
 
@@ -189,6 +190,7 @@ cdef class _Prediction(Loop):
         cdef Trips trips
         cdef double values[WINDOW]
         cdef Py_ssize_t i, t, row, count, group, tree = 0
+        trips.step = self.column_step
         while tree < self.n_trees and not self.interrupted(thread):
             row, group = 0, min(max(TRIPS // batch.count, 1), self.n_trees - tree)
             trips.coming = self.splits.splits + first_split(self.nodes, tree + group)
@@ -240,7 +242,7 @@ cdef class _Prediction(Loop):
         cdef Py_ssize_t i, n_values = self.nodes.n_values, root = self.nodes.starts[tree]
         cdef Py_ssize_t* leaves
         if not self.sums:
-            leaves = self.leaves + tree * self.X.count + row
+            leaves = self.leaves + tree * self.n_rows + row
             for i in range(count):
                 leaves[i] = ~targets[i] - root
             return
@@ -274,19 +276,23 @@ def predict(
     int threads,
     places,
     Py_ssize_t n_columns,
+    bint by_columns,
 ):
     """Fill `out` with `start` plus the leaves' values, or with (trees, rows) of leaves if None.
 
-    The splits read rows of `n_columns`, to which `places` takes the columns of a sparse X.
+    The splits read rows of `n_columns`, to which `places` takes the columns of a sparse X. An array
+    in Fortran order is not copied if it is read `by_columns`.
     """
     cdef _Prediction loop = _Prediction()
     cdef Py_buffer result = _buffer(out), first
-    loop.splits, loop.nodes, loop.crowns, loop.X = splits, splits.nodes, crowns, Rows(X)
+    loop.splits, loop.nodes, loop.crowns = splits, splits.nodes, crowns
+    loop.X = Rows(X.T if by_columns else X)
+    loop.n_rows = loop.X.width if by_columns else loop.X.count
     if start is None:
         loop.leaves = <Py_ssize_t*>result.buf
     else:
         first = _buffer(start)
-        loop.sums, loop.width = <double*>result.buf, result.len // (8 * loop.X.count)
+        loop.sums, loop.width = <double*>result.buf, result.len // (8 * loop.n_rows)
         loop.start, loop.one_start = <const double*>first.buf, first.len < result.len
         if first.len != result.len and first.len != 8 * loop.width:
             raise ValueError("The starting scores must be one row, or one for each row of X.")
@@ -294,7 +300,9 @@ def predict(
     if not (loop.X.single or splits.thresholds):
         splits.admit_float64()
     loop.n_trees, loop.batch_rows = n_trees, batch_rows
-    loop.n_columns, loop.row_bytes = n_columns, n_columns * (4 if loop.X.single else 8)
+    loop.row_step = 1 if by_columns else n_columns
+    loop.column_step = loop.n_rows if by_columns else 1
+    loop.row_bytes = loop.row_step * (4 if loop.X.single else 8)
     if loop.X.sparse:
         loop.places, loop.last_place = <const int*>_buffer(places).buf, len(places) - 1
     loop.tile_rows = TILE_INTS // (1 if loop.X.single else 2)
@@ -303,9 +311,9 @@ def predict(
     cdef Py_ssize_t n_tiles = round_up(batch_rows, loop.tile_rows) // loop.tile_rows
     if loop.dense_bytes or loop.tile_ints:
         loop.reserve(threads, loop.dense_bytes + 4 * n_tiles * loop.tile_ints)
-    if loop.X.count == 1 and n_trees <= TRIPS and loop.sums and not loop.X.sparse:
+    if loop.n_rows == 1 and n_trees <= TRIPS and loop.sums and not loop.X.sparse:
         # Too brief to be worth reading the clock or letting go of the GIL.
         loop.run_lone_row()
         return
-    cdef Py_ssize_t work = max(n_trees, 1) + loop.X.sparse * loop.X.size // (8 * loop.X.count + 1)
-    loop.execute(loop.X.count, batch_rows * (1 + 16384 // (batch_rows * work)), threads)
+    cdef Py_ssize_t work = max(n_trees, 1) + loop.X.sparse * loop.X.size // (8 * loop.n_rows + 1)
+    loop.execute(loop.n_rows, batch_rows * (1 + 16384 // (batch_rows * work)), threads)

@@ -2,6 +2,7 @@
 # another, each as SPAN vectors.
 
 from cython cimport floating
+from libc.string cimport memcpy
 
 from fastml._kernels.crowns cimport (
     EXITS, IN_SET, KINDS, NAN_LEFT, NAN_RIGHT, Column, Crowns, Piece, Test
@@ -16,7 +17,8 @@ cdef enum:
 
 
 cdef inline void fill_tile(
-    Crowns crowns, const floating* rows, Py_ssize_t count, Py_ssize_t width, int* tile
+    Crowns crowns, const floating* rows, Py_ssize_t count, Py_ssize_t row_step,
+    Py_ssize_t column_step, int* tile,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, k, step = sizeof(floating) // 4
     cdef Column column
@@ -26,16 +28,18 @@ cdef inline void fill_tile(
     cdef unsigned code
     for j in range(crowns.n_columns):
         column = crowns.columns[j]
-        source, words = rows + column.feature, crowns.words + column.words
+        source, words = rows + column.feature * column_step, crowns.words + column.words
         if column.n_codes:
             for i in range(count):
-                x = source[i * width]
+                x = source[i * row_step]
                 code = min(<unsigned><int>x, <unsigned>column.n_codes)
                 for k in range(step):
                     tile[i * step + k] = words[column.n_codes + 1 if x != x else code]
+        elif row_step == 1:
+            memcpy(tile, source, count * sizeof(floating))
         else:
             for i in range(count):
-                (<floating*>tile)[i] = source[i * width]
+                (<floating*>tile)[i] = source[i * row_step]
         tile += TILE_INTS
 
 

@@ -41,6 +41,7 @@ cdef enum:
 cdef struct Trips:
     int targets[TRIPS]
     const char* rows[TRIPS]
+    Py_ssize_t step  # from a row's value to its next
     # Splits that will be needed next, and are fetched a few at each step.
     const Split* coming
     const Split* coming_end
@@ -136,7 +137,7 @@ cdef inline void walk(Splits table, Trips* trips, int n_trips, floating* values)
     cdef Split splits[WINDOW]
     cdef const Split* source = table.splits
     cdef const floating* row
-    cdef Py_ssize_t _, i, k, count = 0
+    cdef Py_ssize_t _, i, k, count = 0, step = trips.step
     cdef int started = 0
     cdef unsigned present
     while True:
@@ -159,7 +160,7 @@ cdef inline void walk(Splits table, Trips* trips, int n_trips, floating* values)
         for i in range(0, count, 4):
             for k in range(4):
                 row = <const floating*>trips.rows[<unsigned>active.trips[i + k]]
-                values[i + k] = row[<unsigned>splits[i + k].feature >> FLAG_BITS]
+                values[i + k] = row[(<unsigned>splits[i + k].feature >> FLAG_BITS) * step]
         i = 0
         while i < count:
             present = first_lanes(min(count - i, F_LANES))

@@ -125,10 +125,11 @@ def test_every_dtype_is_read_exactly_into_the_narrower_float(rng, threads):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_plain_matrix_is_not_copied_and_infinity_is_found(dtype):
-    X = np.full((300, 300), nan, dtype)
+@pytest.mark.parametrize("order", "CF")
+def test_a_plain_matrix_is_not_copied_and_infinity_is_found(dtype, order):
+    X = np.full((300, 301), nan, dtype, order)
     schema, matrix = learn_table(X)
-    assert matrix is schema.encode(X) is X
+    assert matrix.ctypes.data == schema.encode(X).ctypes.data == X.ctypes.data
     refuse_infinity(X)
     X[-1, -1] = -np.inf
     with pytest.raises(ValueError, match="infinity"):

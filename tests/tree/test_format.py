@@ -90,7 +90,7 @@ def test_every_route_finds_the_leaves_that_a_plain_walk_does(
     leaves = np.column_stack([leaves_of(part, X) for part in parts])
     sums = sum(part.value[found] for part, found in zip(parts, leaves.T, strict=True))
     for rows in (slice(None), slice(-1, None), slice(-7, None), slice(-40, None)):
-        for Q in (X[rows], sparse.csr_array(X[rows])):
+        for Q in (X[rows], np.asfortranarray(X[rows]), sparse.csr_array(X[rows])):
             assert_array_equal(trees.apply(Q), leaves[rows])
             assert_array_equal(trees.sums(Q), sums[rows])
     paths = np.hstack([visits(part, X) for part in parts])

@@ -167,8 +167,58 @@ def test_ranks_within_nodes_give_the_tree_of_whole_columns(rng, criterion):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
 
 
+def words(rng, n_rows, width, per_row):
+    """Signed counts of words whose frequencies follow a power law. Some sum to a stored zero."""
+    columns = (width * rng.random(n_rows * per_row) ** 4).astype(int)
+    counts = rng.choice([-1.0, 1, 1, 2, 3.5], len(columns))
+    rows = np.arange(n_rows).repeat(per_row)
+    return sparse.csr_array((counts, (rows, columns)), (n_rows, width))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize(("outputs", "classes"), [(1, 2), (1, 9), (2, 3)])
+def test_no_column_of_words_is_wrongly_passed_over(rng, criterion, outputs, classes):
+    X, weights = words(rng, 120, 150, 8), rng.exponential(size=120)
+    y = targets_for(rng, criterion, X @ rng.normal(size=150) / 4, outputs, classes)
+    model = tree_for(criterion, max_depth=6, min_samples_leaf=outputs).fit(X, y, weights)
+    dense = X.toarray()
+    check_every_node(model, dense, y, weights, lambda rows: candidates(dense[rows]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_features": 1},
+        {"max_features": 0.9},
+        {"max_leaf_nodes": 40},
+        {"splitter": "random"},
+    ],
+    ids=str,
+)
+def test_any_layout_gives_one_tree(rng, options):
+    """Sparse rows are enough to be shared, and dense ones are shared in other slices."""
+    X = words(rng, 2500, 400, 50)
+    y = targets_for(rng, "gini", X @ rng.normal(size=400), 1, 4)
+    model = tree_for("gini", **options)
+    layouts = X, X.toarray(), X.toarray(order="F")
+    states = [model.fit(each, y).tree_.trees.arrays() for each in layouts]
+    np.testing.assert_equal(states[1:], states[:2])
+
+
+@pytest.mark.parametrize("max_features", [1, 2, None])
+def test_equal_columns_share_the_splits_evenly(rng, max_features):
+    X, y = np.arange(10_000.0)[:, None].repeat(5, axis=1), rng.normal(size=10_000).cumsum()
+    tree = tree_for("squared_error", max_features=max_features).fit(X, y).tree_
+    shares = np.bincount(tree.feature[tree.feature >= 0]) / (tree.n_leaves - 1)
+    assert_allclose(shares, 0.2, atol=0.02)
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
-@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"splitter": "random"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"max_features": 30}, {"max_leaf_nodes": 9}, {"splitter": "random"}], ids=str
+)
 def test_a_shared_tree_is_the_same_at_any_thread_count(rng, criterion, options):
     X = rng.normal(size=(3000, 60)).round(2)
     y = targets_for(rng, criterion, X[:, 1], 1, 2)

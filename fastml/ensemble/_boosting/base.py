@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._core.arrays import Array, Data, Matrix, take_rows
+from fastml._core.arrays import Array, Data, Matrix, rows_at, take_rows
 from fastml._core.blocks import Blocks
 from fastml._core.checks import SOME, Check
-from fastml._core.tables import TableEstimator
+from fastml._core.tables import TableEstimator, is_by_columns
 from fastml._core.targets import encode_classes, positions_among, require_two_classes
 from fastml.tree._format import LEAF, Trees
 from fastml.tree._limits import as_directions
@@ -36,7 +36,8 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         weights = None if self.weights is None else self.weights.take(rows)
-        X = self.X.select(rows) if isinstance(self.X, Blocks) else take_rows(self.X, rows)
+        in_place = isinstance(self.X, Blocks) or is_by_columns(self.X)
+        X = (rows_at if in_place else take_rows)(self.X, rows)
         return Rows(X, self.y.take(rows, axis=0), weights)
 
 

@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._core.arrays import Array, Data, take_rows
+from fastml._core.arrays import Array, Data, as_float_layout, take_rows
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
 from fastml._core.progress import Progress
@@ -177,7 +177,7 @@ class Bagging(MetaEstimator):
         """Each row's mean answer from the members that did not draw it, or NaN."""
         method, totals, voters = self._callees()["predict"], None, np.zeros(X.shape[0])
         if (forest := self._forest()) is not None:
-            X = self._schema.encode(X)
+            X = as_float_layout(self._schema.encode(X))
         for t, (seed, sampling) in enumerate(self._origins):
             left_out = np.flatnonzero(
                 Sampling(*sampling).counts(np.array([seed], np.uint64))[0] == 0

@@ -21,7 +21,8 @@ cdef struct Column:
 
 @cython.final
 cdef class ColumnRanks(Loop):
-    cdef Rows X
+    cdef Rows X  # transposed, if it is dense and in Fortran order
+    cdef Py_ssize_t row_step, column_step  # among its values, if it is dense
     # A value that sparse X stores has a key: its rank, or if unranked its offset within its row.
     cdef int* stored_keys
     # The same values by columns, each in the order of their keys.
@@ -76,6 +77,12 @@ cdef inline Py_ssize_t stored_at(Rows X, Py_ssize_t row, Py_ssize_t column) noex
     return first if count and X.columns[first] == column else -1
 
 
-cdef inline double value_in(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    cdef Py_ssize_t offset = stored_at(X, row, column) if X.sparse else row * X.width + column
-    return 0 if offset < 0 else value_at(X, offset)
+cdef inline Py_ssize_t dense_at(ColumnRanks ranks, Py_ssize_t row, int column) noexcept nogil:
+    return row * ranks.row_step + column * ranks.column_step
+
+
+cdef inline double value_in(ColumnRanks ranks, Py_ssize_t row, int column) noexcept nogil:
+    if not ranks.X.sparse:
+        return value_at(ranks.X, dense_at(ranks, row, column))
+    cdef Py_ssize_t offset = stored_at(ranks.X, row, column)
+    return 0 if offset < 0 else value_at(ranks.X, offset)

@@ -82,11 +82,14 @@ cdef int _drop_repeats(Item* items, int count, int* places, int* slots) noexcept
 
 @cython.final
 cdef class ColumnRanks(Loop):
-    """Rank the `wanted` columns of a C-ordered or CSR matrix, each in the narrowest type."""
+    """Rank the `wanted` columns of an array or a CSR matrix, each in the narrowest type."""
 
-    def __init__(self, X, const unsigned char[::1] wanted, int threads):
+    def __init__(self, X, const unsigned char[::1] wanted, bint by_columns, int threads):
         self.count, self.width = X.shape
-        self.X, self._wanted, self.whole = Rows(X), &wanted[0], wanted.base.all()
+        self.row_step = 1 if by_columns else self.width
+        self.column_step = self.count if by_columns else 1
+        self.X = Rows(X.T if by_columns else X)
+        self._wanted, self.whole = &wanted[0], wanted.base.all()
         self.columns = <Column*>self.allocate(self.width * sizeof(Column))
         if self.X.sparse:
             self._transpose()
@@ -166,10 +169,11 @@ cdef class ColumnRanks(Loop):
         cdef int* places = <int*>carve(&memory, self._longest * sizeof(int))
         cdef int* ranks = <int*>spare
         cdef Column* column = self.columns + index
-        cdef Py_ssize_t i, width = self.width, count = self.count
+        cdef Py_ssize_t i, first = index * self.column_step, step = self.row_step
+        cdef Py_ssize_t count = self.count
         cdef int rank = 0
         for i in range(count):
-            items[i].key = key_of(value_at(self.X, i * width + index))
+            items[i].key = key_of(value_at(self.X, first + i * step))
         cdef int kept = _drop_repeats(items, count, places, <int*>memory)
         sort_items(items, spare, kept)
         for i in range(kept):

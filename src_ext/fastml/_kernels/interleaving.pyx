@@ -116,29 +116,3 @@ def interleave(list columns, list codes, out, int threads):
             table = codes[j]
             loop.sources[j].codes = &table[0]
     loop.execute(loop.out.count, BLOCK * (1 + 512 // len(columns)), threads)
-
-
-cdef class _Infinity(Loop):
-    cdef Rows X
-    cdef bint found
-
-    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef const uint32_t* words = <const uint32_t*>self.X.floats
-        cdef const uint64_t* pairs = <const uint64_t*>self.X.floats
-        cdef Py_ssize_t i
-        cdef int found = 0
-        if self.X.single:
-            for i in range(start, stop):
-                found |= words[i] << 1 == 0xFF000000U
-        else:
-            for i in range(start, stop):
-                found |= pairs[i] << 1 == 0xFFE0000000000000ULL
-        if found:
-            self.found = True
-
-
-def has_infinity(X, int threads):
-    cdef _Infinity loop = _Infinity()
-    loop.X = Rows(X)
-    loop.execute(loop.X.size, 1 << 16, threads)
-    return loop.found

@@ -3,9 +3,10 @@
 cimport cython
 from libc.math cimport INFINITY, M_LN2
 
-from fastml._kernels.column_ranks cimport Column, Item, rank_at, sort_items, value_in
+from fastml._kernels.column_ranks cimport (
+    Column, ColumnRanks, Item, dense_at, rank_at, sort_items, value_in
+)
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows, row_address
 from fastml._kernels.splitter cimport Splitter
 from fastml._kernels.tree_growth cimport Grove
 from fastml._kernels.tree_plan cimport (
@@ -30,8 +31,8 @@ cdef struct Brief:
     int below, above
 
 
-cdef inline void _fetch_value(Rows X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    prefetch(row_address(X, row) + column * (4 if X.single else 8))
+cdef inline void _fetch_value(ColumnRanks ranks, int row, int column) noexcept nogil:
+    prefetch(ranks.X.floats + dense_at(ranks, row, column) * (1 if ranks.X.single else 2))
 
 
 @cython.final
@@ -129,13 +130,13 @@ cdef class _Summary(Loop):
         for number in range(n_nodes):
             ahead = min(number + AHEAD, n_nodes - 1)
             if briefs[ahead].below >= 0 and not self.plan.ranks.X.sparse:
-                _fetch_value(self.plan.ranks.X, briefs[ahead].below, self.feature[first + ahead])
-                _fetch_value(self.plan.ranks.X, briefs[ahead].above, self.feature[first + ahead])
+                _fetch_value(self.plan.ranks, briefs[ahead].below, self.feature[first + ahead])
+                _fetch_value(self.plan.ranks, briefs[ahead].above, self.feature[first + ahead])
             if briefs[number].below < 0:
                 continue
             column = self.feature[first + number]
-            low = value_in(self.plan.ranks.X, briefs[number].below, column)
-            high = value_in(self.plan.ranks.X, briefs[number].above, column)
+            low = value_in(self.plan.ranks, briefs[number].below, column)
+            high = value_in(self.plan.ranks, briefs[number].above, column)
             middle = low / 2 + high / 2
             if middle != middle:  # the missing values are split from the rest
                 middle = INFINITY if low == low else -INFINITY
@@ -166,7 +167,7 @@ cdef class _Summary(Loop):
                 i += 1
             sort_items(items, items + count, count)
             for i in range(count):
-                out[i] = <int>value_in(self.plan.ranks.X, items[i].index, node.column)
+                out[i] = <int>value_in(self.plan.ranks, items[i].index, node.column)
                 seen[items[i].key] = False
             out += count
 

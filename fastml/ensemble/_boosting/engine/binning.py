@@ -11,7 +11,8 @@ from fastml._core.arrays import Array, Matrix, float_type, is_dense
 from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._kernels.bins import Coder, code_columns
+from fastml._kernels.bin_edges import code_columns
+from fastml._kernels.bins import Coder
 from fastml.ensemble._boosting.engine.edges import Edges
 
 _FEATURE = np.dtype(

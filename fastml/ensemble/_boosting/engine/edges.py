@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.arrays import Array, Matrix, float_type, is_dense
 from fastml._core.blocks import Blocks
 from fastml._core.threads import threads_for
-from fastml._kernels.bins import place_edges, take_columns
+from fastml._kernels.bin_edges import place_edges, take_columns
 
 # The most rows of a dense matrix that are sorted, and about how many values at a time.
 _SAMPLE_ROWS = 200_000
@@ -79,7 +79,7 @@ class Edges:
         def place_block(first: int) -> None:
             columns, ordered = X[:, first : first + step], None
             block = np.empty((columns.shape[1], len(rows)), dtype)
-            if X.dtype == dtype and X.flags.aligned:
+            if X.dtype == dtype:
                 take_columns(columns, rows, block)
             else:
                 block[:] = columns[rows].T

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix, columns_of, is_dense
+from fastml._core.arrays import Array, Data, Matrix, c_ordered, columns_of, is_dense
 from fastml._core.blocks import Blocks, mapped, refuse_dask, refuse_option
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
@@ -18,7 +18,7 @@ from fastml._core.progress import Iterations
 from fastml._core.routing import SINCE_1_10
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, SHARE, Rule, integer, one_of
 from fastml._core.seeds import draw_seed
-from fastml._core.tables import CATEGORICAL_FEATURES
+from fastml._core.tables import CATEGORICAL_FEATURES, is_by_columns
 from fastml._core.targets import as_vector, as_weights
 from fastml.ensemble._boosting.base import MOST_CATEGORIES, BoostedTrees, Rows
 from fastml.ensemble._boosting.engine.binning import Binned
@@ -206,6 +206,8 @@ class HistModel(BoostedTrees):
             return rows, given
         kept, held = self._split(rows, self.validation_fraction)
         if rows.X.size * rows.X.dtype.itemsize <= _MOST_COPIED:
+            if is_by_columns(rows.X):
+                rows = rows._replace(X=c_ordered(rows.X))
             return rows.take(kept), Held(rows.take(held))
         dtype = np.uint8 if is_dense(rows.X) else np.float64
         weights = np.ones(len(rows.y), dtype) if rows.weights is None else rows.weights.copy()
