@@ -1,4 +1,6 @@
 from fastml._core.arrays import Array, Matrix
 
 class ColumnRanks:
-    def __init__(self, X: Matrix, wanted: Array, by_columns: bool, threads: int) -> None: ...
+    def __init__(
+        self, X: Matrix, wanted: Array, by_columns: bool, sparse: bool, threads: int
+    ) -> None: ...

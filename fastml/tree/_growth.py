@@ -24,6 +24,8 @@ from fastml.tree._pruning import pruned
 _MOST_ROWS = (1 << 30) - 64
 # The rows that a thread has in hand between two meetings of the threads, in up to 32 trees.
 _ROWS_A_ROUND = 1 << 18
+# Sparse X that stores this share of its values is quicker to search with a rank for every one.
+_WELL_FILLED = 1 / 8
 _NODE_TYPES: dict[str, Any] = {
     **dict.fromkeys(["left", "right", "feature", "n_samples"], np.intc),
     **dict.fromkeys(["threshold", "impurity", "weight"], np.float64),
@@ -105,8 +107,11 @@ class Grower:
         classes, categories = int(model._value_widths.max()), model._schema.n_categories
         cutter = _cutter_for(self.limits, y.shape[1], classes)
         output_bytes = 12 + 8 * classes * (cutter is OutputCutter)
+        sparse = not isinstance(X, np.ndarray) and (
+            self.limits.random or X.size < _WELL_FILLED * n_rows * width
+        )
         require_memory(
-            (4 if isinstance(X, np.ndarray) else 12 + self.threads) * X.size
+            ((12 + self.threads) * X.size if sparse else 4 * n_rows * width)
             + self.threads * n_rows * (40 + output_bytes * y.shape[1])
             + self.batch * (12 * n_rows + 40 * leaves),
             "Growing the trees",
@@ -115,7 +120,7 @@ class Grower:
         wanted = (categories > 0) | _ranking_pays(self.limits, X, n_trees or n_rounds)
         # The kernel looks for Ctrl-C only between columns.
         rank = interruptible(ColumnRanks, LARGE_SORT * X.shape[1])
-        ranks = rank(X, wanted, is_by_columns(X), self.threads)
+        ranks = rank(X, wanted, is_by_columns(X), sparse, self.threads)
         plan = Plan(ranks, y, classes, self.limits, categories)
         self._grove = Grove(
             plan,

@@ -60,7 +60,7 @@ cdef class NodeKeys:
         cdef Py_ssize_t unranked = 0 if plan.ranks.whole else size
         self.plan = plan
         self._moved = <int*>owner.allocate(size * 4)
-        self.stored = StoredKeys(plan.ranks, owner) if plan.ranks.X.sparse else None
+        self.stored = StoredKeys(plan.ranks, owner) if plan.ranks.sparse else None
         self._values = <double*>owner.allocate(unranked * 8)
         self.categories = <Category*>owner.allocate(kinds * sizeof(Category))
         self.seen = <int*>owner.allocate((kinds + 1) * 4)

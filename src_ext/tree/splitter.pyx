@@ -58,7 +58,7 @@ cdef class Splitter:
         self.plan, self.cutter, self.source = plan, cutter_class(plan, owner), NodeKeys(plan, owner)
         self.cutter.loop, self.cutter.thread = <void*>owner, thread
         self._deck.columns = <int*>owner.allocate(plan.ranks.width * 4)
-        if plan.ranks.X.sparse:
+        if plan.ranks.sparse:
             self._deck.places = <int*>owner.allocate(plan.ranks.width * 4)
         else:
             self._constant = <Range*>owner.allocate(plan.ranks.width * sizeof(Range))

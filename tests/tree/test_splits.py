@@ -18,6 +18,13 @@ CLASS_CRITERIA = ["gini", "entropy"]
 CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _sparse_rows_have_sparse_ranks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastml.tree._growth._WELL_FILLED", 2)
+        yield
+
+
 def tree_for(criterion, **options):
     kind = DecisionTreeClassifier if criterion in CLASS_CRITERIA else DecisionTreeRegressor
     return kind(criterion=criterion, **{"random_state": 0, **options})
@@ -197,14 +204,16 @@ def test_no_column_of_words_is_wrongly_passed_over(rng, criterion, outputs, clas
     ],
     ids=str,
 )
-def test_any_layout_gives_one_tree(rng, options):
+def test_any_layout_gives_one_tree(rng, options, monkeypatch):
     """Sparse rows are enough to be shared, and dense ones are shared in other slices."""
     X = words(rng, 2500, 400, 50)
     y = targets_for(rng, "gini", X @ rng.normal(size=400), 1, 4)
     model = tree_for("gini", **options)
     layouts = X, X.toarray(), X.toarray(order="F")
     states = [model.fit(each, y).tree_.trees.arrays() for each in layouts]
-    np.testing.assert_equal(states[1:], states[:2])
+    monkeypatch.setattr("fastml.tree._growth._WELL_FILLED", 0)
+    states.append(model.fit(X, y).tree_.trees.arrays())
+    np.testing.assert_equal(states[1:], states[:-1])
 
 
 @pytest.mark.parametrize("max_features", [1, 2, None])

@@ -12,7 +12,7 @@ cdef struct Item:
 
 
 cdef struct Column:
-    void* ranks  # of each row. NULL if unranked, or if X is sparse
+    void* ranks  # of each row. NULL if unranked, or if they are sparse
     int size     # the bytes in a rank
     int missing  # the rank of NaN, which is the count of distinct numbers (of rows, if unranked)
     int zero     # the rank of the values that are not stored
@@ -23,7 +23,8 @@ cdef struct Column:
 cdef class ColumnRanks(Loop):
     cdef Rows X  # transposed, if it is dense and in Fortran order
     cdef Py_ssize_t row_step, column_step  # among its values, if it is dense
-    # A value that sparse X stores has a key: its rank, or if unranked its offset within its row.
+    cdef bint sparse  # whether only the values that a sparse X stores have ranks
+    # Each of those has a key: its rank, or if unranked its offset within its row.
     cdef int* stored_keys
     # The same values by columns, each in the order of their keys.
     cdef int* column_rows
@@ -40,6 +41,7 @@ cdef class ColumnRanks(Loop):
 
     cdef int _transpose(self) except -1
     cdef void _rank_stored(self, Py_ssize_t index, int thread) noexcept nogil
+    cdef void _read(self, Py_ssize_t index, Item* items) noexcept nogil
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil
 
 

@@ -84,21 +84,22 @@ cdef int _drop_repeats(Item* items, int count, int* places, int* slots) noexcept
 cdef class ColumnRanks(Loop):
     """Rank the `wanted` columns of an array or a CSR matrix, each in the narrowest type."""
 
-    def __init__(self, X, const unsigned char[::1] wanted, bint by_columns, int threads):
+    def __init__(self, X, const unsigned char[::1] wanted, bint by_columns, sparse, int threads):
         self.count, self.width = X.shape
         self.row_step = 1 if by_columns else self.width
         self.column_step = self.count if by_columns else 1
-        self.X = Rows(X.T if by_columns else X)
+        self.X, self.sparse = Rows(X.T if by_columns else X), sparse
         self._wanted, self.whole = &wanted[0], wanted.base.all()
         self.columns = <Column*>self.allocate(self.width * sizeof(Column))
+        if not sparse:
+            # Narrow columns are packed, so the pages that they spare are never touched.
+            self._memory = <char*>self.allocate(self.count * self.width * sizeof(int))
+        kept = len(self._buffers)
         if self.X.sparse:
             self._transpose()
-        else:
-            # Narrow columns are packed, so the pages that they spare are never touched.
-            self._memory = <char*>self.allocate(self.X.size * sizeof(int))
+        kept = len(self._buffers) if sparse else kept
         self._longest = self.count + 1
         threads = min(threads, self.width)
-        kept = len(self._buffers)
         self.reserve(threads, self._longest * (2 * sizeof(Item) + 4) + (4 << SLOT_BITS))
         self.execute(self.width, 1 + (self.width << 12) // (self.X.size + self.width), threads)
         del self._buffers[kept:]
@@ -107,7 +108,7 @@ cdef class ColumnRanks(Loop):
         cdef Py_ssize_t index
         for index in range(start, stop):
             self.columns[index].missing = self.count
-            if self._wanted[index] and self.X.sparse:
+            if self._wanted[index] and self.sparse:
                 self._rank_stored(index, thread)
             elif self._wanted[index]:
                 self._rank(index, thread)
@@ -162,6 +163,19 @@ cdef class ColumnRanks(Loop):
             done += 1
         self.columns[index].missing = rank + (items[count].key != UINT64_MAX)
 
+    cdef void _read(self, Py_ssize_t index, Item* items) noexcept nogil:
+        """Write the key of each row's value in a column."""
+        cdef Py_ssize_t i, row, first = index * self.column_step, step = self.row_step
+        if not self.X.sparse:
+            for i in range(self.count):
+                items[i].key = key_of(value_at(self.X, first + i * step))
+            return
+        for i in range(self.count):
+            items[i].key = sort_key(0)
+        for i in range(self.column_starts[index], self.column_starts[index + 1]):
+            row = self.column_rows[i]
+            items[row].key = key_of(value_at(self.X, self.X.starts[row] + self.column_keys[i]))
+
     cdef void _rank(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
         cdef Item* items = <Item*>carve(&memory, self._longest * sizeof(Item))
@@ -169,11 +183,9 @@ cdef class ColumnRanks(Loop):
         cdef int* places = <int*>carve(&memory, self._longest * sizeof(int))
         cdef int* ranks = <int*>spare
         cdef Column* column = self.columns + index
-        cdef Py_ssize_t i, first = index * self.column_step, step = self.row_step
-        cdef Py_ssize_t count = self.count
+        cdef Py_ssize_t i, count = self.count
         cdef int rank = 0
-        for i in range(count):
-            items[i].key = key_of(value_at(self.X, first + i * step))
+        self._read(index, items)
         cdef int kept = _drop_repeats(items, count, places, <int*>memory)
         sort_items(items, spare, kept)
         for i in range(kept):

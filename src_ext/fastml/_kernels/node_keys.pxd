@@ -21,7 +21,7 @@ cdef class NodeKeys:
     cdef Category* categories
     cdef int* seen         # the ranks of the categories in the last order of them
     cdef int n_seen
-    cdef StoredKeys stored  # None if X is dense
+    cdef StoredKeys stored  # None unless the ranks are sparse
     cdef double* _values   # of an unranked column
     cdef int* _moved
     cdef Item* _items

@@ -36,7 +36,7 @@ cdef class NodeSums(Cutter):
         self.targets = <Target*>owner.allocate(channels * sizeof(Target))
         self.orders = <int*>owner.allocate(channels * 4)
         self._local = <int*>owner.allocate(channels * 4)
-        if plan.ranks.X.sparse:
+        if plan.ranks.sparse:
             self._lanes = <double*>owner.allocate(channels * self.stride * 8)
 
     cdef bint begin(self, const Tree* tree, const Node* node) noexcept nogil:

@@ -18,7 +18,7 @@ cdef class Splitter:
     cdef bint satisfied    # whether a column that can be relied on has been searched
     cdef Deck _deck
     cdef Py_ssize_t _tree_number  # whose deck that is
-    # For each column, a range of that tree's rows in which it is constant. NULL if X is sparse,
+    # For each column, a range of that tree's rows in which it is constant. NULL for sparse ranks,
     # where a look at it would cost as much as it saves.
     cdef Range* _constant
     cdef int* _buffer

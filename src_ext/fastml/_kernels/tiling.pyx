@@ -24,7 +24,7 @@ cdef class Tiling(Loop):
         """Its `capacity` is 0 if tiles would not pay, or would take too much memory."""
         cdef Py_ssize_t j, size, row_size = 0, count = plan.ranks.count
         self.plan = plan
-        if plan.ranks.X.sparse or not plan.ranks.whole or plan.max_leaves:
+        if plan.ranks.sparse or not plan.ranks.whole or plan.max_leaves:
             return
         for size in (4, 2, 1):
             for j in range(plan.ranks.width):

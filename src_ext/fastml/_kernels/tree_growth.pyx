@@ -239,8 +239,10 @@ cdef class _Growth(Loop):
         cdef Task whole
         self.perform(PLANT, 1, 1)
         self.tasks, fresh, small = level_tasks, [0], []
-        self.row_work = self.plan.ranks.X.size / <double>self.plan.ranks.count
-        self.row_work *= self.plan.max_features / <double>self.plan.ranks.width
+        self.row_work = self.plan.max_features
+        if self.plan.ranks.sparse:
+            self.row_work *= self.plan.ranks.X.size / <double>self.plan.ranks.count
+            self.row_work /= self.plan.ranks.width
         if self.plan.max_leaves:
             whole.first, whole.n_nodes, whole.n_codes = 1, 1, 0
             with nogil:
