@@ -37,13 +37,29 @@ def frame_values(X: Any) -> NDArray[Any] | None:
     if is_polars_dataframe(X):
         types = set(map(type, X.dtypes))
         return X.to_numpy() if all(each.is_float() or each.is_integer() for each in types) else None
-    # pandas has no public view of its arrays, and even its list of dtypes outlasts a prediction.
+    if (blocks := _blocks(X)) is None:
+        return None
+    return X.to_numpy() if len(blocks) == 1 else _gathered(blocks, X.shape)
+
+
+def frame_columns(X: Any) -> list[NDArray[Any]] | None:
+    """Views of a pandas frame's columns, each in its own dtype. None as for `frame_values`."""
+    if (blocks := _blocks(X)) is None:
+        return None
+    columns: list[Any] = [None] * X.shape[1]
+    for values, places in blocks:
+        for column, place in zip(values, places.tolist(), strict=True):
+            columns[place] = column
+    return columns
+
+
+def _blocks(X: Any) -> list[tuple[Any, Any]] | None:
+    """The arrays in which pandas keeps a frame's columns, and the places of each one's columns."""
+    # There is no public view of them, and even the list of dtypes outlasts a prediction.
     blocks = getattr(getattr(X, "_mgr", None), "blocks", None) if is_pandas(X) else None
     if not blocks or not all(is_native(block.values) for block in blocks):
         return None
-    if len(blocks) == 1:
-        return X.to_numpy()
-    return _gathered([(block.values, block.mgr_locs.as_array) for block in blocks], X.shape)
+    return [(block.values, block.mgr_locs.as_array) for block in blocks]
 
 
 def _gathered(blocks: list[tuple[Any, Any]], shape: tuple[int, int]) -> NDArray[Any]:

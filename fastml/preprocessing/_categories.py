@@ -1,5 +1,6 @@
 """What an encoder is given: a table of categories, and lists of those to expect."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import narwhals
@@ -8,7 +9,9 @@ from sklearn.utils import check_array
 
 from fastml._core.arrays import Array, Data
 from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
-from fastml._core.plain_frames import is_pandas
+from fastml._core.plain_frames import frame_columns, is_pandas
+from fastml._core.threads import threads_for
+from fastml._kernels.one_hot import number_columns
 from fastml.preprocessing._base import INFINITY, allocate
 
 
@@ -19,19 +22,36 @@ class Table(NamedTuple):
     codes: Array
 
 
-def read_table(X: Data) -> Table:
-    """Reduce an array, a list or a frame to codes, so that the rest is done once a category."""
-    if is_pandas(X) and X.size:
-        columns, number = [column for _, column in X.items()], number_pandas
-    elif narwhals.dependencies.is_polars_dataframe(X) and _has_text(X) and not X.is_empty():
-        columns, number = X.get_columns(), number_polars
+def read_table(X: Data, *, coded: bool = True) -> Table:
+    """Reduce an array, a list or a frame to codes, so that the rest is done once a category.
+
+    Unless `coded`, only the values are wanted, and the codes may be left out.
+    """
+    columns, number = _columns_of(X)
+    shape = len(columns), len(columns[0])
+    if number is number_array and columns[0].dtype.kind not in "OT":
+        codes = allocate(shape if coded else (shape[0], 0), np.intc)
+        threads = threads_for(4 * shape[0] * shape[1])
+        firsts = number_columns(columns, codes if coded else None, threads)
+        values = [column[rows] for column, rows in zip(columns, firsts, strict=True)]
     else:
-        columns, number = list(_as_array(X).T), number_array
-    codes = allocate((len(columns), len(columns[0])), np.intc)
-    values = [number(column, out) for column, out in zip(columns, codes, strict=True)]
-    if any(each.dtype.kind == "f" and np.isinf(each).any() for each in values):
+        codes = allocate(shape, np.intc)
+        values = [number(column, out) for column, out in zip(columns, codes, strict=True)]
+    floats = [each for each in values if each.dtype.kind == "f"]
+    if floats and np.isinf(np.concatenate(floats)).any():
         raise ValueError(INFINITY)
     return Table(values, codes)
+
+
+def _columns_of(X: Data) -> tuple[list[Data], Callable[[Data, Array], Array]]:
+    """The columns, and the function that numbers one."""
+    if is_pandas(X) and X.size:
+        if columns := frame_columns(X):
+            return columns, number_array
+        return [column for _, column in X.items()], number_pandas
+    if narwhals.dependencies.is_polars_dataframe(X) and _has_text(X) and not X.is_empty():
+        return X.get_columns(), number_polars
+    return list(_as_array(X).T), number_array
 
 
 def _has_text(frame: Data) -> bool:

@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class
 from fastml._core.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
@@ -116,12 +115,12 @@ class OneHotEncoder(Transformer):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Find each feature's categories. `y` is ignored."""
-        self._learn(X)
+        self._learn(X, self.min_frequency is not None or self.max_categories is not None)
         return self
 
     def fit_transform(self, X: Data, y: Data = None, **fit_params: Any) -> Matrix:
         """``fit`` and then ``transform``, reading X once."""
-        return self._encode(self._learn(X, **fit_params))
+        return self._encode(self._learn(X, True, **fit_params))
 
     def transform(self, X: Data) -> Matrix:
         """The indicator columns of X."""
@@ -167,10 +166,10 @@ class OneHotEncoder(Transformer):
         return np.array(names, object)
 
     @fitting
-    def _learn(self, X: Data) -> Table:
-        table = read_table(X)
+    def _learn(self, X: Data, coded: bool) -> Table:
+        table = read_table(X, coded=coded)
         self._forget_fit()
-        validate_data(self, X, skip_check_array=True, ensure_2d=False)
+        self._record_names(X)
         self.n_features_in_ = width = len(table.values)
         for name, given in (("categories", self.categories), ("drop", self.drop)):
             if not isinstance(given, str | None) and len(given) != width:
@@ -229,9 +228,11 @@ class OneHotEncoder(Transformer):
 
     def _find_dropped(self, j: int) -> int | None:
         rare = self._rare[j]
-        if isinstance(self.drop, str | None):
+        if self.drop is None:
+            return None
+        if isinstance(self.drop, str):
             binary = (~rare).sum() + rare.any() == 2
-            return int(rare.argmin()) if self.drop == "first" or (self.drop and binary) else None
+            return int(rare.argmin()) if self.drop == "first" or binary else None
         wanted = np.array(self.drop, object)[j : j + 1]
         if self.categories_[j].dtype.kind in "fmM" and wanted[0] is not None:
             with contextlib.suppress(TypeError, ValueError):  # It is then reported as not found.
@@ -251,8 +252,10 @@ class OneHotEncoder(Transformer):
         """
         self._columns, edges = [], [0]
         for rare, place in zip(self._rare, dropped, strict=True):
-            shared = (~rare).sum() if rare.any() else -1
-            groups = np.append(np.where(rare, shared, np.cumsum(~rare) - 1), shared)
+            groups, n_rare = np.arange(len(rare) + 1), np.count_nonzero(rare)
+            groups[-1] = len(rare) - n_rare if n_rare else -1
+            if n_rare:
+                groups[:-1] = np.where(rare, groups[-1], np.cumsum(~rare) - 1)
             if place is not None:
                 groups = np.where(groups == groups[place], -1, groups - (groups > groups[place]))
             self._columns.append(np.where(groups < 0, -1, groups + edges[-1]).astype(np.intc))

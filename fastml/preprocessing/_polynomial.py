@@ -92,7 +92,10 @@ class PolynomialFeatures(Transformer):
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:
         """Count the products of the columns of X. `y` is ignored."""
-        width = as_floats(self._start_fit(X)).shape[1]
+        X = self._start_fit(X)
+        width = X.shape[1]
+        # The values are only checked, which needs no particular order.
+        as_floats(X.data[None] if sparse.issparse(X) else X.T if X.flags.f_contiguous else X)
         lowest, highest = (0, self.degree) if np.ndim(self.degree) == 0 else self.degree
         if highest == 0 and not self.include_bias:
             raise ValueError("A degree of zero with include_bias=False would leave no columns.")

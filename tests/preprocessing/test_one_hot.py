@@ -188,3 +188,12 @@ def test_numbers_are_matched_across_types():
     assert model.transform(np.uint64([[2**60 + 1]])).indices == [1]
     model.fit(pd.DataFrame({"a": pd.arrays.SparseArray([0, 1])}))
     assert model.get_feature_names_out().tolist() == ["a_0", "a_1"]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_columns_of_any_variety_are_numbered_together(rng, order):
+    X = np.asarray(rng.integers(0, [2, 9000, 70, 600, 1], (20_000, 5)), order=order)
+    encoder = OneHotEncoder().fit(X)
+    for column, categories in zip(X.T, encoder.categories_, strict=True):
+        np.testing.assert_array_equal(categories, np.unique(column))
+    np.testing.assert_array_equal(encoder.inverse_transform(encoder.transform(X)), X)

@@ -1,5 +1,6 @@
 """From columns of categories to indicator matrices, and back."""
 
+cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -14,6 +15,7 @@ import numpy as np
 
 cdef enum:
     SLAB = 1 << 20  # rows between checks for Ctrl-C
+    RUN = 1024
     RECENT_BITS = 10
 
 cdef struct Slot:
@@ -47,76 +49,126 @@ cdef inline uint64_t _key(const char* item, Py_ssize_t size) noexcept nogil:
     return _mix(key ^ word)
 
 
+@cython.final
 cdef class _Numbering:
-    """An open hash table of the items seen, which is at most half full."""
+    """An open hash table of the items in a column's first `done` rows. It is at most half full."""
 
     cdef const char* items
-    cdef Py_ssize_t stride, size, count, capacity
+    cdef int* codes  # or NULL
+    cdef Py_ssize_t stride, size, done, count, capacity
     cdef int shift
     cdef Slot* slots
-    cdef Py_ssize_t[::1] firsts
+    cdef Py_ssize_t* firsts
     cdef object memory
 
+    def __init__(self, column):
+        self.items = <const char*><size_t>column.ctypes.data
+        self.stride, self.size = column.strides[0], column.itemsize
+        # A sparse table has few collisions, each of which is a mispredicted branch.
+        self.shift = 64 - (8 if len(column) > 4096 else 4)
+
     cdef int grow(self) except -1:
-        cdef Slot* old = self.slots
-        cdef Py_ssize_t i, at, before = self.capacity
+        cdef Py_ssize_t i, at, capacity = <Py_ssize_t>4 << (64 - self.shift)
+        # The slots, then the first row of each item.
+        cdef Py_ssize_t size = capacity * sizeof(Slot) // sizeof(Py_ssize_t) + capacity // 2
+        cdef Py_ssize_t[::1] memory = np.zeros(size, np.intp)
+        cdef Slot* slots = <Slot*>&memory[0]
         self.shift -= 2
-        self.capacity = <Py_ssize_t>1 << (64 - self.shift)
-        cdef uint8_t[::1] memory = np.zeros(self.capacity * sizeof(Slot), np.uint8)
-        self.slots = <Slot*>&memory[0]
-        for i in range(before):
-            if old[i].code:
-                at = old[i].key >> self.shift
-                while self.slots[at].code:
-                    at = (at + 1) & (self.capacity - 1)
-                self.slots[at] = old[i]
-        self.memory = memory
+        for i in range(self.capacity):
+            if self.slots[i].code:
+                at = self.slots[i].key >> self.shift
+                while slots[at].code:
+                    at = (at + 1) & (capacity - 1)
+                slots[at] = self.slots[i]
+        for i in range(self.count):
+            (<Py_ssize_t*>(slots + capacity))[i] = self.firsts[i]
+        self.slots, self.firsts = slots, <Py_ssize_t*>(slots + capacity)
+        self.memory, self.capacity = memory, capacity
         return 0
 
-    cdef Py_ssize_t number(self, Py_ssize_t start, Py_ssize_t stop, int* codes) noexcept nogil:
-        """Number rows until the table needs to grow, and return the row reached."""
-        cdef Py_ssize_t row, at, size = self.size
+    cdef inline void number_sized(self, Py_ssize_t stop, Py_ssize_t size) noexcept nogil:
+        cdef Py_ssize_t at, row = self.done, stride = self.stride
+        cdef int shift = self.shift
         cdef const char* item
         cdef Slot* slot
         cdef uint64_t key
-        for row in range(start, stop):
-            item = self.items + row * self.stride
+        while row < stop:
+            item = self.items + row * stride
             key = _key(item, size)
-            at = key >> self.shift
+            at = key >> shift
             slot = self.slots + at
             while slot.code and (slot.key != key or size > 8 and memcmp(
-                item, self.items + self.firsts[slot.code - 1] * self.stride, size
+                item, self.items + self.firsts[slot.code - 1] * stride, size
             )):
                 at = (at + 1) & (self.capacity - 1)
                 slot = self.slots + at
             if not slot.code:
                 if 2 * self.count >= self.capacity:
-                    return row
+                    break
                 self.firsts[self.count] = row
                 self.count += 1
                 slot[0] = Slot(key, self.count)
-            codes[row] = <int>(slot.code - 1)
-        return stop
+            if self.codes:
+                self.codes[row] = <int>(slot.code - 1)
+            row += 1
+        self.done = row
+
+    cdef void number(self, Py_ssize_t stop) noexcept nogil:
+        """Number the rows up to `stop`, or until the table needs to grow."""
+        if self.size == 8:
+            self.number_sized(stop, 8)
+        elif self.size == 4:
+            self.number_sized(stop, 4)
+        else:
+            self.number_sized(stop, self.size)
 
 
-def number_items(column, int[::1] codes):
-    """Number a vector's distinct bit patterns as they appear, and return the first row of each."""
-    cdef _Numbering table = _Numbering()
-    cdef Py_ssize_t stop, row = 0, count = len(column)
-    table.items = <const char*><size_t>column.ctypes.data
-    table.stride, table.size = column.strides[0], column.itemsize
-    table.firsts = firsts = np.empty(count, np.intp)
-    # A sparse table has few collisions, each of which is a mispredicted branch.
-    table.shift = 64 - (10 if count > 4096 else 4)
-    table.grow()
-    while row < count:
-        PyErr_CheckSignals()
-        stop = min(count, row + SLAB)
-        with nogil:
-            row = table.number(row, stop, &codes[0])
-        if row < stop:
+cdef class _Numberings(Loop):
+    """A task's columns take turns over short runs of rows, which a matrix keeps in the cache."""
+
+    cdef PyObject** tables
+    cdef Py_ssize_t n_rows
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t j, top
+        for top from 0 <= top < self.n_rows by RUN:
+            if top % (64 * RUN) == RUN and self.interrupted(thread):
+                return
+            for j in range(start, stop):
+                (<_Numbering>self.tables[j]).number(min(top + RUN, self.n_rows))
+
+
+def number_columns(list columns, int[:, ::1] codes, int threads):
+    """Number each vector's distinct bit patterns as they appear, and return their first rows.
+
+    The numbers go to a row of `codes` for each vector, unless that is None.
+    """
+    cdef _Numberings loop = _Numberings()
+    cdef _Numbering table
+    cdef Py_ssize_t j, group = 1
+    tables = waiting = [_Numbering(column) for column in columns]
+    loop.tables, loop.n_rows = <PyObject**>loop.allocate(8 * len(tables)), len(columns[0])
+    for j, table in enumerate(tables):
+        table.codes = &codes[j, 0] if codes is not None and loop.n_rows else NULL
+        if table.stride != table.size:
+            group = min(16, (len(tables) - 1) // threads + 1)
+    while waiting:
+        for j, table in enumerate(waiting):
             table.grow()
-    return firsts[:table.count]
+            loop.tables[j] = <PyObject*>table
+        loop.execute(len(waiting), group, threads)
+        waiting = [table for table in waiting if table.done < loop.n_rows]
+    return [_first_rows(table) for table in tables]
+
+
+cdef _first_rows(_Numbering table):
+    start = table.capacity * sizeof(Slot) // sizeof(Py_ssize_t)
+    return np.asarray(table.memory)[start:start + table.count]
+
+
+def number_items(column, codes):
+    """`number_columns` for one vector."""
+    return number_columns([column], codes[None], 1)[0]
 
 
 def number_objects(column, int[::1] codes):
