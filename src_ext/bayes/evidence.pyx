@@ -10,9 +10,11 @@ from bayes.readings cimport CATEGORY, PRESENCE, Reading, threshold_for
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, rows_for
 from linear.combinations cimport Table, combine
+from linear.dense_blocks cimport add_product
 from linear.links cimport many_classes, pick_labels
 from simd.vector cimport (
     D_LANES,
+    d_load,
     d_load_first,
     d_madd,
     d_max,
@@ -28,6 +30,9 @@ cdef enum:
     HEIGHT = 8  # dense rows that share each load of the table
     DEPTH = 256  # columns that are read at once
     PITCH = DEPTH + 8
+    # With many classes, this many rows share a packed panel of the table, which fits the cache.
+    PANEL_ROWS = 96
+    PANEL_DEPTH = 128
 
 cdef enum Answer:
     LABEL
@@ -46,7 +51,7 @@ cdef class _Evidence(Loop):
     cdef double threshold, floor
     cdef Py_ssize_t k, span, area
     cdef char* out
-    cdef bint negative
+    cdef bint packed, negative
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
@@ -143,11 +148,66 @@ cdef inline void _add_block(
                 sums[c // D_LANES * HEIGHT + r] = tile[r]
 
 
+cdef void _add_panels(
+    _Evidence loop, const double* block, Py_ssize_t count, Py_ssize_t left, Py_ssize_t depth,
+    double* sums,
+) noexcept nogil:
+    """Each band of classes has its own matrix of sums. The order of terms is `_add_block`'s."""
+    cdef vd panel[3 * PANEL_DEPTH]
+    cdef Py_ssize_t band, vectors, j, v, height = round_up(count, HEIGHT)
+    for band from 0 <= band < loop.span by 3 * D_LANES:
+        vectors = min(3, (loop.span - band) // D_LANES)
+        for j in range(depth):
+            for v in range(vectors):
+                prefetch(&loop.table[left + j, 0] + band + (3 + v) * D_LANES)
+                panel[j * vectors + v] = loop.logs(left + j, band + v * D_LANES)
+        add_product(
+            block, PITCH, 1, count, depth, <double*>panel, vectors * D_LANES, sums + band * height
+        )
+
+
+cdef void _add_row(
+    _Evidence loop, const double* factors, Py_ssize_t left, Py_ssize_t depth, double* sums
+) noexcept nogil:
+    cdef Py_ssize_t j, c
+    cdef vd factor
+    for j in range(depth):
+        if factors[j] != 0:
+            factor = d_splat(factors[j])
+            for c from 0 <= c < loop.k by D_LANES:
+                d_store(sums + c, d_madd(factor, loop.logs(left + j, c), d_load(sums + c)))
+
+
+cdef inline void _packed_scores(
+    _Evidence loop, const floating* X, Py_ssize_t count, char* memory, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t left, depth, r, band, size, width = loop.X.width
+    cdef Py_ssize_t height = round_up(count, HEIGHT)
+    cdef double* block = <double*>carve(&memory, 8 * height * PITCH)
+    cdef double* sums = <double*>memory if count > 1 else scores
+    memset(sums, 0, 8 * loop.span * (height if count > 1 else 1))
+    for left from 0 <= left < width by PANEL_DEPTH:
+        depth = min(width - left, <Py_ssize_t>PANEL_DEPTH)
+        for r in range(count):
+            _read(loop, X + r * width + left, left, depth, <char*>(block + r * PITCH))
+        if count > 1:
+            _add_panels(loop, block, count, left, depth, sums)
+        else:
+            _add_row(loop, block, left, depth, sums)
+    for r in range(count if count > 1 else 0):
+        for band from 0 <= band < loop.k by 3 * D_LANES:
+            size = min(3 * D_LANES, loop.span - band)
+            memcpy(scores + r * loop.k + band, sums + band * height + r * size, 8 * size)
+
+
 cdef void _dense_scores(
     _Evidence loop, const floating* X, Py_ssize_t count, char* memory, double* scores
 ) noexcept nogil:
     cdef vd* sums = <vd*>carve(&memory, 8 * HEIGHT * loop.span)
     cdef Py_ssize_t top, height, r, c
+    if loop.packed:
+        _packed_scores(loop, X, count, memory, scores)
+        return
     for top from 0 <= top < count by HEIGHT:
         height = min(count - top, <Py_ssize_t>HEIGHT)
         memset(sums, 0, 8 * HEIGHT * loop.span)
@@ -174,8 +234,14 @@ def fill_evidence(
         loop.threshold = threshold_for(loop.X, guide)
     loop.out, loop.span = <char*><size_t>out.ctypes.data, round_up(loop.k, D_LANES)
     cdef Py_ssize_t chunk = min(rows_for(loop.X, 1 << 19, loop.span), 4096 // loop.k + 1)
+    loop.packed = (
+        loop.k > D_LANES and loop.X.width >= 32 and reading != CATEGORY and not loop.X.sparse
+    )
+    if loop.packed:
+        chunk = min(<Py_ssize_t>PANEL_ROWS, (1 << 17) // loop.k + 1, loop.X.count // threads + 1)
     chunk = round_up(min(chunk, loop.X.count), HEIGHT)
+    cdef Py_ssize_t held = HEIGHT + chunk * loop.packed
     loop.area = chunk * loop.k + D_LANES
-    loop.reserve(threads, 8 * (2 * loop.area + HEIGHT * (loop.span + PITCH)))
+    loop.reserve(threads, 8 * (2 * loop.area + held * (loop.span + PITCH)))
     loop.execute(loop.X.count, chunk, threads)
     return loop.negative
