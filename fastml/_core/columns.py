@@ -9,6 +9,9 @@ from fastml._core.blocks import Blocks
 from fastml._core.threads import threads_for
 from fastml._kernels.column_sums import column_summary
 
+# Columns this short are summed more quickly side by side, even after a copy.
+_SHORT = 32
+
 
 class ColumnMoments(NamedTuple):
     """One float64 value for each column, over its rows that have weight and are not NaN.
@@ -51,8 +54,8 @@ def column_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
     """
     if isinstance(X, Blocks):
         return X.reduce(column_moments, ColumnMoments.merge, weights)
-    if weights is not None and not isinstance(X, np.ndarray):
-        X = X.tocsr()
-    elif weights is not None and not X.flags.c_contiguous:
+    if not isinstance(X, np.ndarray):
+        X = X if weights is None else X.tocsr()
+    elif not X.flags.c_contiguous and (weights is not None or len(X) <= _SHORT):
         X = c_ordered(X)
-    return ColumnMoments(*column_summary(X, weights, threads_for(X.size // 2)))
+    return ColumnMoments(*column_summary(X, weights, threads_for(X.size // 2 + 2 * X.shape[1])))

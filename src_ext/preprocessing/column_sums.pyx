@@ -1,7 +1,7 @@
 """Each column's weight, mean, variance and range, skipping NaN and rows of zero weight.
 
-Values are summed about a shift near the column's mean: that of the first rows, or 0 if X is sparse
-or short. If the sums show that the shift was far off, the pass is repeated about the mean found.
+Values are summed about a shift near the mean: that of the first rows, one row's value, or 0.
+If the sums show that the shift was far off, the pass is repeated about the mean found.
 """
 
 from libc.math cimport NAN, isfinite
@@ -11,6 +11,7 @@ from fastml._kernels.rows cimport Rows, row_start, value_at
 from preprocessing.order cimport is_by_column
 from preprocessing.sums cimport (
     GROUP,
+    MOST_CANCELLED,
     Strip,
     Sums,
     add_column,
@@ -18,22 +19,66 @@ from preprocessing.sums cimport (
     add_value,
     clear,
     close_lane,
+    close_strip,
     merge,
     open_lane,
+    open_strip,
 )
-from simd.vector cimport D_LANES, prefetch, round_up
+from simd.vector cimport D_LANES, d_widen, prefetch, round_up
 
 import numpy as np
 
 
 cdef enum:
     BAND = 2048  # the most columns of dense rows in a task, so that their sums stay in the cache
+    NARROW_BAND = 256
+    FEW_ROWS = 512
     FIRST_ROWS = 64
     MOST_PARTS = 64
     MOST_PASSES = 4
 
-# The variance is a difference, which may cancel up to this factor.
-cdef double MOST_CANCELLED = 16
+
+cdef void _add_rows(
+    Rows X, Py_ssize_t offset, Py_ssize_t stride, Py_ssize_t width, Py_ssize_t count,
+    const double* weights, Strip* strips,
+) noexcept nogil:
+    if X.single:
+        add_rows(X.floats + offset, stride, width, count, weights, strips)
+    else:
+        add_rows(X.doubles + offset, stride, width, count, weights, strips)
+
+
+cdef class _Bands(Loop):
+    """For few, wide rows. A band of columns is finished while it is in the cache."""
+
+    cdef Rows X
+    cdef const double* weights
+    cdef Py_ssize_t example  # a row that has weight, about which the first sums are taken
+    cdef double* out
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Py_ssize_t band, n_bands = self.X.width // NARROW_BAND
+        for band in range(start, stop):
+            self.finish(band * NARROW_BAND)
+        if stop == n_bands and self.X.width % NARROW_BAND:
+            self.finish(self.X.width - NARROW_BAND)  # It overlaps this task's last band.
+
+    cdef void finish(self, Py_ssize_t left) noexcept nogil:
+        cdef Strip strips[NARROW_BAND / D_LANES]
+        cdef Py_ssize_t j, at, width = self.X.width
+        cdef bint accurate = False
+        cdef int passes = 0
+        for j in range(NARROW_BAND // D_LANES):
+            at = self.example * width + left + j * D_LANES
+            open_strip(
+                strips + j,
+                d_widen(self.X.floats + at) if self.X.single else d_widen(self.X.doubles + at),
+            )
+        while not accurate and passes < MOST_PASSES:
+            _add_rows(self.X, left, width, NARROW_BAND, self.X.count, self.weights, strips)
+            accurate, passes = True, passes + 1
+            for j in range(NARROW_BAND // D_LANES):
+                accurate &= close_strip(strips + j, self.out + left + j * D_LANES, width)
 
 
 cdef class _Pass(Loop):
@@ -104,12 +149,8 @@ cdef class _Pass(Loop):
                 if i and self.interrupted(thread):
                     return
                 size = min(slab, folded - i)
-                if self.X.single:
-                    add_rows(self.X.floats + offset + i * stride, stride, span, size,
-                             weights + i if weights else NULL, strips)
-                else:
-                    add_rows(self.X.doubles + offset + i * stride, stride, span, size,
-                             weights + i if weights else NULL, strips)
+                _add_rows(self.X, offset + i * stride, stride, span, size,
+                          weights + i if weights else NULL, strips)
             for i in range(self.fold):
                 for j in range(width):
                     close_lane(strips, i * width + j, sums + j)
@@ -179,13 +220,27 @@ cdef class _Pass(Loop):
         return accurate
 
 
+cdef _summary_by_bands(X, const double[::1] weights, int threads):
+    cdef _Bands loop = _Bands()
+    summary = np.empty((5, X.shape[1]))
+    cdef double[:, ::1] out = summary
+    loop.X, loop.out = Rows(X), &out[0, 0]
+    if weights is not None:
+        loop.weights, loop.example = &weights[0], np.argmax(weights)
+    loop.execute(loop.X.width // NARROW_BAND, 1 + 256 // (loop.X.count + 8), threads)
+    return summary
+
+
 def column_summary(X, const double[::1] weights, int threads):
     """Five rows: weight, mean, variance, lowest and highest value.
 
     X is CSR or C-ordered. If there are no weights, it may also be CSC or Fortran-ordered.
     """
-    cdef _Pass loop = _Pass()
     cdef Py_ssize_t height = X.shape[0]
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        if 0 < height <= FEW_ROWS and X.shape[1] >= NARROW_BAND:
+            return _summary_by_bands(X, weights, threads)
+    cdef _Pass loop = _Pass()
     loop.width, loop.by_column, loop.threads = X.shape[1], is_by_column(X), threads
     loop.X = Rows(X.T if loop.by_column else X)
     if weights is not None:

@@ -1,7 +1,7 @@
 # The running sums of a column about its shift, a value or a vector of columns at a time.
 
 from cython cimport floating
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, NAN, isnan
 
 from simd.vector cimport (
     D_LANES,
@@ -13,6 +13,7 @@ from simd.vector cimport (
     d_max,
     d_min,
     d_splat,
+    d_store,
     d_sum,
     d_widen,
     first_lanes,
@@ -23,6 +24,7 @@ from simd.vector cimport (
 
 cdef enum:
     GROUP = 16  # rows summed in registers
+    MOST_CANCELLED = 16  # The variance is a difference, which may cancel up to this factor.
 
 cdef struct Sums:
     double shift, weight, gaps, squares, low, high
@@ -68,6 +70,30 @@ cdef inline void close_lane(Strip* strips, Py_ssize_t lane, Sums* sums) noexcept
     merge(sums, Sums(
         0, at[D_LANES], at[2 * D_LANES], at[3 * D_LANES], at[4 * D_LANES], at[5 * D_LANES], 0, 0
     ))
+
+
+cdef inline void open_strip(Strip* strip, vd shift) noexcept nogil:
+    cdef vd zero = d_splat(0), endless = d_splat(INFINITY)
+    # No finite value is infinitely far from such a shift.
+    shift = d_if_less(d_abs(shift), d_splat(1e290), shift, zero)
+    strip[0] = Strip(shift, zero, zero, zero, endless, -endless)
+
+
+cdef inline bint close_strip(Strip* strip, double* out, Py_ssize_t pitch) noexcept nogil:
+    """Write the five results, open the strip about its means, and say if they were accurate."""
+    cdef vd zero = d_splat(0), missing = d_splat(NAN), low = strip.low, high = strip.high
+    cdef vd step = strip.gaps / strip.weight
+    cdef vd scatter = strip.squares - step * strip.gaps
+    cdef vd mean = d_min(high, d_max(low, strip.shift + step))
+    cdef vd variance = d_if_less(low, high, d_max(zero, scatter) / strip.weight, zero)
+    cdef vd lost = d_if_less(d_splat(MOST_CANCELLED) * scatter, strip.squares, d_splat(1), zero)
+    d_store(out, strip.weight)
+    d_store(out + pitch, d_if_less(high, low, missing, mean))
+    d_store(out + 2 * pitch, d_if_less(high, low, missing, variance))
+    d_store(out + 3 * pitch, d_if_less(high, low, missing, low))
+    d_store(out + 4 * pitch, d_if_less(high, low, missing, high))
+    open_strip(strip, mean)
+    return d_at_most(d_if_less(low, high, lost, zero), zero) == first_lanes(D_LANES)
 
 
 cdef inline bint _add_group(
@@ -128,9 +154,9 @@ cdef inline void add_rows(
 
 
 cdef inline void add_column(const floating* values, Py_ssize_t count, Sums* sums) noexcept nogil:
-    cdef vd zero = d_splat(0), endless = d_splat(INFINITY)
-    cdef Strip strip = Strip(d_splat(sums.shift), zero, zero, zero, endless, -endless)
+    cdef Strip strip
     cdef Py_ssize_t i
+    open_strip(&strip, d_splat(sums.shift))
     add_rows(values, D_LANES, D_LANES, count // D_LANES, NULL, &strip)
     cdef Sums found = Sums(sums.shift, d_sum(strip.weight), d_sum(strip.gaps), d_sum(strip.squares),
                            d_lowest(strip.low), -d_lowest(-strip.high), count, 0)

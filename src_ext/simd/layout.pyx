@@ -47,8 +47,9 @@ cdef Grid _grid(array) except *:
     PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
     cdef char code = view.format[0]
     cdef char kind = c"f" if code in b"fd" else c"i" if code in b"bhilq" else c"u"
-    cdef Line first = Line(<const char*>view.buf, view.strides[1], view.itemsize, kind)
-    cdef Grid grid = Grid(first, view.shape[0], view.shape[1], view.strides[0])
+    cdef Grid grid
+    grid.first = Line(<const char*>view.buf, view.strides[1], view.itemsize, kind)
+    grid.count, grid.length, grid.gap = view.shape[0], view.shape[1], view.strides[0]
     PyBuffer_Release(&view)
     return grid
 

@@ -26,7 +26,8 @@ def exact(X, weights):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (2, 3), (70, 1), (333, 6), (150, 67), (9, 2051), (70_001, 2)]
+    "shape",
+    [(1, 1), (2, 3), (70, 1), (333, 6), (150, 67), (9, 2051), (70, 256), (600, 259), (70_001, 2)],
 )
 def test_moments_match_extended_precision(rng, layout, dtype, weighted, shape):
     X = (rng.normal(3, 2, shape) * (rng.random(shape) < 0.8)).astype(dtype)
@@ -36,10 +37,12 @@ def test_moments_match_extended_precision(rng, layout, dtype, weighted, shape):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_offsets_outliers_and_constants(rng, layout):
-    X = rng.normal(size=(5000, 5)) * [1e-3, 1e-20, 0, 1, 1] + [1.7e9, 0, 0.1, 0, 1e12]
+@pytest.mark.parametrize(("height", "copies"), [(5000, 1), (200, 53)])
+def test_offsets_outliers_and_constants(rng, layout, height, copies):
+    X = rng.normal(size=(height, 5)) * [1e-3, 1e-20, 0, 1, 1] + [1.7e9, 0, 0.1, 0, 1e12]
     X[:64, 3] += 1e9
     X[:100, 4] = np.nan
+    X = np.tile(X, copies)
     for weights in (None, np.r_[np.full(64, 1e-30), np.ones(len(X) - 64)]):
         found = column_moments(layout(X), weights)
         varying = [0, 1, 3, 4]
@@ -61,3 +64,14 @@ def test_same_bits_at_any_thread_count(rng, layout):
             found.append(column_moments(X))
     assert_array_equal(found[0], found[1])
     assert_array_equal(found[0], found[2])
+
+
+@pytest.mark.kernel
+def test_short_wide_rows_with_odd_columns_agree_with_narrow_ones():
+    nan, inf = np.nan, np.inf
+    X = np.array([[nan, nan, inf, 1, 1e308, 1e200], [nan, 2, 1, -inf, 1e308, 1e200]])
+    assert_array_equal(np.array(column_moments(np.tile(X, 50)))[3:, -6:], column_moments(X)[3:])
+    finite = X[:, [0, 1, 4, 5]]
+    assert_array_equal(
+        np.array(column_moments(np.tile(finite, 70)))[:, -4:], column_moments(finite)
+    )
