@@ -5,16 +5,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal
 
-from fastml._core.rules import BOOLEAN, Rule, integer, one_of
+from fastml._core.rules import BOOLEAN, integer, one_of
 
 # OpenMP ends the process if it cannot start a thread.
 _MOST_THREADS = 1024
 _RULES = {
-    "threads": one_of("auto")
-    | Rule(
-        f"an integer from 1 to {_MOST_THREADS}",
-        lambda value: integer(1).accepts(value) and value <= _MOST_THREADS,
-    ),
+    "threads": one_of("auto") | integer(1, _MOST_THREADS),
     "progress": one_of("auto") | BOOLEAN,
 }
 _PROCESS_WIDE = dict.fromkeys(_RULES, "auto")

@@ -79,8 +79,13 @@ FINITE_POSITIVE = Rule(
 )
 FRACTION = Rule("a fraction between 0 and 1", lambda value: POSITIVE.accepts(value) and value < 1)
 SHARE = Rule("a number above 0 and at most 1", lambda value: POSITIVE.accepts(value) and value <= 1)
+ZERO_TO_ONE = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 BELOW_ONE = Rule(
     "a number of at least 0 and below 1", lambda value: NOT_NEGATIVE.accepts(value) and value < 1
+)
+SIZES = Rule(
+    "a tuple of positive integers",
+    lambda value: isinstance(value, (tuple, list)) and all(map(integer(1).accepts, value)),
 )
 N_JOBS = NONE | Rule("a non-zero integer", lambda value: isinstance(value, Integral) and value != 0)
 RANDOM_STATE = (

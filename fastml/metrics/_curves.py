@@ -1,19 +1,16 @@
 """What each threshold on a score would find: the precision-recall curve and its best point."""
 
 import warnings
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.arrays import Array, Data
 from fastml._core.long_calls import argsort, sort_in_place
-from fastml._core.rules import BOOLEAN, NONE, NOT_NEGATIVE, Rule
+from fastml._core.rules import BOOLEAN, NONE, NOT_NEGATIVE, ZERO_TO_ONE
 from fastml._kernels.ranking import split_by, sweep
 from fastml.metrics._inputs import read_array, read_classes, read_scores, read_weights
 from fastml.metrics._precision_recall import f_terms
-
-_SHARE = Rule("from 0 to 1", lambda value: isinstance(value, Real) and 0 <= float(value) <= 1)
 
 
 class Ranked(NamedTuple):
@@ -190,7 +187,7 @@ def best_threshold(
     >>> best_threshold(y, scores), best_threshold(y, scores, min_precision=0.9)
     (0.3, 0.9)
     """
-    (_SHARE | NONE).check(min_precision, "min_precision", "best_threshold")
+    (ZERO_TO_ONE | NONE).check(min_precision, "min_precision", "best_threshold")
     NOT_NEGATIVE.check(beta, "beta", "best_threshold")
     if min_precision is not None and beta != 1:
         raise ValueError("min_precision and beta set different aims. Pass only one of them.")

@@ -7,13 +7,12 @@ import numpy as np
 from scipy.cluster import hierarchy
 
 from fastml._core.arrays import Array, Data
-from fastml._core.rules import FINITE, NONE, Rule, check_parameters, integer
+from fastml._core.rules import FINITE, NONE, check_parameters, integer
 from fastml.plot._models import step_with
 from fastml.plot._style import GREY, axes, colour, extent, ink, name_ticks, note
 
 # SciPy draws by recursion.
-_LEAVES = Rule("an integer from 2 to 300", lambda n: integer(2).accepts(n) and n <= 300)
-_RULES = {"max_leaves": _LEAVES, "cut": FINITE | NONE}
+_RULES = {"max_leaves": integer(2, 300), "cut": FINITE | NONE}
 
 
 def _merges(model: Any) -> tuple[Array, Array, int]:

@@ -18,6 +18,7 @@ from fastml._core.rules import (
     FINITE_NOT_NEGATIVE,
     FINITE_POSITIVE,
     RANDOM_STATE,
+    SIZES,
     Rule,
     integer,
     one_of,
@@ -34,10 +35,6 @@ from fastml.recommend._features import (
 from fastml.recommend._interactions import Interactions, read_interactions
 from fastml.recommend._tower import Side, diverged, logistic, squared, tower, train
 
-_LAYERS = Rule(
-    "a tuple of positive integers",
-    lambda value: isinstance(value, (tuple, list)) and all(map(integer(1).accepts, value)),
-)
 # An automatic batch gives an epoch this many steps, within these sizes.
 _STEPS, _SMALLEST_BATCH, _LARGEST_BATCH = 256, 4, 1024
 
@@ -93,8 +90,8 @@ class TwoTower(FeatureRecommender):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "user_layers": _LAYERS,
-        "item_layers": _LAYERS,
+        "user_layers": SIZES,
+        "item_layers": SIZES,
         "n_factors": integer(1),
         "loss": one_of("squared_error", "log_loss"),
         "alpha": FINITE_NOT_NEGATIVE,

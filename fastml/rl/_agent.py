@@ -11,11 +11,18 @@ from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
 from fastml._core.progress import Progress
-from fastml._core.rules import BOOLEAN, FRACTION, NONE, NOT_NEGATIVE, RANDOM_STATE, Rule, integer
+from fastml._core.rules import (
+    BOOLEAN,
+    FRACTION,
+    NONE,
+    RANDOM_STATE,
+    ZERO_TO_ONE,
+    Rule,
+    integer,
+)
 from fastml._core.seeds import draw_seed
 from fastml.rl._spaces import checked_reward, mask_in
 
-ZERO_TO_ONE = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 # From an observation, and its action mask or None, to an action.
 Policy = Callable[[Any, Any], Any]
 _USUAL_GAMMA = 0.99

@@ -13,12 +13,11 @@ from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.checks import Check
 from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
-from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, RANDOM_STATE, integer
+from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, RANDOM_STATE, ZERO_TO_ONE, integer
 from fastml._core.seeds import draw_seed
 from fastml._core.state import Saved
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.chains import walk
-from fastml.rl._agent import ZERO_TO_ONE
 from fastml.rl._graphs import closed_classes
 from fastml.rl._long_run import absorption_of, stationary_of
 from fastml.rl._matrices import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._core.arrays import Array, Data
-from fastml.rl._agent import ZERO_TO_ONE
+from fastml._core.rules import ZERO_TO_ONE
 
 
 def discounted_return(rewards: Data, gamma: float) -> float | Array:

@@ -1,7 +1,7 @@
 """A list of rules, learnt by sequential covering with FOIL gain."""
 
 from math import inf, nextafter
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -79,10 +79,7 @@ class FOIL(RuleLearner):
             lambda value: isinstance(value, Real) and 0.5 <= float(value) <= 1,
         ),
         "class_order": rules.one_of("auto", "rarest", "commonest") | rules.ARRAY,
-        "max_thresholds": rules.Rule(
-            f"an integer from 1 to {MOST_LEVELS - 1}",
-            lambda value: isinstance(value, Integral) and 0 < int(value) < MOST_LEVELS,
-        ),
+        "max_thresholds": rules.integer(1, MOST_LEVELS - 1),
         "categorical_features": CATEGORICAL_FEATURES,
     }
 

@@ -18,7 +18,6 @@ from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
     N_JOBS,
-    NOT_NEGATIVE,
     POSITIVE,
     RANDOM_STATE,
     Rule,
@@ -36,7 +35,6 @@ from fastml.linear_model._logistic.smooth import quasi_newton
 # The default of a parameter that scikit-learn is phasing out.
 UNSET = one_of("deprecated")
 PENALTY = one_of("l1", "l2", "elasticnet") | UNSET
-RATIO = Rule("a number from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
 _SOLVERS = (
     *("auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram"),

@@ -9,10 +9,9 @@ import numpy as np
 from fastml._core.arrays import Array, Data, as_doubles
 from fastml._core.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
-from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, POSITIVE, Rule
+from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, POSITIVE, ZERO_TO_ONE, Rule
 from fastml.linear_model._logistic.base import (
     PENALTY,
-    RATIO,
     RATIO_OF_PENALTY,
     UNSET,
     LogisticModel,
@@ -89,7 +88,7 @@ class LogisticRegression(LogisticModel):
         "penalty": PENALTY | NONE,
         "C": POSITIVE | UNSET,
         "alpha": FINITE_NOT_NEGATIVE,
-        "l1_ratio": RATIO | NONE,
+        "l1_ratio": ZERO_TO_ONE | NONE,
         "warm_start": BOOLEAN,
     }
     _fits_blocks = True

@@ -23,6 +23,7 @@ from fastml._core.rules import (
     FUNCTION,
     NONE,
     POSITIVE,
+    ZERO_TO_ONE,
     Rule,
     instance,
     integer,
@@ -31,7 +32,6 @@ from fastml._core.rules import (
 )
 from fastml.linear_model._logistic.base import (
     PENALTY,
-    RATIO,
     RATIO_OF_PENALTY,
     UNSET,
     LogisticModel,
@@ -99,7 +99,7 @@ random_state
         "Cs": integer(1, 2**31) | list_of(POSITIVE) | UNSET,
         "cv": CV,
         "alphas": NONE | integer(1, 2**31) | list_of(FINITE_NOT_NEGATIVE),
-        "l1_ratios": one_of("warn") | NONE | list_of(RATIO),
+        "l1_ratios": one_of("warn") | NONE | list_of(ZERO_TO_ONE),
         "penalty": PENALTY,
         "scoring": instance("a scorer's name", str) | FUNCTION | NONE,
         "refit": BOOLEAN,

@@ -19,6 +19,7 @@ from fastml._core.rules import (
     FINITE_POSITIVE,
     NONE,
     RANDOM_STATE,
+    ZERO_TO_ONE,
     ParameterError,
     Rule,
     integer,
@@ -47,7 +48,7 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     _rules: ClassVar[dict[str, Rule]] = {
         "penalty": NONE | one_of("l2", "l1", "elasticnet"),
         "alpha": FINITE_NOT_NEGATIVE,
-        "l1_ratio": NONE | _real("a number from 0 to 1", 0, 1, closed=True),
+        "l1_ratio": NONE | ZERO_TO_ONE,
         "fit_intercept": BOOLEAN,
         "max_iter": integer(1),
         "tol": NONE | FINITE_NOT_NEGATIVE,

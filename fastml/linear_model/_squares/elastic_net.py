@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
     RANDOM_STATE,
+    ZERO_TO_ONE,
     Rule,
     check_parameters,
     integer,
@@ -29,8 +30,6 @@ from fastml._core.threads import serial_blas
 from fastml.linear_model._squares.coordinates import Descent, Penalty, approach, descend
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.regression import SquaresModel, as_penalties, read_squares
-
-_SHARE = Rule("a number from 0 to 1", lambda v: isinstance(v, Real) and 0 <= float(v) <= 1)
 
 
 class ElasticNet(CallbackSupportMixin, SquaresModel):
@@ -84,7 +83,7 @@ class ElasticNet(CallbackSupportMixin, SquaresModel):
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
     _rules: ClassVar[dict[str, Rule]] = SquaresModel._rules | {
         "alpha": FINITE_NOT_NEGATIVE,
-        "l1_ratio": _SHARE,
+        "l1_ratio": ZERO_TO_ONE,
         "precompute": BOOLEAN | ARRAY,
         "max_iter": integer(1),
         "copy_X": BOOLEAN,

@@ -11,7 +11,7 @@ import numpy as np
 from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.memory import require_memory
-from fastml._core.rules import BOOLEAN, NONE, Rule, integer
+from fastml._core.rules import BOOLEAN, NONE, SIZES, Rule, integer
 from fastml._core.state import Saved
 from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
@@ -33,10 +33,6 @@ from fastml.nn._tape.tensor import Tensor, Variable
 from fastml.nn.layers._custom import held, in_training, probe_shape, run_call
 from fastml.nn.layers._settings import check_settings
 
-_SHAPE = Rule(
-    "a tuple of positive integers",
-    lambda value: isinstance(value, (tuple, list)) and all(map(integer(1).accepts, value)),
-)
 # Calls of up to this many rows share a network, which never asks for threads it cannot use.
 _FEW_ROWS = 8
 _counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
@@ -44,7 +40,7 @@ _counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
 
 def as_shape(shape: Any, name: str, owner: str) -> Shape:
     shape = (shape,) if integer(1).accepts(shape) else shape
-    _SHAPE.check(shape, name, owner)
+    SIZES.check(shape, name, owner)
     return tuple(map(int, shape)) or (1,)
 
 

@@ -48,7 +48,7 @@ class HistModel(BoostedTrees):
         "min_samples_leaf": integer(1),
         "l2_regularization": FINITE_NOT_NEGATIVE,
         "max_features": SHARE,
-        "max_bins": Rule("an integer from 2 to 255", lambda v: integer(2).accepts(v) and v < 256),
+        "max_bins": integer(2, 255),
         "categorical_features": CATEGORICAL_FEATURES,
         "monotonic_cst": NONE | rules.ARRAY,
         "interaction_cst": NONE | one_of("pairwise", "no_interactions") | rules.ARRAY,
