@@ -135,7 +135,7 @@ def test_rows_on_either_side_of_the_query_tie(search_by, route):
     assert (distances.tolist(), rows.tolist()) == ([[2, 2]], [[0, 1]])
 
 
-@pytest.mark.parametrize(("route", "padding"), [("scan", 0), ("tree", 0), ("rotated", 69)])
+@pytest.mark.parametrize(("route", "padding"), [("scan", 0), ("tree", 0), ("screen", 69)])
 def test_one_row_among_50_000_copies(search_by, route, padding):
     X = np.pad(np.vstack([np.full((50_000, 2), 3), [6, 7]]), [(0, 0), (0, padding)])
     distances, rows = search_by(route, X).kneighbors(X[-1:], 2)
