@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
 from fastml._core.arrays import Array, Data, Matrix, as_floats, take_rows
@@ -22,6 +23,8 @@ from fastml.cluster._centres import (
 )
 from fastml.cluster._lloyd import group_moments, lloyd
 from fastml.cluster._starts import starting_centres
+
+_ENTRIES_PER_COLUMN, _FEWEST_TO_DROP = 8, 4096
 
 
 @dataclass
@@ -73,6 +76,19 @@ def _linkage(splits: list[_Cluster]) -> Array:
         sizes[k + row] = sizes[pair].sum()
         Z[row] = *pair, heights[number], sizes[k + row]
     return Z
+
+
+def _without_empty_columns(X: Matrix) -> tuple[Matrix, Array | slice]:
+    """The columns that some row stores, and their places, if the centres outweigh the rows."""
+    if isinstance(X, np.ndarray) or not 0 < X.size < _ENTRIES_PER_COLUMN * X.shape[1]:
+        return X, slice(None)
+    stored = np.zeros(X.shape[1], bool)
+    stored[X.indices] = True
+    columns = np.flatnonzero(stored)
+    if len(columns) + _FEWEST_TO_DROP > X.shape[1]:
+        return X, slice(None)
+    indices = (stored.cumsum(dtype=np.intc) - 1).take(X.indices)
+    return csr_array((X.data, indices, X.indptr), (X.shape[0], len(columns))), columns
 
 
 class BisectingKMeans(CentreModel):
@@ -220,20 +236,23 @@ class BisectingKMeans(CentreModel):
             return _Cluster(rows, centre, cluster.weight, 0.0), _Cluster(rows[:0], centre, 0, 0.0)
         if len(rows) < X.shape[0]:
             X, weights = take_rows(X, rows), None if weights is None else weights.take(rows)
+        X, columns = (X, slice(None)) if callable(self.init) else _without_empty_columns(X)
         inner, dtype = InnerIterations(self.max_iter), centre.dtype.type
+        tol = self.tol * X.shape[1] / len(centre)  # the empty columns count in the mean variance
         runs = (
-            lloyd(X, weights, start, tol=self.tol, drop_empty=False, dtype=dtype, iterations=inner)
+            lloyd(X, weights, start, tol=tol, drop_empty=False, dtype=dtype, iterations=inner)
             for start in starting_centres(X, weights, 2, self.init, self.n_init, random_state)
         )
         centres, labels, *_ = min(runs, key=lambda run: run.inertia)
         costs = squared_distances(X, centres.astype(np.float64), labels, threads_to_assign(X, 2))
         costs = costs if weights is None else costs * weights
-        halves = []
+        halves, whole_centres = [], np.zeros((2, len(centre)), dtype)
+        whole_centres[:, columns] = centres
         for side in range(2):
             own = np.flatnonzero(labels == side)
             weight = len(own) if weights is None else weights.take(own).sum()
             inertia = float(costs.take(own).sum())
-            halves.append(_Cluster(rows.take(own), centres[side], weight, inertia))
+            halves.append(_Cluster(rows.take(own), whole_centres[side], weight, inertia))
         return tuple(halves)
 
     def predict(self, X: Data) -> Array:

@@ -19,15 +19,10 @@ from simd.products cimport PANEL, dot, multiply
 from simd.vector cimport (
     F_LANES,
     TILE_ROWS,
-    TILE_VECTORS,
     f_at_most,
-    f_if_less,
     f_load,
     f_madd,
-    f_max,
-    f_min,
     f_splat,
-    f_sqrt,
     f_store,
     lowest_bit,
     round_up,
@@ -43,6 +38,8 @@ cdef enum:
     CHUNK = 4096
     # Up to this many wide centres, a product with each beats a padded vector of them.
     FEW_CENTRES = 8
+    # Up to this many centres, sparse rows are decided one to a lane.
+    LANE_CENTRES = 24
 
 
 cdef class Assigner(_Bounds):
@@ -55,7 +52,8 @@ cdef class Assigner(_Bounds):
         self.threads = threads
         cdef Py_ssize_t n = self.X.count, width = self.X.width, padded = self.centres.padded
         cdef Py_ssize_t batch = PANEL if not self.centres.packed else 1 if self.X.sparse else BATCH
-        self.reserve(threads, 8 * min(n + 1, CHUNK + 1) + 4 * batch * (width + padded + TILE_ROWS))
+        cdef Py_ssize_t floats = batch * (width + padded + TILE_ROWS) + PANEL * LANE_CENTRES
+        self.reserve(threads, 8 * min(n + 1, CHUNK + 1) + 4 * floats)
 
     def assign(self, const double[:, ::1] centres):
         """Bring `labels` up to date. After an interruption, the object must be dropped."""
@@ -70,29 +68,23 @@ cdef class Assigner(_Bounds):
         cdef char* memory = <char*>self.scratch(thread)
         cdef Py_ssize_t* rows = <Py_ssize_t*>carve(&memory, 8 * (stop - start + 1))
         cdef Py_ssize_t i, count = self.list_doubtful(start, stop, rows)
-        if self.X.sparse:
-            for i in range(count):
-                self.screen_sparse(rows[i], <float*>memory)
-        elif self.centres.packed:
+        if self.centres.packed and not self.X.sparse:
             self.screen_wide(rows, count, memory)
-        else:
-            for i from 0 <= i < count by PANEL:
+            return
+        for i from 0 <= i < count by PANEL:
+            if self.X.sparse:
+                self.screen_sparse(rows + i, min(<Py_ssize_t>PANEL, count - i), memory)
+            else:
                 self.screen_narrow(rows + i, min(<Py_ssize_t>PANEL, count - i), count - i, memory)
 
     cdef void screen_narrow(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t remaining, char* memory
     ) noexcept nogil:
-        cdef Py_ssize_t i, c, v, width = self.X.width, k = self.centres.k
+        cdef Py_ssize_t i, v, width = self.X.width, k = self.centres.k
         cdef float* panel = <float*>carve(&memory, 4 * PANEL * width)
         cdef float* scores = <float*>memory
-        cdef const float* biases = self.centres.biases
-        cdef vf best[TILE_VECTORS]
-        cdef vf second[TILE_VECTORS]
-        cdef vf nearest[TILE_VECTORS]
-        cdef vf score, norm, base, ceiling, gap
-        cdef float labels[PANEL]
-        cdef float gaps[PANEL]
-        cdef float limits[PANEL]
+        cdef float norms[PANEL]
+        cdef vf value, norm
         cdef const double* origin = self.centres.origin
         cdef double scale = self.centres.scale
         if self.X.single:
@@ -102,36 +94,13 @@ cdef class Assigner(_Bounds):
         for i in range(count, min(remaining, 2 * count)):
             prefetch_row(self.X, rows[i], 1024)
         multiply(self.centres.rows, k, width, panel, PANEL, scores)
-        for v in range(TILE_VECTORS):
-            best[v], second[v], nearest[v] = f_splat(INFINITY), f_splat(INFINITY), f_splat(0)
-        for c in range(k):
-            for v in range(TILE_VECTORS):
-                score = f_load(scores + c * PANEL + v * F_LANES) + f_splat(biases[c])
-                nearest[v] = f_if_less(score, best[v], f_splat(c), nearest[v])
-                second[v] = f_min(second[v], f_max(score, best[v]))
-                best[v] = f_min(score, best[v])
-        for v in range(TILE_VECTORS):
+        for v from 0 <= v < PANEL by F_LANES:
             norm = f_splat(0)
             for i in range(width):
-                score = f_load(panel + i * PANEL + v * F_LANES)
-                norm = f_madd(score, score, norm)
-            base = norm * f_splat(self.keep)
-            ceiling = f_madd(norm, f_splat(self.margin), best[v] + base)
-            ceiling = f_madd(ceiling, f_splat(self.stretch), f_splat(SMALLEST_SCORE))
-            ceiling = f_if_less(norm, f_splat(self.norm_limit), ceiling, f_splat(INFINITY))
-            gap = f_sqrt(f_max(second[v] + base, f_splat(0))) - f_sqrt(ceiling)
-            f_store(labels + v * F_LANES, nearest[v])
-            f_store(gaps + v * F_LANES, gap)
-            f_store(limits + v * F_LANES, ceiling - base)
-        for i in range(count):
-            if gaps[i] > 0:
-                self._labels[rows[i]] = <int>labels[i]
-            else:
-                for c in range(k):
-                    scores[c * PANEL + i] += biases[c]
-                self.measure_rivals(rows[i], scores + i, PANEL, limits[i])
-            if self.gaps:
-                self.gaps[rows[i]] = gaps[i]
+                value = f_load(panel + i * PANEL + v)
+                norm = f_madd(value, value, norm)
+            f_store(norms + v, norm)
+        self.decide_lanes(rows, count, scores, norms)
 
     cdef void screen_wide(self, Py_ssize_t* rows, Py_ssize_t count, char* memory) noexcept nogil:
         cdef Py_ssize_t i, j, width = self.X.width, padded = self.centres.padded, waiting = 0
@@ -199,30 +168,45 @@ cdef class Assigner(_Bounds):
         self.decide(row, scores, norm)
         return True
 
-    cdef void screen_sparse(self, Py_ssize_t row, float* scores) noexcept nogil:
-        cdef Py_ssize_t j, entry, padded = self.centres.padded, pitch = self.centres.pitch
+    cdef void screen_sparse(
+        self, const Py_ssize_t* rows, Py_ssize_t count, char* memory
+    ) noexcept nogil:
+        """With few centres, the scores are set side by side, to decide a row in each lane."""
+        cdef Py_ssize_t i, c, k = self.centres.k
+        cdef float* lanes = <float*>carve(&memory, 4 * PANEL * LANE_CENTRES)
+        cdef float* scores = <float*>memory
+        cdef float norms[PANEL]
+        for i in range(PANEL):
+            norms[i] = 0
+        for i in range(count):
+            norms[i] = self.multiply_sparse(rows[i], scores)
+            if k > LANE_CENTRES:
+                self.decide(rows[i], scores, norms[i])
+            else:
+                for c in range(k):
+                    lanes[c * PANEL + i] = scores[c]
+        if k <= LANE_CENTRES:
+            self.decide_lanes(rows, count, lanes, norms)
+
+    cdef inline float multiply_sparse(self, Py_ssize_t row, float* scores) noexcept nogil:
+        """Write a row's products, and return its norm. Each loop's end is a mispredicted branch."""
+        cdef Py_ssize_t j, i, other, padded = self.centres.padded, pitch = self.centres.pitch
         cdef Py_ssize_t first = self.X.starts[row], count = self.X.starts[row + 1] - first
         cdef const int* columns = self.X.columns + first
         cdef float* values = scores + padded
         cdef const float* panel
         cdef double scale = self.centres.scale
-        cdef vf sums[4]
-        cdef int v
-        for entry in range(count):
-            values[entry] = <float>(value_at(self.X, first + entry) * scale)
+        cdef float norm = 0
+        cdef vf even, odd
         for j from 0 <= j < padded by F_LANES:
-            panel = self.centres.panels + j
-            for v in range(4):
-                sums[v] = f_splat(0)
-            for entry from 0 <= entry <= count - 4 by 4:
-                for v in range(4):
-                    sums[v] = f_madd(
-                        f_splat(values[entry + v]), f_load(panel + columns[entry + v] * pitch),
-                        sums[v],
-                    )
-            for entry in range(count - count % 4, count):
-                sums[0] = f_madd(
-                    f_splat(values[entry]), f_load(panel + columns[entry] * pitch), sums[0]
-                )
-            f_store(scores + j, (sums[0] + sums[1]) + (sums[2] + sums[3]))
-        self.decide(row, scores, dot(values, values, count))
+            panel, even, odd = self.centres.panels + j, f_splat(0), f_splat(0)
+            for i from 0 <= i < count by 2:
+                other = min(i + 1, count - 1)
+                if j == 0:
+                    values[i] = <float>(value_at(self.X, first + i) * scale)
+                    values[i + 1] = <float>(value_at(self.X, first + other) * scale * (other - i))
+                    norm += values[i] * values[i] + values[i + 1] * values[i + 1]
+                even = f_madd(f_splat(values[i]), f_load(panel + columns[i] * pitch), even)
+                odd = f_madd(f_splat(values[i + 1]), f_load(panel + columns[other] * pitch), odd)
+            f_store(scores + j, even + odd)
+        return norm

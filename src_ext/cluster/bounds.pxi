@@ -9,13 +9,16 @@ from libc.math cimport INFINITY, sqrtf
 from cluster.settle cimport settle
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows
+from simd.products cimport PANEL
 from simd.vector cimport (
     F_LANES,
+    TILE_VECTORS,
     count_bits,
     f_at_most,
     f_if_less,
     f_load,
     f_lowest,
+    f_madd,
     f_max,
     f_min,
     f_splat,
@@ -142,6 +145,47 @@ cdef class _Bounds(Loop):
                 ))
             for j in range(self.centres.k, padded):
                 lowers[j] = INFINITY
+
+    cdef void decide_lanes(
+        self, const Py_ssize_t* rows, Py_ssize_t count, float* scores, const float* norms
+    ) noexcept nogil:
+        """As `decide`, for a panel of rows. `scores` has all their products with each centre."""
+        cdef Py_ssize_t i, c, v, k = self.centres.k
+        cdef const float* biases = self.centres.biases
+        cdef vf best[TILE_VECTORS]
+        cdef vf second[TILE_VECTORS]
+        cdef vf nearest[TILE_VECTORS]
+        cdef vf score, norm, base, ceiling, gap
+        cdef float labels[PANEL]
+        cdef float gaps[PANEL]
+        cdef float limits[PANEL]
+        for v in range(TILE_VECTORS):
+            best[v], second[v], nearest[v] = f_splat(INFINITY), f_splat(INFINITY), f_splat(0)
+        for c in range(k):
+            for v in range(TILE_VECTORS):
+                score = f_load(scores + c * PANEL + v * F_LANES) + f_splat(biases[c])
+                nearest[v] = f_if_less(score, best[v], f_splat(c), nearest[v])
+                second[v] = f_min(second[v], f_max(score, best[v]))
+                best[v] = f_min(score, best[v])
+        for v in range(TILE_VECTORS):
+            norm = f_load(norms + v * F_LANES)
+            base = norm * f_splat(self.keep)
+            ceiling = f_madd(norm, f_splat(self.margin), best[v] + base)
+            ceiling = f_madd(ceiling, f_splat(self.stretch), f_splat(SMALLEST_SCORE))
+            ceiling = f_if_less(norm, f_splat(self.norm_limit), ceiling, f_splat(INFINITY))
+            gap = f_sqrt(f_max(second[v] + base, f_splat(0))) - f_sqrt(ceiling)
+            f_store(labels + v * F_LANES, nearest[v])
+            f_store(gaps + v * F_LANES, gap)
+            f_store(limits + v * F_LANES, ceiling - base)
+        for i in range(count):
+            if gaps[i] > 0:
+                self._labels[rows[i]] = <int>labels[i]
+            else:
+                for c in range(k):
+                    scores[c * PANEL + i] += biases[c]
+                self.measure_rivals(rows[i], scores + i, PANEL, limits[i])
+            if self.gaps:
+                self.gaps[rows[i]] = gaps[i]
 
     cdef inline void measure_rivals(
         self, Py_ssize_t row, const float* scores, Py_ssize_t stride, float limit

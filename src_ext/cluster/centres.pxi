@@ -77,7 +77,7 @@ cdef class _Centres(Loop):
         return self.execute(self.k, round_up(1 + 32768 // width, F_LANES), threads)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Py_ssize_t c, j, first, stride, width = self.width
+        cdef Py_ssize_t c, j, first, left, stride, width = self.width
         cdef const double* centre
         cdef double* old
         cdef float* column
@@ -94,6 +94,7 @@ cdef class _Centres(Loop):
             for first from start <= first < stop by F_LANES:
                 column = self.panels + (first if self.sparse else panel_start(first, width))
                 stride = self.pitch if self.sparse else panel_width(first, self.padded)
-                for j in range(width):
+                for left from 0 <= left < width by 64:
                     for c in range(min(<Py_ssize_t>F_LANES, stop - first)):
-                        column[j * stride + c] = self.rows[(first + c) * width + j]
+                        for j in range(left, min(left + 64, width)):
+                            column[j * stride + c] = self.rows[(first + c) * width + j]

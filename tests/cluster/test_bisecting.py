@@ -99,3 +99,14 @@ def test_any_thread_count_gives_the_same_bits(mixture):
             model = BisectingKMeans(5, init="k-means++", n_init=2, random_state=0).fit(X)
             found.add(model.linkage_.tobytes() + model.predict(X).tobytes())
     assert len(found) == 1
+
+
+def test_columns_that_no_row_stores_change_nothing_else(rng):
+    X = rng.random((300, 40)) * (rng.random((300, 40)) < 0.3)
+    padded = np.hstack([np.zeros((300, 5000)), X])
+    found, expected = (
+        BisectingKMeans(5, tol=5, random_state=0).fit(rows)
+        for rows in (sparse.csr_array(padded), padded)
+    )
+    assert np.array_equal(found.labels_, expected.labels_)
+    assert np.allclose(found.cluster_centers_, expected.cluster_centers_, 0, 1e-12)
