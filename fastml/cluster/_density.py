@@ -14,11 +14,12 @@ from fastml._core.arrays import SMALLEST, Array, Matrix, take_rows
 from fastml._core.memory import require_memory
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
+from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
 from fastml._distance.special import PrecomputedSpace
 from fastml._distance.terms import Term
-from fastml._kernels import density, neighbourhoods, partition, tree
+from fastml._kernels import density, neighbourhoods, tree
 from fastml._kernels.matches import Matches
 from fastml.neighbors._index import Index
 

@@ -12,7 +12,7 @@ from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
 from fastml._core.blocks import Blocks, stack
 from fastml._core.seeds import generator_from
 from fastml._core.threads import threads_for
-from fastml._kernels import partition
+from fastml._distance import partition
 from fastml._kernels.seeding import ColumnSeeder, RowSeeder
 from fastml.cluster._blocks import BlockSeeder
 

@@ -10,7 +10,7 @@ from fastml._core.arrays import Array
 from fastml._core.long_calls import argsort
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._kernels import partition
+from fastml._distance import partition
 
 TILE = 64
 # The room is a whole number of the widest vectors.

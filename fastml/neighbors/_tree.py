@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
-from fastml._kernels import partition, tree
+from fastml._kernels import tree
 from fastml._kernels.matches import Matches
 
 _LEAF_SIZE = 64

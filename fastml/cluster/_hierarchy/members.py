@@ -6,7 +6,8 @@ from fastml._core import memory
 from fastml._core.arrays import Array
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
-from fastml._kernels import partition, summaries
+from fastml._distance import partition
+from fastml._kernels import summaries
 from fastml._kernels.triangle import Triangle
 from fastml.cluster._hierarchy.merges import Merges, Method, mutual_pairs
 from fastml.cluster._hierarchy.searched import CentredClusters, MemberArrays

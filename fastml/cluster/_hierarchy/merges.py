@@ -33,6 +33,15 @@ class Method(IntEnum):
         return self <= Method.WARD
 
 
+def _stable_order(values: Array) -> Array:
+    """NumPy's unstable sort is several times as fast, even with a second one for the ties."""
+    order = values.argsort()
+    steps = np.diff(values.take(order)) != 0
+    if steps.all():
+        return order
+    return np.sort(np.append(0, steps.cumsum()) * len(order) + order) % len(order)
+
+
 class Merges(Progress):
     """Merges of `count` rows, each as a row of either side and a height."""
 
@@ -50,7 +59,7 @@ class Merges(Progress):
         """SciPy's Z, with the merges sorted or in the order in which they came."""
         pairs, heights = np.concatenate(self._pairs), np.concatenate(self._heights)
         if by_height:
-            order = heights.argsort(kind="stable")
+            order = _stable_order(heights)
             pairs, heights = pairs.take(order, axis=0), heights[order]
         return number_merges(self.count, pairs, heights)
 

@@ -9,10 +9,10 @@ from fastml._core.arrays import Array
 from fastml._core.long_calls import interruptible
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
+from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
 from fastml._distance.terms import Term
-from fastml._kernels import partition
 from fastml._kernels.merging import merge_by_heap
 from fastml._kernels.partners import Centres, search_blocks
 from fastml._kernels.unions import first_copies
@@ -115,7 +115,7 @@ class CentredClusters:
         # Python looks for Ctrl-C after a call, and not after an index.
         self.rows, self.sizes = self.rows.take(slots), self.sizes.take(slots)
         self.costs, self.points = self.costs.take(slots), self.points.take(slots, axis=0)
-        self.partners = new_slots[self.partners[slots]]
+        self.partners = new_slots.take(self.partners.take(slots))
         return new_slots
 
     def search_by_scan(self) -> None:
@@ -130,7 +130,7 @@ class CentredClusters:
     def search_by_tree(self) -> int:
         """Return the number of pairs of points that were measured."""
         tree = partition.build(self.points, _LEAF_SIZE, threads_for(16 * self.points.size))
-        self._keep(tree[1])
+        self._keep(tree[1].astype(np.intp))
         self._columns = tree[0]
         self._tree = Centres(self.method, self.sizes, tree, Term.SQUARE, self.members())
         queries, slots = np.flatnonzero(self.partners < 0), np.arange(len(self.rows))

@@ -1,4 +1,4 @@
-"""Build a k-d tree: reorder a column-wise copy of the rows in place, one level at a time."""
+"""The passes that build a k-d tree, which fastml/_distance/partition.py steers."""
 
 from cython cimport floating
 from libc.math cimport INFINITY
@@ -6,30 +6,16 @@ from libc.math cimport INFINITY
 from distance.boxes cimport COPIES, FANOUT, LEAF, OVERHANG, UNUSED, Child, column_range
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, value_at
-from simd.vector cimport round_up
 
 import numpy as np
-
-from fastml._kernels.layout import copy_floats
 
 
 cdef enum:
     BATCH = 256
     SAMPLE = 15
+    LONGEST_RUN = 2048
 
-
-def to_columns(X, int threads):
-    """X's transpose, with each column on a cache line's edge and followed by zeros."""
-    count, width = X.shape
-    # An odd number of cache lines keeps the columns out of each other's cache sets.
-    line = 64 // X.itemsize
-    stride = round_up(count + OVERHANG, 2 * line) + line
-    memory = np.empty(width * stride + line, X.dtype)
-    skipped = -memory.ctypes.data % 64 // X.itemsize
-    columns = memory[skipped:skipped + width * stride].reshape(width, stride)
-    columns[:, count:] = 0
-    copy_floats(X.T, columns[:, :count], threads)
-    return columns
+SPARE_ROWS, MOST_CHILDREN, COPIES_LINK, UNUSED_LINK = OVERHANG, FANOUT, COPIES, UNUSED
 
 
 ctypedef fused cell:
@@ -83,13 +69,27 @@ cdef Py_ssize_t _split(
     return middle
 
 
-cdef class _Level(Loop):
+# The rows of a child that lie above a value in one column go to a new child.
+cdef struct Cut:
+    int child
+    Py_ssize_t axis
+    double value
+
+
+cdef class Levels(Loop):
+    """Reorders a column-wise copy of the rows, and their `ids`, one level of nodes at a time."""
+
     cdef Rows columns
     cdef int[::1] ids
     cdef const Py_ssize_t[:, ::1] spans
     cdef double[:, :, :, ::1] boxes
     cdef Py_ssize_t[:, :, ::1] children
     cdef Py_ssize_t leaf_size
+    cdef Cut cuts[FANOUT]  # of a level that has one node: the cut that made each child
+    cdef int n_children
+
+    def __init__(self, columns, ids, Py_ssize_t leaf_size):
+        self.columns, self.ids, self.leaf_size, self.n_children = Rows(columns), ids, leaf_size, 1
 
     cdef void describe(
         self, Py_ssize_t node, int slot, Py_ssize_t start, Py_ssize_t stop
@@ -143,6 +143,8 @@ cdef class _Level(Loop):
         else:
             middle = _split(<double*>self.columns.doubles, width, self.columns.width, &self.ids[0],
                             child.start, child.stop, axis, cut)
+        if self.spans.shape[0] == 1:
+            self.cuts[free_slot], self.n_children = Cut(slot, axis, cut), free_slot + 1
         self.describe(node, slot, child.start, middle)
         self.describe(node, free_slot, middle, child.stop)
 
@@ -172,31 +174,94 @@ cdef class _Level(Loop):
                 ):
                     children[slot].link = LEAF
 
-    def fill(self, spans, boxes, children, Py_ssize_t next_node, int threads):
-        """Make a node of each span, and return the spans of the children that need one too."""
-        boxes[:] = INFINITY
+    def fill(self, spans, boxes, children, int threads):
+        """Make a node of each span. A child that needs a node of its own gets link 0."""
         self.spans, self.boxes, self.children = spans, boxes, children
         self.execute(len(spans), 1 + len(spans) // 256, threads)
         self.boxes, self.children = None, None
-        links, ids = children[:, :, 2], np.asarray(self.ids)
-        for start, stop, _ in children[links == COPIES].tolist():
-            ids[start:stop].sort()
-        unfinished = links == 0
-        links[unfinished] = next_node + np.arange(np.count_nonzero(unfinished))
-        return np.ascontiguousarray(children[unfinished][:, :2])
+
+    def distribute(self, X, Levels sample, int threads):
+        """Copy X to the columns, in runs that the cuts of a `sample`'s root divide.
+
+        Return the runs' lengths. Unlike the division of a node, this uses every thread.
+        """
+        cdef _Distribution loop = _Distribution()
+        loop.X, loop.levels, loop.sample = Rows(X), self, sample
+        loop.chunk = min(max(16384 // loop.X.width, 64), LONGEST_RUN)
+        loop.slots = <unsigned char*>loop.allocate(loop.X.count)
+        loop.counts = counts = np.zeros((1 + (loop.X.count - 1) // loop.chunk, FANOUT), np.intp)
+        loop.execute(loop.X.count, loop.chunk, threads)
+        totals = counts.sum(axis=0)
+        loop.places = counts.cumsum(axis=0) - counts + (totals.cumsum() - totals)
+        loop.copying = True
+        loop.execute(loop.X.count, loop.chunk, threads)
+        return totals[:sample.n_children]
 
 
-def build(X, Py_ssize_t leaf_size, int threads):
-    """Return the reordered columns, their row numbers, the nodes' boxes and children, the depth."""
-    cdef _Level loop = _Level()
-    columns, ids = to_columns(X, threads), np.arange(len(X), dtype=np.intc)
-    loop.columns, loop.ids, loop.leaf_size = Rows(columns), ids, leaf_size
-    boxes, children = np.empty((0, len(columns), 2, FANOUT)), np.empty((0, FANOUT, 3), np.intp)
-    spans, depth = np.array([[0, len(X)]], np.intp), 0
-    while len(spans):
-        first, depth = len(boxes), depth + 1
-        # Grown in place, while no view of them is alive, so that they are never held twice.
-        boxes.resize((first + len(spans), *boxes.shape[1:]), refcheck=False)
-        children.resize((len(boxes), FANOUT, 3), refcheck=False)
-        spans = loop.fill(spans, boxes[first:], children[first:], len(boxes), threads)
-    return columns, ids, boxes, children, depth
+cdef inline void _gather(
+    const floating* rows, Py_ssize_t width, const int* picks, Py_ssize_t count, floating* columns,
+    Py_ssize_t stride,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for j in range(width):
+        for i in range(count):
+            columns[j * stride + i] = rows[picks[i] * width + j]
+
+
+cdef class _Distribution(Loop):
+    """First count each chunk's rows by child, and then copy them to their places."""
+
+    cdef Rows X
+    cdef Levels levels, sample
+    cdef unsigned char* slots
+    cdef Py_ssize_t[:, ::1] counts, places
+    cdef Py_ssize_t chunk
+    cdef bint copying
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        if self.copying:
+            self.copy(start, stop)
+        else:
+            self.count(start, stop)
+
+    cdef void count(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, size = stop - start, width = self.X.width
+        cdef unsigned char above[LONGEST_RUN]
+        cdef unsigned char* slots = self.slots + start
+        cdef unsigned char slot
+        cdef int found
+        cdef Cut cut
+        for slot in range(1, self.sample.n_children):
+            cut = self.sample.cuts[slot]
+            for i in range(size):
+                above[i] = value_at(self.X, (start + i) * width + cut.axis) > cut.value
+            for i in range(size):
+                slots[i] = slot if above[i] & (slots[i] == cut.child) else slots[i]
+        for slot in range(self.sample.n_children):
+            found = 0
+            for i in range(size):
+                found += slots[i] == slot
+            self.counts[start // self.chunk, slot] = found
+
+    cdef void copy(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, slot, place, count, width = self.X.width, first = 0
+        cdef Py_ssize_t stride = self.levels.columns.width
+        cdef const Py_ssize_t* counts = &self.counts[start // self.chunk, 0]
+        cdef Py_ssize_t ends[FANOUT]
+        cdef int picks[LONGEST_RUN]
+        for slot in range(FANOUT):
+            ends[slot], first = first, first + counts[slot]
+        for i in range(start, stop):
+            picks[ends[self.slots[i]]] = <int>i
+            ends[self.slots[i]] += 1
+        for slot in range(FANOUT):
+            count, place = counts[slot], self.places[start // self.chunk, slot]
+            first = ends[slot] - count
+            for i in range(count):
+                self.levels.ids[place + i] = picks[first + i]
+            if self.X.single:
+                _gather(self.X.floats, width, picks + first, count,
+                        <float*>self.levels.columns.floats + place, stride)
+            else:
+                _gather(self.X.doubles, width, picks + first, count,
+                        <double*>self.levels.columns.doubles + place, stride)
