@@ -283,7 +283,8 @@ def refuse_infinity(X: Matrix) -> None:
 class TableEstimator(Estimator):
     """An estimator whose X may have missing values, and columns of categories or text."""
 
-    _allows_infinity = False
+    # Whether a fit, and a prediction, may be given infinite values.
+    _fits_infinity = _reads_infinity = False
     _schema: Schema
 
     def _start_table(
@@ -294,7 +295,7 @@ class TableEstimator(Estimator):
         if not self._fits_blocks:
             refuse_dask(X, type(self).__name__)
         self._schema, matrix = learn_table(X, categorical_features, most_categories)
-        if not self._allows_infinity:
+        if not self._fits_infinity:
             refuse_infinity(matrix)
         self._record_columns(X, matrix)
         return matrix
@@ -307,7 +308,7 @@ class TableEstimator(Estimator):
                 self._check_names(X)
             X = self._as_rows(X, self._schema.encode)
             self._check_width(X.shape[1])
-        if not self._allows_infinity:
+        if not self._reads_infinity:
             refuse_infinity(X)
         return X
 

@@ -250,3 +250,11 @@ def test_a_lone_row_has_the_scores_it_has_in_a_batch(rng, dtype, n_classes):
     model = XGBClassifier(n_estimators=300, min_child_weight=0).fit(X, y)
     alone = [model.predict(row, output_margin=True)[0] for row in X[:, None]]
     assert_array_equal(alone, model.predict(X, output_margin=True))
+
+
+def test_infinity_is_refused_in_a_fit_and_beyond_every_threshold_after_it():
+    X, y = np.arange(40.0)[:, None], np.arange(40.0)
+    model = XGBRegressor(n_estimators=3).fit(X, y)
+    assert model.predict([[-np.inf], [np.inf]]).tolist() == model.predict(X[[0, -1]]).tolist()
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.where(X > 0, X, -np.inf), y)

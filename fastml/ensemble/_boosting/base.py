@@ -49,6 +49,7 @@ def check_domain(loss: Any, y: Array) -> None:
 class BoostedTrees(CallbackSupportMixin, TableEstimator):
     """A row's scores are `_baseline` plus its leaves' values. Each round adds a tree per score."""
 
+    _reads_infinity = True
     _trees: Trees
     _baseline: Array
     classes_: Array

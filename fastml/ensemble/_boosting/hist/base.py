@@ -65,7 +65,7 @@ class HistModel(BoostedTrees):
         "colsample_bytree": SHARE,
         "grow_policy": one_of("lossguide", "depthwise"),
     }
-    _allows_infinity = _fits_blocks = True
+    _fits_infinity = _fits_blocks = True
 
     learning_rate: float
     max_iter: int
