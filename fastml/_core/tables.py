@@ -6,7 +6,7 @@ value becomes NaN, and so does a category that the fit never saw.
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,10 +17,7 @@ from fastml._core.blocks import Blocks, is_dask, refuse_dask
 from fastml._core.categories import (
     NUMBERS,
     index_of,
-    is_missing,
     look_up,
-    number_array,
-    sorted_categories,
 )
 from fastml._core.checks import ANY, Check
 from fastml._core.estimator import Estimator
@@ -28,6 +25,14 @@ from fastml._core.frames import Column, few_rows, group_together, split_columns
 from fastml._core.memory import require_memory
 from fastml._core.rules import ARRAY, NONE, one_of
 from fastml._core.state import Saved
+from fastml._core.tallies import (
+    are_named,
+    block_tallies,
+    categories_of,
+    chosen_columns,
+    joined_tallies,
+    tallies,
+)
 from fastml._core.threads import threads_for
 from fastml._kernels.interleaving import interleave
 from fastml._kernels.magnitude import has_infinity
@@ -45,14 +50,6 @@ def is_by_columns(X: Matrix) -> bool:
 def _as_table(X: Matrix) -> Matrix:
     """A CSR matrix of floats, or an array of them in C or Fortran order."""
     return as_float_layout(X.T).T if is_by_columns(X) else as_float_layout(X)
-
-
-class _Tally(NamedTuple):
-    """The values that a categorical column has, and their rows' counts."""
-
-    column: str
-    values: Array
-    counts: Array
 
 
 class Schema(Saved):
@@ -163,14 +160,14 @@ def learn_table(
     """
     if is_dask(X):
         return _learn_blocks(X, categorical_features, most_categories)
-    columns = split_columns(X, named := _are_named(categorical_features))
+    columns = split_columns(X, named := are_named(categorical_features))
     if columns is None:
         matrix = _as_table(as_matrix(X))
-        if named and _chosen(categorical_features, [None] * matrix.shape[1]):
+        if named and chosen_columns(categorical_features, [None] * matrix.shape[1]):
             raise ValueError("Sparse X cannot have categorical features. Pass it as an array.")
         return Schema(matrix.shape[1], {}), matrix
-    found = _tallies(columns, categorical_features)
-    categories = {j: _categories_of(*tally, most_categories) for j, tally in found.items()}
+    found = tallies(columns, categorical_features)
+    categories = {j: categories_of(*tally, most_categories) for j, tally in found.items()}
     schema = Schema(len(columns), categories)
     if is_plain(X) and not categories:
         return schema, _as_table(X)
@@ -179,100 +176,11 @@ def learn_table(
 
 def _learn_blocks(X: Data, categorical_features: Any, most: int | None) -> tuple[Schema, Blocks]:
     runs, found = filled_runs(X), {}
-    if _are_named(categorical_features) or hasattr(X, "columns") or X.dtype.kind not in NUMBERS:
-        found = runs.reduce(_block_tallies, _joined_tallies, categorical_features)
-    categories = {j: _categories_of(*found[j], most) for j in sorted(found)}
+    if are_named(categorical_features) or hasattr(X, "columns") or X.dtype.kind not in NUMBERS:
+        found = runs.reduce(block_tallies, joined_tallies, categorical_features)
+    categories = {j: categories_of(*found[j], most) for j in sorted(found)}
     schema = Schema(math.prod(runs.row_shape), categories)
     return schema, as_blocks(runs, schema.encode).cache()
-
-
-def _block_tallies(block: Data, categorical_features: Any) -> dict[int, _Tally]:
-    columns = split_columns(block, _are_named(categorical_features))
-    return {} if columns is None else _tallies(columns, categorical_features)
-
-
-def _joined_tallies(a: dict[int, _Tally], b: dict[int, _Tally]) -> dict[int, _Tally]:
-    joined = a | b
-    for j in a.keys() & b.keys():
-        if len(values := np.concatenate([a[j].values, b[j].values])):
-            distinct = number_array(values, keys := np.empty(len(values), np.intc))
-            counts = np.bincount(keys, np.concatenate([a[j].counts, b[j].counts]))
-            joined[j] = _Tally(a[j].column, distinct, counts)
-    return joined
-
-
-def _are_named(categorical_features: Any) -> bool:
-    return not (categorical_features is None or _is(categorical_features, "from_dtype"))
-
-
-def _tallies(columns: list[Column], categorical_features: Any) -> dict[int, _Tally]:
-    if _are_named(categorical_features):
-        chosen = _chosen(categorical_features, [column.name for column in columns])
-    else:
-        chosen = [j for j, each in enumerate(columns) if categorical_features and each.is_labels]
-    group_together([columns[feature] for feature in chosen])
-    return {j: _tally(columns[j]) for j in chosen}
-
-
-def _is(value: Any, option: str) -> bool:
-    return isinstance(value, str) and value == option
-
-
-def _chosen(given: Any, names: list[Any]) -> list[int]:
-    """The positions that a mask, or a list of positions or names, picks."""
-    width = len(names)
-    if _is(given, "all"):
-        return list(range(width))
-    picks = np.asarray(given)
-    if picks.size == 0:
-        return []
-    if picks.dtype.kind == "b":
-        if picks.shape != (width,):
-            raise ValueError(
-                "categorical_features set as a boolean mask must have shape (n_features,), "
-                f"got: {picks.shape}"
-            )
-        return np.flatnonzero(picks).tolist()
-    if picks.ndim == 1 and picks.dtype.kind in "iu":
-        if picks.min() < 0 or picks.max() >= width:
-            raise ValueError(
-                f"categorical_features set as integer indices must be in [0, {width - 1}]."
-            )
-        return np.unique(picks).tolist()
-    if picks.ndim != 1 or not all(isinstance(name, str) for name in picks.tolist()):
-        raise ValueError(
-            f"categorical_features must be an array-like of bool, int or str, got: {given!r}."
-        )
-    if unknown := [name for name in picks.tolist() if name not in names]:
-        raise ValueError(
-            f"categorical_features names {unknown[0]!r}, which is not a column of X. "
-            "Pass a frame that has it, or give the columns' positions."
-        )
-    return sorted({names.index(name) for name in picks.tolist()})
-
-
-def _tally(column: Column) -> _Tally:
-    values, keys = column.groups()
-    # A categorical dtype may list values that no row has. The key -1 is a missing value.
-    counts = np.bincount(np.add(keys, 1, dtype=np.intp), minlength=len(values) + 1)[1:]
-    if values.dtype.kind == "O":
-        counts *= np.array([not (x is None or is_missing(x)) for x in values.tolist()], bool)
-    elif values.dtype.kind in NUMBERS + "mM":
-        counts *= values == values
-    return _Tally(str(column), values[counts > 0], counts[counts > 0])
-
-
-def _categories_of(column: str, values: Array, counts: Array, most: int | None) -> Array:
-    try:
-        categories = sorted_categories(values)
-    except TypeError:
-        raise TypeError(
-            f"{column} mixes types that cannot be sorted. Convert it to text or to numbers."
-        ) from None
-    if most is None or len(categories) <= most:
-        return categories
-    counts = np.bincount(look_up(values, categories), counts)
-    return categories[np.sort(np.argsort(-counts, kind="stable")[:most])]
 
 
 def refuse_infinity(X: Matrix) -> None:

@@ -21,8 +21,13 @@ cdef extern from * nogil:
             _mm512_permutex2var_pd(d_load(from + 16), i, d_load(from + 24)));
     }
     #else
+    #if VECTOR_BYTES == 32
+    #define NOT_AT_LEAST(t) (vi)_mm256_cmp_##t(b, a, _CMP_NGE_UQ)
+    #else
+    #define NOT_AT_LEAST(t) ~(vi)(b >= a)
+    #endif
     #define FLAG_ABOVE(t, bits, or_nan) \\
-        return flags | (more & (or_nan ? ~(vi)(b >= a) : (vi)(b < a)))
+        return flags | (more & (or_nan ? NOT_AT_LEAST(t) : (vi)(b < a)))
     #define FLAG_CLEAR return flags | (more & ((a & b) == 0))
     #define d_pick d_pick_any
     #endif
