@@ -1,5 +1,6 @@
 """Disjoint sets of rows: copies, the pieces of a spanning tree, and the nodes of a hierarchy."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -39,6 +40,9 @@ def number_merges(Py_ssize_t count, const Py_ssize_t[:, ::1] pairs, const double
     cdef Py_ssize_t i, a, b, done = 0
     with nogil:
         for i in range(pairs.shape[0]):
+            if i % (1 << 18) == 0:
+                with gil:
+                    PyErr_CheckSignals()
             a, b = find_root(&parents[0], pairs[i, 0]), find_root(&parents[0], pairs[i, 1])
             if a != b:
                 parents[a] = parents[b] = count + done
