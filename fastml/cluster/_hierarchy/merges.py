@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from fastml._core.arrays import Array
+from fastml._core.long_calls import argsort
 from fastml._core.progress import Progress
 from fastml._kernels.unions import number_merges
 
@@ -35,7 +36,7 @@ class Method(IntEnum):
 
 def _stable_order(values: Array) -> Array:
     """NumPy's unstable sort is several times as fast, even with a second one for the ties."""
-    order = values.argsort()
+    order = argsort(values)
     steps = np.diff(values.take(order)) != 0
     if steps.all():
         return order
