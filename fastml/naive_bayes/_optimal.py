@@ -156,6 +156,8 @@ class BayesOptimalClassifier(Classifier, Estimator):
             raise ValueError("Given posteriors leave priors no part. Pass only one of the two.")
         self._forget_fit()
         (X,) = indexable(X)
+        if isinstance(X, (list, tuple)) and not X:
+            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
         validate_data(self, X, skip_check_array=True)
         y = as_vector(y, n_rows := X.shape[0] if sparse.issparse(X) else len(X))
         weights = as_weights(sample_weight, n_rows)

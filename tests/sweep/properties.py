@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 from scipy import sparse
 from subjects import SUBJECTS
 from trials import (
@@ -17,6 +18,9 @@ from trials import (
     options_of,
     outcome,
 )
+
+# Hypothesis would draw on the constants in our source, so that any edit changed the trials.
+providers.is_local_module_file = lambda path: False
 
 # Whole numbers are small, since one that is merely large may rightly ask for gigabytes.
 NUMBERS = st.integers(-1, 40) | st.floats(0, 1) | st.floats()

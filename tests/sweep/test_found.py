@@ -1,10 +1,11 @@
-"""Faults that only the slow sweep found, so that the usual tests keep them away."""
+"""Faults that the sweep found by chance, which another draw might miss."""
 
 import numpy as np
 import pytest
 
 from fastml.decomposition import PCA
 from fastml.linear_model import LinearRegression
+from fastml.naive_bayes import BayesOptimalClassifier, GaussianNB
 from fastml.neural_network import MLPRegressor
 
 
@@ -13,6 +14,11 @@ def test_pca_of_a_wide_x_with_a_column_of_infinities(rng):
     X[:, -1] = -np.inf
     with pytest.raises(ValueError, match="infinity"):
         PCA().fit(X)
+
+
+def test_an_empty_list_for_hypotheses():
+    with pytest.raises(ValueError, match="0 samples"):
+        BayesOptimalClassifier([GaussianNB()]).fit([], [])
 
 
 def test_linear_scores_beyond_float32():
