@@ -115,3 +115,15 @@ def test_splitters_and_scorers_see_the_frame(rng):
         each(cv=ByYear(), scoring=scoring).fit(X, X.sum(axis=1)) for each in (RidgeCV, peer.RidgeCV)
     )
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_few_penalties_and_many_give_the_same_errors(rng, centred):
+    X, y, weights = rng.normal(2, size=(15, 40)), rng.normal(size=(15, 2)), rng.integers(3, size=15)
+    few, many = (
+        RidgeCV(alphas, fit_intercept=centred, scoring="r2", store_cv_results=True).fit(
+            X, y, weights
+        )
+        for alphas in (ALPHAS, [*ALPHAS, 1, 2, 4])
+    )
+    np.testing.assert_allclose(few.cv_results_, many.cv_results_[..., :3], atol=1e-10)

@@ -12,6 +12,7 @@ from fastml._core.arrays import Array, as_doubles
 from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
+from fastml._kernels.factorisation import factorise, invert_factor
 from fastml.linear_model._squares.orthogonal import reduced, thin_svd
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.solvers import solve
@@ -21,6 +22,8 @@ _WORST_CONDITION = 1e9
 _BLOCK_VALUES, _DENSE_VALUES = 1 << 16, 1 << 20
 # Below this, 1 - h is mostly rounding. That takes an outlier, so few rows need a fit of their own.
 _LEAST_SLACK, _MOST_REFITS = 1e-12, 32
+# So few inverses cost less than the eigenvectors. Ctrl-C waits for them, so they must be brief.
+_FEW_PENALTIES, _LARGEST_INVERSE = 5, 2500
 
 
 def left_out_residuals(data: Squares, alphas: Array) -> Array:
@@ -109,21 +112,45 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
     def reflect(matrix: Array) -> Array:
         return matrix - np.outer(mirror, mirror @ matrix)
 
+    def residuals(U: Array, inverses: Array, across: Array) -> Array:
+        """For the A = U diag(row) U' of each row of `inverses`."""
+        U = reflect(np.pad(U, ((first, 0), (0, 0))))
+        along = inverses[:, None] * (data.targets()[used].T @ U)
+        duals = (along.reshape(-1, U.shape[1]) @ U.T).reshape(*along.shape[:2], -1)
+        out = np.empty((*duals.shape[:2], data.n))
+        out[:, :, used] = duals / (inverses @ (U**2).T * roots)[:, None]
+        out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - along @ across.T
+        return out
+
     products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
     products = reflect(reflect(products).T)[first:, first:]
+    # Times U, these are the products of the rows that have no weight with the columns of Z'U.
+    outside = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T
+    few = len(alphas) <= _FEW_PENALTIES and len(products) <= _LARGEST_INVERSE
+    if few and products.trace() / _WORST_CONDITION < alphas.min():
+
+        def by_inverse(alpha: float) -> Array:
+            U = _inverse_root(products, alpha)
+            return residuals(U, np.ones((1, len(U))), outside @ U)
+
+        threads = min(threads_for(len(products) ** 3 // 256), len(alphas))
+        require_memory(32 * threads * products.size, "Leave-one-out validation", "Pass cv=5.")
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list((pool.map if threads > 1 else map)(by_inverse, alphas)))
     values, U = eigh(products)
-    # The products of the rows that have no weight with the columns of Z'U.
-    across = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T @ U
+    across = outside @ U
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():
         rows = _condensed(data)
         Z, width = reflect(rows[used] * roots[:, None])[first:], rows.shape[1]
         U, singular, Vt = thin_svd(np.pad(Z, ((0, 0), (0, max(0, len(Z) - width)))))
         values, across = singular**2, rows[unused] @ Vt[:, :width].T * singular
-    U = reflect(np.pad(U, ((first, 0), (0, 0))))
-    inverses = 1 / (values.clip(0) + alphas[:, None])
-    along = inverses[:, None] * (data.targets()[used].T @ U)
-    duals = (along.reshape(-1, len(values)) @ U.T).reshape(*along.shape[:2], -1)
-    out = np.empty((*duals.shape[:2], data.n))
-    out[:, :, used] = duals / (inverses @ (U**2).T * roots)[:, None]
-    out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - along @ across.T
-    return out
+    return residuals(U, 1 / (values.clip(0) + alphas[:, None]), across)
+
+
+def _inverse_root(products: Array, alpha: float) -> Array:
+    """A U for which U U' is the inverse of `products` plus alpha I."""
+    matrix = products.copy()
+    matrix.flat[:: len(matrix) + 1] += alpha
+    factorise(matrix.T)
+    invert_factor(matrix.T)
+    return np.triu(matrix)
