@@ -1,6 +1,6 @@
 from fastml._core.arrays import Array, Matrix
 
-def sweep_hessian(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float: ...
+def sweep_hessian(hessian: Array, slopes: Array, theta: Array, l1: Array, sweeps: int) -> float: ...
 
 class ColumnSweeps:
     def __init__(

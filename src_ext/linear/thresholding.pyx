@@ -10,12 +10,15 @@ from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_sum, vd
 
 
 def sweep_hessian(
-    const double[:, ::1] hessian, double[::1] slopes, double[::1] theta, const double[::1] l1
+    const double[:, ::1] hessian, double[::1] slopes, double[::1] theta, const double[::1] l1,
+    int sweeps,
 ):
     """Update `theta`, and with it the model's `slopes` there."""
-    cdef double gain
+    cdef double gain = 0
+    cdef int _sweep
     with nogil:
-        gain = sweep_model(&hessian[0, 0], &slopes[0], &theta[0], &l1[0], len(theta))
+        for _sweep in range(sweeps):
+            gain += sweep_model(&hessian[0, 0], &slopes[0], &theta[0], &l1[0], len(theta))
     return gain
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
@@ -157,6 +157,11 @@ class LogisticModel(CallbackSupportMixin, SparseCoefficients, LinearClassifier):
             yield hook
 
     def _minimise(self, objective: Objective, theta: Array | None, hook: Iterations) -> Solution:
+        # Holding BLAS once is quicker, but a callback may want it between iterations.
+        with nullcontext() if hook.watched else serial_blas():
+            return self._iterate(objective, theta, hook)
+
+    def _iterate(self, objective: Objective, theta: Array | None, hook: Iterations) -> Solution:
         with serial_blas():
             point = objective.start(_guess(objective) if theta is None and hook.limit else theta)
         iterations, finished = _solve(objective, point, float(self.tol)), False

@@ -45,7 +45,7 @@ def costs_of(objective: Objective) -> Costs:
     if not objective.dense:
         products = min(products, stored * (stored / n + 8) * 0.3)
     products += 8e4 + 4 * n + 10 * d**2
-    kronecker = products + 0.15 * d**3 + 0.05 * n * outputs**2 + 2e5
+    kronecker = products + d**2 * (50 + 0.15 * d) + 0.05 * n * outputs**2 + 2e5
     exact = max(1, outputs * (outputs - 1) // 2) * products + unknowns**2 * (10 + unknowns / 150)
     return Costs(
         step,

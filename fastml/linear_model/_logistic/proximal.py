@@ -25,6 +25,7 @@ from fastml.linear_model._logistic.objective import Objective, Point
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 5e-4
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
+_JUMP_OVERHEAD = 1 << 20  # in a sweep's operations
 _FEWEST_ENTRANTS = 500
 # A fit that takes more than this will pay so many times more for an explicit Hessian.
 _USUAL_ITERATIONS, _WARY_OUTLAY = 25, 20
@@ -93,9 +94,11 @@ def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Poi
 
 def _by_hessian(objective: Objective, point: Point, hessian: Array) -> Array:
     l1 = np.repeat(objective.l1, objective.outputs)
-    theta, slopes, total = point.theta.flatten(), point.gradient.flatten(), 0.0
+    theta, slopes = point.theta.flatten(), point.gradient.flatten()
+    # On a small model, sweeps that cost less than one jump leave most rounds nothing to do.
+    total = sweep_hessian(hessian, slopes, theta, l1, _JUMP_OVERHEAD // (hessian.size + 5000))
     for _ in range(_MOST_ROUNDS):
-        gain = sum(sweep_hessian(hessian, slopes, theta, l1) for _ in range(_SWEEPS_IN_ROUND))
+        gain = sweep_hessian(hessian, slopes, theta, l1, _SWEEPS_IN_ROUND)
         gain += _jump(hessian, slopes, theta, l1)
         total += gain
         if gain <= _LOOSENESS * total:

@@ -38,7 +38,7 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
     while True:
         budget = _ANY_PRICE if wary else (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
-        lifetime = max(1, round(0.75 * cost / costs.step)) if kind is Exact else _MOST_STEPS
+        lifetime = max(1 if kind is Exact else _MOST_STEPS, round(0.75 * cost / costs.step))
         if wary or not isinstance(model, kind) or age >= lifetime:
             model, age = kind(objective, model), 0
             if kind is Exact:
