@@ -8,7 +8,7 @@ from scipy.linalg.cython_blas cimport dgemm, sgemm
 
 from fastml._kernels.rows cimport Rows
 from linear.updates cimport Row, get_row, squared_norm, values_from
-from simd.vector cimport D_LANES, d_madd, d_splat, d_sum, vd
+from simd.vector cimport D_LANES, d_load, d_lowest, d_madd, d_max, d_splat, d_sum, vd
 
 
 cdef inline void multiply_rows(
@@ -40,12 +40,15 @@ cdef inline double longest_row(Rows coef) noexcept nogil:
 cdef inline void settle_leaders(
     Row x, Rows coef, double longest, const double* intercept, double* sums
 ) noexcept nogil:
-    """`sums` lack the intercept, and `longest` is the largest norm of a row of `coef`."""
+    """`sums` lack the intercept. `coef` has D_LANES rows or more, of norms up to `longest`."""
     cdef Py_ssize_t c, j, leaders = 0
     cdef double bar = -INFINITY
-    cdef vd total
-    for c in range(coef.count):
-        bar = max(bar, sums[c] + intercept[c])
+    cdef vd total, highest = d_splat(bar)
+    # The last vector overlaps the one before.
+    for c from 0 <= c < coef.count by D_LANES:
+        j = min(c, coef.count - D_LANES)
+        highest = d_max(d_load(sums + j) + d_load(intercept + j), highest)
+    bar = -d_lowest(-highest)
     # Twice the error, with room for products that underflow.
     bar -= x.count * (1.3e-7 * longest * sqrt(squared_norm(x)) + 3e-38)
     for c in range(coef.count):

@@ -10,7 +10,7 @@ from linear.blas_scores cimport longest_row, multiply_rows, settle_leaders
 from linear.dense_blocks cimport TILE_HEIGHT, add_product
 from linear.dense_scores cimport HEIGHT, by_columns, by_rows, by_values
 from linear.links cimport many_classes, pick_labels, two_classes
-from linear.updates cimport Row, dot, get_row, lanes_dot, value_of
+from linear.updates cimport Row, get_row, lanes_dot
 from simd.vector cimport D_LANES, d_load, d_splat, d_store, d_sum, madd, round_up, vd
 
 import numpy as np
@@ -32,12 +32,16 @@ cdef class _Scores(Loop):
         cdef double* sums = <double*>self.scratch(thread)
         cdef double* spare = sums + self.area
         cdef Py_ssize_t row, count = stop - start, outputs = self.outputs
-        if self.X.sparse:
+        if self.X.sparse and self.interleaved:
             for row in range(count):
                 self._sparse_row(get_row(self.X, start + row, True), sums + row * outputs)
+        elif self.X.sparse and self.X.single:
+            _sparse_rows(self, self.X.floats, start, count, sums)
+        elif self.X.sparse:
+            _sparse_rows(self, self.X.doubles, start, count, sums)
         elif self.by_blas:
             multiply_rows(self.X, start, count, self.coef, <float*>spare, sums)
-            for row in range(count if self.X.single else 0):
+            for row in range(count if self.X.single and self.out is None else 0):
                 settle_leaders(
                     get_row(self.X, start + row, False), self.coef, self.longest,
                     &self.intercept[0], sums + row * outputs,
@@ -58,15 +62,9 @@ cdef class _Scores(Loop):
             self._store(spare if self.probabilities else sums, start, count)
 
     cdef void _sparse_row(self, Row x, double* sums) noexcept nogil:
-        cdef Py_ssize_t c, i, width = self.X.width
-        if self.interleaved:
-            for c from 0 <= c < self.outputs by D_LANES:
-                d_store(sums + c, lanes_dot(x, self.coef.doubles + c, self.outputs))
-            return
-        for c in range(self.outputs):
-            sums[c] = 0 if self.coef.single else dot(x, self.coef.doubles + c * width)
-            for i in range(x.count if self.coef.single else 0):
-                sums[c] = madd(value_of(x, i), self.coef.floats[c * width + x.columns[i]], sums[c])
+        cdef Py_ssize_t c
+        for c from 0 <= c < self.outputs by D_LANES:
+            d_store(sums + c, lanes_dot(x, self.coef.doubles + c, self.outputs))
 
     cdef void _store(self, const double* values, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef float* floats = <float*>self.out.floats + start * self.out.width
@@ -80,6 +78,27 @@ cdef class _Scores(Loop):
                 self.overflowed = True
         else:
             memcpy(<double*>self.out.doubles + start * self.out.width, values, 8 * size)
+
+
+cdef void _sparse_rows(
+    _Scores loop, const floating* values, Py_ssize_t start, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Two sums take turns in one loop, so that a row costs one mispredicted branch."""
+    cdef Py_ssize_t c, row, entry, at, outputs = loop.outputs
+    cdef const Py_ssize_t* starts = loop.X.starts + start
+    cdef const int* columns = loop.X.columns
+    cdef const float* floats = loop.coef.floats
+    cdef const double* doubles = loop.coef.doubles
+    cdef bint single = loop.coef.single
+    cdef double weight, this, other
+    for c in range(outputs):
+        for row in range(count):
+            this = other = 0
+            for entry in range(starts[row], starts[row + 1]):
+                at = c * loop.X.width + columns[entry]
+                weight = floats[at] if single else doubles[at]
+                this, other = other, madd(values[entry], weight, this)
+            out[row * outputs + c] = this + other
 
 
 cdef void _by_outputs(
@@ -174,9 +193,9 @@ def fill_scores(
         coef = np.ascontiguousarray(coef, np.float64)
     loop.coef = Rows(coef)
     if by_blas:
-        loop.longest = longest_row(loop.coef) if loop.X.single else 0
+        loop.longest = longest_row(loop.coef) if loop.X.single and loop.out is None else 0
         # BLAS packs the weights again for each chunk, which more rows repay.
-        chunk = min(count, round_up(min(count // 8 + 16, 384, (1 << 20) // outputs + 1), 16))
+        chunk = min(count, round_up(min(count // 4 + 1, 512, (1 << 20) // outputs + 1), 16))
     elif loop.flipped:
         chunk = min(count, 128 if loop.interleaved else max(4096 // outputs, 256))
     else:
