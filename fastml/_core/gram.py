@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered
 from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
@@ -17,7 +17,7 @@ from fastml._kernels import ISA
 from fastml._kernels.cpu import has_spare_adders
 from fastml._kernels.cross_products import cross_products
 
-_GUESS_ROWS = 32
+_GUESS_ROWS, _SLAB_VALUES = 32, 1 << 21
 _MOST_SEGMENTS, _SEGMENT_BYTES = 64, 1 << 25
 # A scattered product costs about as much as this many in a tile.
 _SCATTER_COST = 24
@@ -60,11 +60,11 @@ def gram(
 ) -> Gram:
     """The statistics of X, and of the C-ordered float matrix Y beside it.
 
-    X is as `as_floats` gives it, and `weights` are float64, contiguous and not negative. `rough`
-    lets dense float32 X be rounded by about 1e-4 of its columns' spread for the products, which
-    then suit only a solver that refines. The means keep float32's precision. `single` lets
-    such X be multiplied in float32, a few hundred rows at a time. A NaN or an infinity in a column
-    shows on the diagonal.
+    X is as `as_floats` gives it, or the same in Fortran order. `weights` are float64, contiguous
+    and not negative. `rough` lets dense float32 X be rounded by about 1e-4 of its columns' spread
+    for the products, which then suit only a solver that refines. The means keep float32's
+    precision. `single` lets such X be multiplied in float32, a few hundred rows at a time. A NaN
+    or an infinity in a column shows on the diagonal.
     """
     if isinstance(X, Blocks):
         return X.reduce(
@@ -80,13 +80,15 @@ def gram(
     bits = (16 if rough else 32 if single else 64) if dense and X.itemsize == 4 else 64
     scattered = not dense and _SCATTER_COST * (X.size / n + size - d) ** 2 < size**2
     with np.errstate(all="ignore"):
-        guess = _guess_means(X, Y, weights) if centred else np.zeros(size)
-        recentred = False
+        # Sparse columns seldom have means beyond their spread, so zero is tried first.
+        guess, guessed, recentred = np.zeros(size), dense, False
+        if centred and dense:
+            guess = _guess_means([X, Y], weights)
+        elif centred and size > d:
+            guess[d:] = _guess_means([Y], weights)
         while True:
             shift = guess.copy()
-            if scattered:
-                shift[:d] = 0
-            elif bits < 64:
+            if bits < 64:
                 shift[:d] = shift[:d].astype(np.float32)
             work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
             raw, exact_sums = cross_products(
@@ -101,15 +103,37 @@ def gram(
             errors = sums / weight
             if recentred or not (errors * sums > (0.9 if bits < 64 else 0.99) * squares).any():
                 break
-            if scattered:
-                scattered = False
-            else:
+            if guessed:
                 guess, recentred = shift + errors, True
+            else:
+                guess, guessed, scattered = _guess_means([X, Y], weights), True, False
         # Rough products are centred on the means of their own, rounded, rows.
         roots = raw[-1, :-1] / np.sqrt(raw[-1, -1])
         products = np.multiply.outer(-roots, roots)
         products += raw[:-1, :-1]
         return Gram(float(weight), shift + errors, products, bits < 64)
+
+
+def row_products(X: Matrix, means: Array, cure: str) -> Array:
+    """``(X - means) @ (X - means).T``, for X as `gram` takes it. Call it in `serial_blas`."""
+    n, dense = X.shape[0], isinstance(X, np.ndarray)
+    require_memory(40 * n**2, f"The products of {n:,} rows", cure)
+    columns, total = X.T if dense else X.T.tocsr(), np.zeros((n, n))
+    if not dense:
+        # Centring afterwards cancels few digits of a column that is mostly zeros.
+        full = np.diff(columns.indptr) > n // 2
+        rest, centre = (columns[~full], means[~full]) if full.any() else (columns, means)
+        if len(centre):
+            along = centre @ rest - centre @ centre / 2
+            total = gram(rest, centred=False).products - along - along[:, None]
+        columns, means = columns[full] if full.any() else None, means[full]
+    step = max(n, _SLAB_VALUES // n)
+    for start in range(0, len(means), step):
+        slab = columns[start : start + step]
+        slab = c_ordered(slab, np.float64) if dense else as_doubles(slab)
+        slab -= means[start : start + step, None]
+        total += gram(slab, centred=False).products
+    return total
 
 
 def count_segments(X: Matrix, n_bytes: int, least: int = 1) -> int:
@@ -118,13 +142,14 @@ def count_segments(X: Matrix, n_bytes: int, least: int = 1) -> int:
     return 1 << max(least, min(_MOST_SEGMENTS, room, X.shape[0] // 1024)).bit_length() - 1
 
 
-def _guess_means(X: Matrix, Y: Array, weights: Array | None) -> Array:
+def _guess_means(parts: list[Matrix], weights: Array | None) -> Array:
     """The means of a few rows, which are exact for a column that is constant."""
-    rows = np.arange(0, len(Y), len(Y) // _GUESS_ROWS + 1)
+    n = parts[0].shape[0]
+    rows = np.arange(0, n, n // _GUESS_ROWS + 1)
     if weights is not None:
         rows[0] = weights.argmax()
         rows = rows[weights[rows] >= 1e-3 * weights[rows[0]]]
-    sample = np.concatenate([as_doubles(take_rows(X, rows)), Y[rows]], axis=1)
+    sample = np.concatenate([as_doubles(part[rows]) for part in parts], axis=1)
     return sample[0] + (sample - sample[0]).sum(axis=0) / len(rows)
 
 

@@ -12,18 +12,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, c_ordered
+from fastml._core.arrays import Array, Matrix, as_float_layout, as_floats
 from fastml._core.blocks import Blocks, merged
 from fastml._core.columns import column_moments
-from fastml._core.gram import Gram, gram
+from fastml._core.gram import Gram, gram, row_products
 from fastml._core.long_calls import eigh
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas
 from fastml.decomposition._lanczos import Lanczos, extend_basis
-from fastml.decomposition._products import BLOCK_VALUES, Centred, is_floats, product, row_blocks
+from fastml.decomposition._products import Centred, is_floats, product, row_blocks
 
 # Products in float32 are trusted for a variance that is at least this share of what was rounded.
 _ROUGH_SHARE = 1e-3
+_FEWER_AXES = "Ask for a few components."
 
 
 class Spectrum(NamedTuple):
@@ -56,7 +57,7 @@ class Request:
 
 def principal_axes(X: Matrix, request: Request) -> Spectrum:
     """At least ``request.count`` axes."""
-    if not (is_floats(X) and X.flags.c_contiguous):
+    if not is_floats(X):
         X = as_floats(X, whole=True)
     if isinstance(X, Blocks):
         return _from_columns(X, request)
@@ -72,7 +73,7 @@ def principal_axes(X: Matrix, request: Request) -> Spectrum:
     pairs = None if search is None else _search(Z, total, search, request)
     if pairs is None and not Z.is_wide:
         return _from_columns(X, request)
-    squares, vectors = pairs or _eigenpairs(_row_products(Z), request)
+    squares, vectors = pairs or _eigenpairs(row_products(X, Z.mean, _FEWER_AXES), request)
     if Z.is_wide:
         squares, vectors = _axes_of_scores(Z, squares, vectors, request)
     return Spectrum(Z.mean, squares, vectors, _rest(total, squares, min(n, d)))
@@ -141,7 +142,7 @@ def _search(
 def _eigenpairs(matrix: Array, request: Request) -> tuple[Array, Array]:
     """The leading values and rows of vectors. All of them, if some that matter are blurred."""
     size, count = len(matrix), request.count
-    require_memory(32 * size**2, "The eigenvectors", "Ask for a few components.")
+    require_memory(32 * size**2, "The eigenvectors", _FEWER_AXES)
     if 0 < count <= size // 6 and size > 64:
         pairs = None
         if size >= 400 + 5 * count:
@@ -207,22 +208,8 @@ def _products_along(X: Matrix, axes: Array, mean: Array) -> Array:
     matrix = np.zeros((axes.shape[1],) * 2)
     with serial_blas():
         for rows in row_blocks(X, len(matrix)):
-            matrix += gram(product(rows, axes, mean), centred=False).products
+            matrix += gram(product(as_float_layout(rows), axes, mean), centred=False).products
     return matrix
-
-
-def _row_products(Z: Centred) -> Array:
-    """ZZ', a few columns at a time."""
-    n, d = Z.X.shape
-    require_memory(40 * n**2, f"The products of {n:,} rows", "Ask for a few components.")
-    total, step = np.zeros((n, n)), max(BLOCK_VALUES // n, 2048)
-    for start in range(0, d, step):
-        slab = Z.columns[start : start + step]
-        slab = c_ordered(slab) if isinstance(slab, np.ndarray) else as_doubles(slab)
-        slab = slab.astype(np.float64, copy=False)
-        slab -= Z.mean[start : start + step, None]
-        total += gram(slab, centred=False).products
-    return total
 
 
 def _axes_of_scores(

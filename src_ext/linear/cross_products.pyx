@@ -13,7 +13,7 @@ from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
 from linear.pairing cimport balance_strip
 from linear.rounding cimport round_strip
-from linear.strips cimport DEPTH, PITCH, add_moments, pack_column, pack_rows, vector
+from linear.strips cimport DEPTH, PITCH, add_moments, pack_column, pack_flipped, pack_rows, vector
 from linear.strip_tiles cimport HEIGHT, STRIPS, Pass, add_tile, factor_vector
 from simd.vector cimport D_LANES, F_LANES, round_up, vd, vf, vi
 
@@ -31,6 +31,7 @@ cdef class _Products(Loop):
     cdef double* sums
     cdef int bits
     cdef bint paired
+    cdef bint flipped  # whether X lies by columns
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
     cdef Py_ssize_t tiled  # the columns that tiles cover: with 32 bits, not the ones
 
@@ -50,7 +51,8 @@ cdef void _pack(
     _Products loop, Py_ssize_t first, Py_ssize_t depth, vector* block, double* spare
 ) noexcept nogil:
     cdef Py_ssize_t lanes = F_LANES if vector is vf else D_LANES
-    cdef Py_ssize_t k, j, width = loop.X.width, strips = (loop.size + lanes - 1) // lanes
+    cdef Py_ssize_t k, j, count = loop.X.count, width = loop.X.width, size = loop.size
+    cdef Py_ssize_t strips = (size + lanes - 1) // lanes
     cdef const vector* keep = <const vector*>loop.keep
     cdef const vector* add = <const vector*>loop.add
     cdef double storage[DEPTH]
@@ -58,15 +60,21 @@ cdef void _pack(
     cdef double* root
     cdef double shift
     # The rows that can be read in place: those whose overhang stays inside X.
-    cdef Py_ssize_t safe = max(0, min(depth, loop.X.count - first - strips * lanes // width))
+    cdef Py_ssize_t safe = max(0, min(depth, count - first - strips * lanes // width))
     if roots:
         for k in range(depth):
             roots[k] = sqrt(loop.weights[first + k])
-    if loop.X.sparse:
+    if loop.flipped:
+        if loop.X.single:
+            pack_flipped(loop.X.floats + first, count, width, depth, roots, keep, add, size, block)
+        elif vector is vd:
+            pack_flipped(loop.X.doubles + first, count, width, depth, roots, keep, add, size, block)
+        safe = depth
+    elif loop.X.sparse:
         safe = 0
     elif loop.X.single:
         pack_rows(loop.X.floats + first * width, width, safe, roots, keep, add, strips, block)
-    else:
+    elif vector is vd:
         pack_rows(loop.X.doubles + first * width, width, safe, roots, keep, add, strips, block)
     for k in range(safe, depth):
         root = roots + k if roots else NULL
@@ -124,8 +132,8 @@ cdef inline void _add_segment(
         tiles += (min(end * lanes, loop.tiled) + HEIGHT - 1) // HEIGHT
     # The tiles of one block fetch the rows of the next between them.
     cdef Py_ssize_t rows_per_step = 2 if factor_vector is vi else 3 if paired else 1
-    if not loop.X.sparse:
-        work.stride = rows_per_step * (loop.X.width * (4 if loop.X.single else 8) // (tiles or 1) + 1)
+    if tiles and not (loop.X.sparse or loop.flipped):
+        work.stride = rows_per_step * (loop.X.width * (4 if loop.X.single else 8) // tiles + 1)
     while first < stop and tiles:
         depth = min(loop.depth, stop - first)
         if factor_vector is vd:
@@ -233,7 +241,9 @@ def cross_products(
     cdef _Merge merge = _Merge()
     cdef Py_ssize_t j
     cdef double keep, add
-    loop.X, loop.Y, loop.bits = Rows(X), Rows(Y), bits
+    loop.flipped = isinstance(X, np.ndarray) and not X.flags.c_contiguous
+    loop.X, loop.Y, loop.bits = Rows(X.T if loop.flipped else X), Rows(Y), bits
+    loop.X.count, loop.X.width = X.shape
     if weights is not None:
         loop.weights = &weights[0]
     loop.size = loop.X.width + loop.Y.width + 1

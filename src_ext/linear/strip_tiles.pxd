@@ -62,6 +62,7 @@ cdef inline void add_tile(
     cdef const factor_vector* right = block + strip * PITCH
     cdef const char* factors = <const char*>left + top % lanes * (sizeof(factor_vector) // lanes)
     cdef const float* units = work.units + strip * lanes
+    cdef const float* excess = work.excess + strip * lanes
     cdef double* out
     cdef float staged[STRIPS * HEIGHT * F_LANES]
     cdef vf total
@@ -110,7 +111,7 @@ cdef inline void add_tile(
                 else:
                     total = sums[r][v]
                 if paired:
-                    total -= f_splat(work.excess[top + r]) + f_load(work.excess + (strip + v) * lanes)
+                    total -= f_splat(work.excess[top + r]) + f_load(excess + v * lanes)
                 if paired or factor_vector is vi:
                     total = total * f_splat(work.units[top + r]) * f_load(units + v * lanes)
                 f_store(staged + (v * HEIGHT + r) * lanes, total)

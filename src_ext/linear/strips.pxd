@@ -10,10 +10,14 @@ from simd.vector cimport (
     d_madd,
     d_splat,
     d_store,
+    d_store_floats,
+    d_transpose,
     d_widen,
+    d_widen_first,
     f_load,
     f_madd,
     f_splat,
+    prefetch,
     vd,
     vf,
 )
@@ -44,8 +48,8 @@ cdef inline void _pack_strips(
             if vector is vd:
                 x = d_madd(d_widen(X + k * width + s * D_LANES), keeps[s], adds[s])
                 block[s * PITCH + k] = x * d_splat(roots[k]) if roots else x
-            elif floating is float:
-                x = f_madd(f_load(X + k * width + s * F_LANES), keeps[s], adds[s])
+            else:  # Only float32 rows are packed as float32.
+                x = f_madd(f_load(<const float*>X + k * width + s * F_LANES), keeps[s], adds[s])
                 block[s * PITCH + k] = x * f_splat(roots[k]) if roots else x
 
 
@@ -62,6 +66,39 @@ cdef inline void pack_rows(
         _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 4, block + s * PITCH)
     for s in range(most, strips):
         _pack_strips(X + s * lanes, width, count, roots, keep + s, add + s, 1, block + s * PITCH)
+
+
+cdef inline void pack_flipped(
+    const floating* X, Py_ssize_t pitch, Py_ssize_t width, Py_ssize_t depth, const double* roots,
+    const vector* keep, const vector* add, Py_ssize_t size, vector* block,
+) noexcept nogil:
+    """As `pack_rows`, for `width` columns that lie `pitch` apart. The last overhangs to `size`."""
+    cdef const floating* columns[D_LANES]
+    cdef vd tile[D_LANES]
+    cdef vd keeps, adds, x
+    cdef Py_ssize_t left, k, lanes = F_LANES if vector is vf else D_LANES
+    cdef vector* strip
+    cdef int r
+    for left from 0 <= left < size by D_LANES:
+        strip = block + left // lanes * PITCH
+        for r in range(D_LANES):
+            columns[r] = X + min(left + r, width - 1) * pitch
+        if vector is vf:
+            keeps, adds = d_widen(<const float*>keep + left), d_widen(<const float*>add + left)
+        else:
+            keeps, adds = keep[left // lanes], add[left // lanes]
+        for k from 0 <= k < depth by D_LANES:
+            for r in range(D_LANES):
+                prefetch(columns[r] + k + depth)
+                tile[r] = d_widen_first(columns[r] + k, min(depth - k, D_LANES))
+            d_transpose(tile)
+            for r in range(D_LANES):
+                x = d_madd(tile[r], keeps, adds)
+                x = x * d_splat(roots[min(k + r, depth - 1)]) if roots else x
+                if vector is vf:
+                    d_store_floats(<float*>(strip + k + r) + left % lanes, x)
+                else:
+                    strip[k + r] = x
 
 
 cdef inline void pack_column(

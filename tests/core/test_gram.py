@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import fastml
-from fastml._core.gram import gram
+from fastml._core.gram import gram, row_products
 
 pytestmark = pytest.mark.kernel
 
@@ -37,6 +37,25 @@ def test_products(rng, shape, kind, n_targets, centred):
     # Rounding the rows must not reach the means, from which the intercept comes.
     means = np.average(np.c_[X, Y], axis=0, weights=weights)
     assert np.abs(found.means - centred * means).max() < 3e-6
+
+
+@pytest.mark.parametrize("shape", [(700, 15), (300, 70)])
+@pytest.mark.parametrize(("options", "tolerance"), [({}, 1e-12), ({"rough": True}, 1e-4)])
+@pytest.mark.parametrize("dtype", "fd")
+def test_fortran_order_is_read_in_place(rng, shape, options, tolerance, dtype):
+    X, weights = np.asfortranarray(rng.normal(3, size=shape), dtype), rng.random(shape[0])
+    Y = rng.normal(size=(len(X), 2))
+    assert_matches(gram(X, weights, Y, **options), np.c_[X, Y], weights, tolerance)
+    assert_matches(gram(X, single=True), X, None, 1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("n_full", [0, 3, 90])
+def test_products_of_rows(rng, container, n_full):
+    X = rng.normal(size=(20, 90)) * (rng.random((20, 90)) < 0.1)
+    X[:, :n_full] += 1e6
+    Z = X - X.mean(axis=0)
+    np.testing.assert_allclose(row_products(container(X), X.mean(axis=0), ""), Z @ Z.T, atol=1e-12)
 
 
 @pytest.mark.parametrize("paired", [False, True])

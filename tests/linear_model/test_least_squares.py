@@ -34,11 +34,12 @@ def assert_fits(model, expected, tolerance):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("shape", [(2100, 13), (400, 130), (12, 12), (9, 70)])
-@pytest.mark.parametrize("kind", ["double", "single", "sparse"])
+@pytest.mark.parametrize("kind", ["double", "single", "fortran", "sparse"])
 @pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize(("alpha", "centred"), [(0, True), (0, False), (2, True), (1e-12, True)])
 def test_every_route_gives_the_least_norm_optimum(rng, shape, kind, collinear, alpha, centred):
     X = rng.integers(-9, 20, shape).astype("f" if kind == "single" else "d")
+    X = np.asfortranarray(X) if kind == "fortran" else X
     X *= (rng.random(shape) < 0.3) | (kind != "sparse")
     if collinear:
         X[:, 0], X[:, 1], X[0] = X[:, 2] - 2 * X[:, 3], 7, X[1]

@@ -20,15 +20,15 @@ from fastml._core.arrays import (
     Array,
     Matrix,
     as_doubles,
+    as_float_layout,
     as_floats,
-    c_ordered,
     columns_of,
     is_dense,
     precision_of,
 )
 from fastml._core.blocks import Blocks, mapped, merged
 from fastml._core.columns import column_moments
-from fastml._core.gram import count_segments, gram
+from fastml._core.gram import count_segments, gram, row_products
 from fastml._core.memory import require_memory
 from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.pulls import residual_sums
@@ -36,7 +36,7 @@ from fastml._kernels.reflections import triangles
 
 # Up to this width, the columns' products cost no more than a few passes over X.
 NARROW = 200
-_BLOCK_VALUES, _BLOCK_OUTPUTS = 1 << 20, 48
+_BLOCK_OUTPUTS = 48
 # From so many outputs, BLAS takes the residuals; and they may be worth a pass of their own.
 _BLAS_OUTPUTS, _MANY_OUTPUTS = 6, 24
 
@@ -67,24 +67,30 @@ class Squares:
         self.dtype = np.dtype(precision_of(X))
         self.narrow = self.d <= min(self.n, NARROW)
         # Tall X is checked later, as its products show any bad value and so save a pass.
-        ready = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
+        ready = isinstance(X, np.ndarray) and X.flags.forc and X.flags.aligned
         self._unchecked = ready and X.dtype == self.dtype and not self.wide
-        self.X = X if self._unchecked else as_floats(X, whole=True)
+        self._given = X if self._unchecked else as_floats(X, whole=True)
         self.Y, self.weights, self.centred = Y, weights, centred
         self.offsets = np.zeros(self.d)
         self._normal: Normal | None = None
         if centred and not self.dense:
             self._remove_offsets()
+        self.stored = self._given.size
+
+    @cached_property
+    def X(self) -> Matrix:
+        """C-ordered, if dense. A fit that needs only the columns' products makes no such copy."""
+        return as_float_layout(self._given) if self._unchecked else self._given
 
     def _remove_offsets(self) -> None:
         """Centre the sparse columns for which doing so implicitly would cancel digits.
 
         A mean beyond three standard deviations needs nine values in ten stored, so few are added.
         """
-        columns = column_moments(self.X, self.weights)
+        columns = column_moments(self._given, self.weights)
         self.offsets = np.where(columns.mean**2 > 9 * columns.variance, columns.mean, 0)
         if self.offsets.any():
-            self.X = mapped(_less_offsets, self.X, self.offsets)
+            self._given = mapped(_less_offsets, self._given, self.offsets)
 
     def _output_blocks(self) -> Iterator[tuple[slice, Array]]:
         """Y in blocks of one width, which may overlap. A pass costs the square of its columns."""
@@ -100,9 +106,9 @@ class Squares:
             return self._normal
         d, k = self.d, self.Y.shape[1]
         # Beside X, the outputs would be multiplied by each other too.
-        apart = k > max(_MANY_OUTPUTS, self.X.size // self.n // 2)
+        apart = k > max(_MANY_OUTPUTS, self.stored // self.n // 2)
         Y = None if apart else self.Y
-        found = gram(self.X, self.weights, Y, centred=self.centred, rough=rough)
+        found = gram(self._given, self.weights, Y, centred=self.centred, rough=rough)
         means, squares, along = found.means, found.products.diagonal(), found.products[d:, :d]
         if apart:
             _, y_means, y_squares = self._moments_of(self.Y)
@@ -211,17 +217,7 @@ class Squares:
     @cached_property
     def row_products(self) -> Array:
         """(X - means) (X - means)', without the weights."""
-        require_memory(40 * self.n**2, "The products of the rows", "Use fewer rows.")
-        means = self.moments.means[: self.d]
-        if not self.dense:
-            along = self.X @ means - means @ means / 2
-            return gram(self.X.T.tocsr(), centred=False).products - along - along[:, None]
-        products, step = np.zeros((self.n, self.n)), max(self.n, _BLOCK_VALUES // self.n)
-        for start in range(0, self.d, step):
-            block = c_ordered(self.X[:, start : start + step].T).astype(np.float64, copy=False)
-            block -= means[start : start + step, None]
-            products += gram(block, centred=False).products
-        return products
+        return row_products(self._given, self.moments.means[: self.d], "Use fewer rows.")
 
 
 def _less_offsets(X: Matrix, offsets: Array) -> Matrix:

@@ -80,7 +80,7 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
 
 def _affordable_iterations(data: Squares, n_outputs: int) -> int:
     """How many of them, for each output, cost what a direct method would. Costs are rough ns."""
-    (side, other), stored = sorted((data.n, data.d)), data.X.size
+    (side, other), stored = sorted((data.n, data.d)), data.stored
     direct = min(stored**2 / other / 2, other * side**2 / 100) + side**2 * (12 + side / 150)
     return int(direct / n_outputs / (3e4 + stored + 2 * data.n + 4 * data.d))
 
@@ -108,7 +108,7 @@ def _solve_exactly(
 ) -> Solution | None:
     """None, if X is sparse and too large for a direct method."""
     side = data.n if data.wide else data.d
-    if not data.dense and side**3 > max(1e9, 2e4 * data.X.size):
+    if not data.dense and side**3 > max(1e9, 2e4 * data.stored):
         return None
     if (found := _by_iterations(data, alpha, outputs, tol, max_iter)) is not None:
         return found
@@ -119,7 +119,7 @@ def _solve_exactly(
         found = _by_columns(data, alpha, outputs, rough)
         if found is None and not alpha and (basic := solve_without_redundancy(data, outputs)):
             return Solution(basic[0], "cholesky", basic[1], len(basic[1]))
-    if found is None and (data.dense or data.n * data.d * side <= max(1e10, 1e4 * data.X.size)):
+    if found is None and (data.dense or data.n * data.d * side <= max(1e10, 1e4 * data.stored)):
         coef, factor, rank = solve_orthogonally(data, alpha, outputs)
         return Solution(coef, "svd", factor, rank)
     return found

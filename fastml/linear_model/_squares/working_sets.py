@@ -102,7 +102,7 @@ class Columns:
 
 def working_set(data: Squares, columns: Array, output: int) -> Products | Columns:
     size = len(columns)
-    if size**2 > 2 * data.X.size * size / data.d and not (data.narrow or data.in_blocks):
+    if size**2 > 2 * data.stored * size / data.d and not (data.narrow or data.in_blocks):
         return Columns(data, columns, output)
     if size == data.d:
         normal = data.normal()

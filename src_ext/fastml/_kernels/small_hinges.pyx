@@ -1,4 +1,4 @@
-"""Newton's method on the squared hinge, for problems whose steps cost less than a call from Python.
+"""Newton's method on the squared hinge, where a step costs less than a call from Python.
 
 A problem is the sum of ``prices * max(1 - signs * (Z @ w), 0)^2``, plus |w|^2 / 2 or |w|_1.
 At any sign of bad conditioning it is left unsolved, at the best point so far.
