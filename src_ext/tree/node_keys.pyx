@@ -5,7 +5,9 @@ from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport UINT64_MAX, uint64_t
 
-from fastml._kernels.column_ranks cimport Column, ColumnRanks, dense_at, key_of, sort_items, sort_key
+from fastml._kernels.column_ranks cimport (
+    Column, ColumnRanks, dense_at, key_of, sort_items, sort_key
+)
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport value_at
 from fastml._kernels.tree_plan cimport SLACK
