@@ -21,3 +21,11 @@ def search_blocks(
     partners: Array,
     threads: int,
 ) -> None: ...
+def fill_between(
+    members: tuple[Array, Array, Array, bool],
+    first: int,
+    stop: int,
+    values: Array,
+    offsets: Array,
+    threads: int,
+) -> None: ...

@@ -30,6 +30,8 @@ from simd.vector cimport (
 
 import numpy as np
 
+include "summaries.pxi"
+
 
 cdef extern from "simd.h":
     enum:

@@ -7,7 +7,7 @@ from fastml._core.arrays import Array
 from fastml._core.progress import Progress
 from fastml._core.threads import threads_for
 from fastml._distance import partition
-from fastml._kernels import summaries
+from fastml._kernels.partners import fill_between
 from fastml._kernels.triangle import Triangle
 from fastml.cluster._hierarchy.merges import Merges, Method, mutual_pairs
 from fastml.cluster._hierarchy.searched import CentredClusters, MemberArrays
@@ -63,7 +63,7 @@ class _Clusters(CentredClusters):
         with Progress("distances", count, "cluster") as progress:
             for first in range(0, count, _BATCH):
                 stop = min(first + _BATCH, count)
-                summaries.fill_rows(members, first, stop, values, offsets, threads)
+                fill_between(members, first, stop, values, offsets, threads)
                 progress.advance(stop - first)
         return Triangle(self.method, values, offsets, self.sizes)
 

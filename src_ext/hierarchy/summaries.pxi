@@ -1,4 +1,4 @@
-"""The distances between all clusters, in one pass over the pairs of their rows."""
+# The distances between all clusters, in one pass over the pairs of their rows.
 
 from fastml._kernels.loop cimport Loop
 from hierarchy.membership cimport Members, gather, members_of, to_rows
@@ -28,7 +28,7 @@ cdef class _Summaries(Loop):
             )
 
 
-def fill_rows(tuple members, Py_ssize_t first, Py_ssize_t stop, values, offsets, int threads):
+def fill_between(tuple members, Py_ssize_t first, Py_ssize_t stop, values, offsets, int threads):
     """Fill some rows of a `Triangle`'s values. `members` has the arguments of `members_of`."""
     cdef _Summaries loop = _Summaries()
     loop.members = members_of(members[0], members[1], members[2], members[3])
