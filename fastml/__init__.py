@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from fastml._core.config import config_context, set_config
-from fastml._core.namespaces import PLUMBING, MissingFamilies, refuse_missing
+from fastml._core.finder import PLUMBING, MissingFamilies
 from fastml._core.report import show_config
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"fastml.{name}")
     if name in ("load", "save"):
         return getattr(importlib.import_module("fastml._saving"), name)
+    if name.startswith("_"):
+        raise AttributeError(f"module 'fastml' has no attribute {name!r}")
+    from fastml._core.namespaces import refuse_missing
+
     return refuse_missing(__name__, name)
 
 

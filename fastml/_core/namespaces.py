@@ -1,24 +1,30 @@
 """What a module does with the scikit-learn names that it does not define."""
 
-import importlib.util
+import gc
+import importlib
+import sys
 from collections.abc import Callable
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
-# The modules that fastml has only as scikit-learn's.
-PLUMBING = (
-    "base",
-    "compose",
-    "datasets",
-    "exceptions",
-    "feature_extraction",
-    "impute",
-    "inspection",
-    "pipeline",
-    "utils",
-)
+
+def _import_scikit_learn() -> None:
+    """With the garbage collector paused, whose searches are a tenth of the time to a first fit."""
+    if "sklearn" in sys.modules or not gc.isenabled():
+        return
+    gc.disable()
+    try:
+        importlib.import_module("sklearn")
+    finally:
+        if not gc.get_freeze_count():
+            # This moves the modules' objects to the oldest generation without a search.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
+
+
+# A family imports this module before anything else.
+_import_scikit_learn()
 
 
 def _counterpart(module: str) -> ModuleType:
@@ -46,30 +52,3 @@ def refuse_missing(module: str, name: str) -> NoReturn:
             f"fastml has no {name}. Use scikit-learn's: from {theirs.__name__} import {name}"
         )
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
-
-
-class MissingFamilies(MetaPathFinder, Loader):
-    """The last import finder asked, for scikit-learn's modules that fastml lacks.
-
-    Plumbing such as ``fastml.pipeline`` is passed through. A family of learners, such as
-    ``fastml.manifold``, gives an error that names scikit-learn's.
-    """
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        package, _, family = name.partition(".")
-        if package != "fastml":
-            return None
-        if family.partition(".")[0] in PLUMBING:
-            found = importlib.util.find_spec(f"sklearn.{family}") is not None
-        else:
-            found = family in _counterpart(package).__all__
-        return ModuleSpec(name, self, is_package=True) if found else None
-
-    def exec_module(self, module: ModuleType) -> None:
-        name = module.__name__
-        if name.split(".")[1] not in PLUMBING:
-            theirs = name.replace("fastml", "sklearn", 1)
-            raise ModuleNotFoundError(
-                f"There is no {name}. Use scikit-learn's: from {theirs} import ...", name=name
-            )
-        vars(module)["__getattr__"], vars(module)["__all__"] = pass_through(name, [])

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
@@ -184,6 +183,8 @@ class BayesOptimalClassifier(Classifier, Estimator):
     def _held_out_likelihoods(self, X: Data, y: Array, weights: Array | None) -> Array:
         if self.prefit:
             return np.array([self._log_likelihood(h, X, y, weights) for h in self.estimators])
+        from sklearn.model_selection import check_cv  # which the naive models do without
+
         folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
         totals = np.zeros(len(self.estimators))
         with Progress(type(self).__name__, len(folds) * len(totals), "fit") as progress:

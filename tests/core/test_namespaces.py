@@ -74,3 +74,13 @@ def test_a_missing_family_names_scikit_learns():
 )
 def test_the_metrics_submodules_list_scikit_learns_names(module, name):
     assert name in importlib.import_module(f"fastml.metrics.{module}").__all__
+
+
+def test_an_import_leaves_the_garbage_collector_as_it_was(run_python):
+    code = """
+        import gc, sys
+        frozen = gc.get_freeze_count()
+        import fastml.naive_bayes
+        print(gc.isenabled(), gc.get_freeze_count() <= frozen, "sklearn.metrics" in sys.modules)
+    """
+    assert run_python(code) == "True True False"
