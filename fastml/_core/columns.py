@@ -29,7 +29,15 @@ class ColumnMoments(NamedTuple):
     @property
     def scale(self) -> Array:
         """The standard deviation, or 1 where that is 0."""
-        return np.sqrt(np.where(self.variance == 0, 1, self.variance))
+        scale = np.sqrt(self.variance)
+        scale[scale == 0] = 1
+        return scale
+
+    def stacked(self) -> Array:
+        """The five as the rows of one array, which those from one pass already are."""
+        whole = self.weight.base
+        shared = whole is not None and all(row.base is whole for row in self)
+        return whole if shared and whole.shape == (5, len(self.weight)) else np.array(self)
 
     def merge(self, other: "ColumnMoments") -> "ColumnMoments":
         """The moments of the rows of both."""

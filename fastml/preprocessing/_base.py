@@ -44,7 +44,7 @@ def as_columns(X: Matrix) -> Matrix:
 
 def finite_moments(X: Matrix, weights: Array | None = None) -> ColumnMoments:
     moments = column_moments(X, weights)
-    if np.isinf(moments.low).any() or np.isinf(moments.high).any():
+    if np.fmin.reduce(moments.low) == -np.inf or np.fmax.reduce(moments.high) == np.inf:
         raise ValueError(INFINITY)
     return moments
 

@@ -68,15 +68,23 @@ class MinMaxScaler(Scaler):
         self.n_samples_seen_ = getattr(self, "n_samples_seen_", 0) + n_rows
         self.data_min_, self.data_max_ = moments.low.astype(dtype), moments.high.astype(dtype)
         self.data_range_ = self.data_max_ - self.data_min_
-        self.scale_, self.min_ = scale.astype(dtype), (low - moments.low * scale).astype(dtype)
-        self._exact, self._published = (moments.low, divisor, high - low, low), self._attributes()
+        self.scale_ = scale.astype(dtype, copy=False)
+        self.min_ = (low - moments.low * scale).astype(dtype, copy=False)
+        self._exact = moments.low, divisor, high - low, low
+        self._published = b"".join((self.scale_, self.min_))
 
-    def _attributes(self) -> bytes:
-        return np.asarray(self.scale_).tobytes() + np.asarray(self.min_).tobytes()
+    def _is_as_published(self) -> bool:
+        published: Any = getattr(self, "_published", b"")
+        scale, shift = np.ascontiguousarray(self.scale_), np.ascontiguousarray(self.min_)
+        return bool(
+            len(published) == scale.nbytes + shift.nbytes
+            and published.startswith(scale)
+            and published.endswith(shift)
+        )
 
     def _affine(self) -> Affine:
         """`min_` has lost an offset's digits, so it is read only if the user has changed it."""
-        if self._attributes() == getattr(self, "_published", None):
+        if self._is_as_published():
             return Affine(*self._exact)
         return Affine(multiply=self.scale_, add=self.min_)
 
@@ -119,8 +127,9 @@ class MaxAbsScaler(Scaler):
 
     def _publish(self, moments: ColumnMoments, n_rows: int, dtype: Any) -> None:
         self.n_samples_seen_ = getattr(self, "n_samples_seen_", 0) + n_rows
-        self.max_abs_ = np.maximum(np.abs(moments.low), np.abs(moments.high)).astype(dtype)
-        self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
+        largest = np.negative(moments.low, dtype=dtype)
+        self.max_abs_ = np.abs(np.maximum(largest, moments.high, out=largest), out=largest)
+        self.scale_ = self.max_abs_ + (self.max_abs_ == 0)
 
     def _affine(self) -> Affine:
         return Affine(divide=self.scale_)

@@ -44,14 +44,20 @@ class Affine(NamedTuple):
 
 
 def usable_scale(scale: Array, moments: ColumnMoments) -> Array:
-    """`scale`, with 1 for the columns that are constant."""
-    flat = moments.high / 2 - moments.low / 2 <= _ROUNDING / 2 * np.abs(moments.high)
-    if (too_wide := ~np.isfinite(scale) & ~flat & (moments.weight > 0)).any():
+    """`scale`, written over with 1 for the columns that are constant."""
+    spread, rounding = moments.high - moments.low, np.abs(moments.high)
+    rounding *= _ROUNDING
+    flat = spread <= rounding
+    if (
+        not np.isfinite(scale.max())
+        and (too_wide := ~np.isfinite(scale) & ~flat & (moments.weight > 0)).any()
+    ):
         raise ValueError(
             f"The spread of column {too_wide.argmax()} of X is beyond what float64 can hold. "
             "Divide it by a large constant, or take its logarithm, first."
         )
-    return np.where(flat | (scale == 0), 1.0, scale)
+    scale[flat | (scale == 0)] = 1
+    return scale
 
 
 class Scaler(OneToOneFeatureMixin, Transformer):
@@ -128,7 +134,7 @@ class Scaler(OneToOneFeatureMixin, Transformer):
         moments = finite_moments(X, weights)
         if resume:
             moments = ColumnMoments(*self._moments).merge(moments)
-        self._moments = np.array(moments)
+        self._moments = moments.stacked()
         with np.errstate(over="ignore"):
             self._publish(moments, X.shape[0], X.dtype)
 

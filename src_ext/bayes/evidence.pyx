@@ -57,6 +57,7 @@ cdef class _Evidence(Loop):
         cdef char* memory = <char*>self.scratch(thread)
         cdef double* scores = <double*>carve(&memory, 8 * self.area)
         cdef double* spare = <double*>carve(&memory, 8 * self.area)
+        cdef const double* priors = &self.priors[0]
         cdef Py_ssize_t row, c, k = self.k, count = stop - start
         if self.X.sparse:
             _sparse_scores(self, start, count, scores)
@@ -66,7 +67,7 @@ cdef class _Evidence(Loop):
             _dense_scores(self, self.X.doubles + start * self.X.width, count, memory, scores)
         for row in range(count):
             for c in range(k):
-                scores[row * k + c] += self.priors[c]
+                scores[row * k + c] += priors[c]
         if self.answer == LABEL:
             pick_labels(scores, count, k, <Py_ssize_t*>self.out + start)
             return

@@ -2,6 +2,7 @@
 
 from cython cimport floating
 from libc.math cimport fabs
+from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, row_start
@@ -26,6 +27,8 @@ import numpy as np
 
 cdef enum:
     HUGE_PAGE = 1 << 21
+    FEW_ROWS = 32
+    BAND = 1024
 
 cdef struct Map:  # four tables, by column
     double* subtract
@@ -142,21 +145,110 @@ cdef inline double _chunk(
     return largest
 
 
-cdef int _repeat(terms, double* table, Py_ssize_t width, Py_ssize_t length) except -1:
-    cdef const double[::1] each
-    cdef Py_ssize_t j
-    if isinstance(terms, float):
-        table[0], width = terms, 1
-    else:
-        each = np.ascontiguousarray(terms, np.float64)
-        if each.shape[0] != width and each.shape[0] != 1:
-            raise ValueError(f"The scaler has {each.shape[0]} values for {width} columns.")
-        width = each.shape[0]
-        for j in range(width):
-            table[j] = each[j]
-    for j in range(width, length):
-        table[j] = table[j - width]
-    return 0
+cdef struct Terms:  # the scaler's own four vectors
+    const double* values[4]
+    Py_ssize_t steps[4]  # 0 where one value serves every column
+
+
+cdef void _tabulate(
+    Map map, Terms* terms, Py_ssize_t first, Py_ssize_t count, Py_ssize_t times, bint single
+) noexcept nogil:
+    """Fill the tables for `count` columns, with each one's entry several `times` in a row."""
+    cdef Py_ssize_t j, i, term, step, length = map.divide - map.subtract
+    cdef const double* values
+    cdef double* table
+    for term in range(4):
+        table, step = map.subtract + term * length, terms.steps[term]
+        values = terms.values[term] + first * step
+        if step == 0:
+            for j in range(count * times):
+                table[j] = values[0]
+        elif times == 1:
+            memcpy(table, values, 8 * count)
+        else:
+            for j in range(count):
+                for i in range(times):
+                    table[j * times + i] = values[j]
+    if single:
+        for j in range(count * times):
+            map.multiply[j] /= map.divide[j]
+
+
+cdef bint _may_overflow(Map map, Py_ssize_t count, double largest, bint single) noexcept nogil:
+    cdef double reach, limit = 1e38 if single else 1e308
+    cdef Py_ssize_t j, beyond = largest > limit
+    for j in range(count):
+        reach = (largest + fabs(map.subtract[j])) * fabs(map.multiply[j])
+        if not single:
+            reach /= fabs(map.divide[j])
+        beyond += reach + fabs(map.add[j]) > limit
+    return beyond > 0
+
+
+cdef class _Bands(Loop):
+    """For a few dense rows, which whole tables would outweigh: a band of columns at a time."""
+
+    cdef Rows X
+    cdef char* out
+    cdef Map bounds
+    cdef Terms terms
+    cdef Py_ssize_t rows, times  # One is X's height, and the other 1: `times` in Fortran order.
+    cdef bint risky
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Map map = _lay_out(<double*>self.scratch(thread), BAND + D_LANES, self.bounds)
+        cdef Py_ssize_t row, at, count = (stop - start) * self.times
+        cdef double found, largest = 0
+        _tabulate(map, &self.terms, start, stop - start, self.times, self.X.single)
+        for row in range(self.rows):
+            at = row * self.X.width + start * self.times
+            if self.X.single:
+                found = _stream(self.X.floats + at, <float*>self.out + at, count, map, 0, 2 * BAND)
+            else:
+                found = _stream(
+                    self.X.doubles + at, <double*>self.out + at, count, map, 0, 2 * BAND
+                )
+            largest = max(largest, found)
+        if _may_overflow(map, count, largest, self.X.single):
+            self.risky = True
+
+
+cdef bint _rescale_bands(X, out, Terms terms, Map bounds, int threads) except -1:
+    cdef _Bands loop = _Bands()
+    cdef bint by_column = is_by_column(X)
+    loop.X, loop.out = Rows(X.T if by_column else X), <char*><size_t>out.ctypes.data
+    loop.times = len(X) if by_column else 1
+    loop.rows = len(X) // loop.times
+    loop.terms, loop.bounds = terms, bounds
+    loop.reserve(threads, 32 * (BAND + D_LANES))
+    loop.execute(X.shape[1], BAND // loop.times, threads)
+    return loop.risky
+
+
+cdef bint _rescale_whole(X, out, Terms terms, Map bounds, int threads) except -1:
+    cdef _Rescale loop = _Rescale()
+    cdef Py_ssize_t j, term, width = X.shape[1], itemsize = out.itemsize
+    cdef size_t address = out.ctypes.data
+    loop.by_column = is_by_column(X)
+    loop.X, loop.out = Rows(X.T if loop.by_column else X), <char*>address
+    # Narrow tables are repeated, so that their loads are aligned.
+    loop.period = width * D_LANES if width <= 16 * D_LANES else width
+    cdef Py_ssize_t length = loop.period + D_LANES
+    loop.map = _lay_out(<double*>loop.allocate(32 * length), length, bounds)
+    _tabulate(loop.map, &terms, 0, width, 1, loop.X.single)
+    for term in range(4):
+        for j in range(term * length + width, (term + 1) * length):
+            loop.map.subtract[j] = loop.map.subtract[j - width]
+    # A thread takes whole pages of a large result, which the system clears in that thread's cache.
+    cdef Py_ssize_t chunk = 1 << 15
+    if loop.X.size * itemsize > 8 * HUGE_PAGE:
+        chunk, loop.lead = HUGE_PAGE // itemsize, address % HUGE_PAGE // 64 * 64 // itemsize
+    loop.reserve(threads, sizeof(double))
+    loop.execute(loop.X.size + loop.lead, chunk, threads)
+    cdef double largest = 0
+    for j in range(threads):
+        largest = max(largest, (<double*>loop.scratch(j))[0])
+    return _may_overflow(loop.map, width, largest, loop.X.single)
 
 
 def rescale(X, out, terms, double low, double high, int threads):
@@ -165,34 +257,22 @@ def rescale(X, out, terms, double low, double high, int threads):
     X is CSR, CSC, or contiguous in either order. `out` is laid out like its values, or is them.
     Each of the four `terms` has one value, or one for each column.
     """
-    cdef _Rescale loop = _Rescale()
-    cdef Py_ssize_t j, width = X.shape[1], itemsize = out.itemsize
-    cdef size_t address = out.ctypes.data
-    loop.by_column = is_by_column(X)
-    loop.X, loop.out = Rows(X.T if loop.by_column else X), <char*>address
-    # Narrow tables are repeated, so that their loads are aligned.
-    loop.period = width * D_LANES if width <= 16 * D_LANES else width
-    cdef Py_ssize_t length = loop.period + D_LANES
-    loop.map.low, loop.map.high = low, high
-    loop.map = _lay_out(<double*>loop.allocate(32 * length), length, loop.map)
-    for j in range(4):
-        _repeat(terms[j], loop.map.subtract + j * length, width, length)
-    if loop.X.single:
-        for j in range(length):
-            loop.map.multiply[j] /= loop.map.divide[j]
-    # A thread takes whole pages of a large result, which the system clears in that thread's cache.
-    cdef Py_ssize_t chunk = 1 << 15
-    if loop.X.size * itemsize > 8 * HUGE_PAGE:
-        chunk, loop.lead = HUGE_PAGE // itemsize, address % HUGE_PAGE // 64 * 64 // itemsize
-    loop.reserve(threads, sizeof(double))
-    loop.execute(loop.X.size + loop.lead, chunk, threads)
-    cdef double reach, largest = 0, limit = 1e38 if loop.X.single else 1e308
-    for j in range(threads):
-        largest = max(largest, (<double*>loop.scratch(j))[0])
-    for j in range(width):
-        reach = (largest + fabs(loop.map.subtract[j])) * fabs(loop.map.multiply[j])
-        if not loop.X.single:
-            reach /= fabs(loop.map.divide[j])
-        if reach + fabs(loop.map.add[j]) > limit:
-            return True
-    return largest > limit
+    cdef Map bounds = Map(NULL, NULL, NULL, NULL, low, high)
+    cdef Py_ssize_t term, height = X.shape[0], width = X.shape[1]
+    cdef double numbers[4]
+    cdef const double[::1] each
+    cdef Terms found
+    vectors = []  # which must outlive the pass
+    for term in range(4):
+        if isinstance(terms[term], float):
+            numbers[term] = terms[term]
+            found.values[term], found.steps[term] = numbers + term, 0
+            continue
+        each = vector = np.ascontiguousarray(terms[term], np.float64)
+        vectors.append(vector)
+        if each.shape[0] != width and each.shape[0] != 1:
+            raise ValueError(f"The scaler has {each.shape[0]} values for {width} columns.")
+        found.values[term], found.steps[term] = &each[0], each.shape[0] > 1
+    if isinstance(X, np.ndarray) and 0 < height <= FEW_ROWS and width > BAND:
+        return _rescale_bands(X, out, found, bounds, threads)
+    return _rescale_whole(X, out, found, bounds, threads)

@@ -168,7 +168,7 @@ cdef _first_rows(_Numbering table):
 
 def number_items(column, codes):
     """`number_columns` for one vector."""
-    return number_columns([column], codes[None], 1)[0]
+    return number_columns([column], codes.reshape(1, len(codes)), 1)[0]
 
 
 def number_objects(column, int[::1] codes):
