@@ -1,6 +1,6 @@
 """The moments and range of each column, from one pass over a matrix."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class ColumnMoments(NamedTuple):
 
     def stacked(self) -> Array:
         """The five as the rows of one array, which those from one pass already are."""
-        whole = self.weight.base
+        whole: Any = self.weight.base
         shared = whole is not None and all(row.base is whole for row in self)
         return whole if shared and whole.shape == (5, len(self.weight)) else np.array(self)
 

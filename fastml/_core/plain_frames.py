@@ -35,7 +35,7 @@ def column_names(X: Any) -> list[Any] | None:
 def frame_values(X: Any) -> NDArray[Any] | None:
     """A frame's numbers in their common dtype, or None if it holds anything else or is no frame."""
     if is_polars_dataframe(X):
-        types = set(map(type, X.dtypes))
+        types: set[Any] = set(map(type, X.dtypes))
         return X.to_numpy() if all(each.is_float() or each.is_integer() for each in types) else None
     if (blocks := _blocks(X)) is None:
         return None

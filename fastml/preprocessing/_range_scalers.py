@@ -71,7 +71,7 @@ class MinMaxScaler(Scaler):
         self.scale_ = scale.astype(dtype, copy=False)
         self.min_ = (low - moments.low * scale).astype(dtype, copy=False)
         self._exact = moments.low, divisor, high - low, low
-        self._published = b"".join((self.scale_, self.min_))
+        self._published = b"".join((self.scale_.data, self.min_.data))
 
     def _is_as_published(self) -> bool:
         published: Any = getattr(self, "_published", b"")
