@@ -275,8 +275,7 @@ class Ridge(SquaresModel):
                 coef = solve_positive(data, alphas, self.max_iter)
                 self.solver_, self.n_iter_ = "coordinate_descent", np.ones(k, np.int32)
             else:
-                coef, self.solver_, _, _, self.n_iter_ = solve(
-                    data, alphas, self.tol, self.max_iter
-                )
+                coef, self.solver_, _, _, counts = solve(data, alphas, self.tol, self.max_iter)
+                self.n_iter_ = np.asarray(counts)
             self._keep(data, coef, y)
         return self
