@@ -31,7 +31,8 @@ cdef enum:
     PART_ROWS = 128
     PART_COLUMNS = 64
     PAIR_COLUMNS = 2 * PART_COLUMNS
-    DENSE_STRIP = 24  # rows of it, whose gradient is made at once
+    DENSE_STRIP = 24  # rows of it, whose gradient is made at once,
+    LONG_BATCH = 128  # unless dy has more rows than this, and each strip would fetch it anew
     SPREAD_PITCH = PART_ROWS + 16
     SHALLOWEST_SPLIT = 512
     SPARSE_PART = 1 << 16  # the most weights in a part of a sparse layer
@@ -150,7 +151,9 @@ cdef class Dense(Stage):
             multiply_columns_skipping(
                 dy, step, width, count, self.x + first, x_step, height, transposed, SPREAD_PITCH
             )
-        cdef Py_ssize_t strip = 16 if skipping else DENSE_STRIP
+        cdef Py_ssize_t strip = PART_ROWS if count > LONG_BATCH else DENSE_STRIP
+        if skipping:
+            strip = 16
         for row from 0 <= row < height by strip:
             rows = min(strip, height - row)
             if skipping:
@@ -187,7 +190,7 @@ cdef class SparseDense(Stage):
         self.kernel, self.bias, self.activation = dense.kernel, dense.bias, dense.activation
         self.depth, self.units, self.reads_data = dense.depth, dense.units, True
         Stage.__init__(self, self.units, dense.work // 8)
-        self.part_rows = min(SPARSE_PART // self.kernel.pitch, self.depth // 32) + 1
+        self.part_rows = min(SPARSE_PART // self.kernel.pitch, self.depth // 8) + 1
         self.scratch_floats = self.part_rows * self.kernel.pitch
         self.parts = (self.depth - 1) // self.part_rows + 1 if dense.parts else 0
 

@@ -17,6 +17,13 @@ from simd.vector cimport (
     vf,
 )
 
+
+cdef extern from * nogil:
+    """
+    #define fetch_for_later(address) __builtin_prefetch(address, 0, 2)
+    """
+    void fetch_for_later(const void* address)  # into the second-level cache
+
 include "skipping.pxi"
 
 
@@ -43,11 +50,16 @@ cdef inline void _tile(const Block* b, Py_ssize_t row, int rows, int vectors) no
     cdef float* out = b.out + row * b.out_pitch
     cdef Py_ssize_t right_pitch = b.right_pitch, out_pitch = b.out_pitch
     cdef Py_ssize_t start_pitch = b.start_pitch
+    # The processor does not foresee rows that lie pages apart, so each tile fetches a line of each
+    # of the next panel's.
+    cdef Py_ssize_t ahead = PANEL + row // TILE_ROWS * 16 % PANEL
     cdef int r, v
     for r in range(rows):
         for v in range(vectors):
             sums[r][v] = f_load(start + r * start_pitch + v * F_LANES) if b.start else f_splat(0)
     for _ in range(b.depth):
+        if vectors == TILE_VECTORS and rows > 1:
+            fetch_for_later(right + ahead)
         for v in range(vectors):
             terms[v] = f_load(right + v * F_LANES)
         for r in range(rows):

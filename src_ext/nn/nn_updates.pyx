@@ -20,6 +20,7 @@ cdef extern from * nogil:
 # Every thread has read the weights, and a store would wait for them to leave the others' caches.
 cdef enum:
     ROWS_AHEAD = 8
+    CACHED_FLOATS = 1 << 17  # more weights than this do not keep their moments in the cache
 
 # In the order of `Kind` in fastml/nn/optimizers.py.
 cdef enum:
@@ -68,6 +69,10 @@ cdef inline double _move(
         for j from 0 <= j < width by F_LANES:
             at = i * pitch + j
             fetch_to_write(values + at + ahead)
+            if size > CACHED_FLOATS and kind != PLAIN:
+                fetch_to_write(first + at + ahead)
+                if kind == ADAM:
+                    fetch_to_write(first + size + at + ahead)
             w = f_load(values + at)
             g = f_madd(shrink, w, f_load(gradient + i * gradient_pitch + j))
             squares = squares + w * w

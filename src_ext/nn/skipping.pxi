@@ -25,6 +25,7 @@ cdef extern from "simd.h":
 
 cdef enum:
     SAMPLED_ROWS = 4
+    CACHED_FLOATS = 1 << 17
 
 
 cdef inline uint64_t _nonzero_bits(const float* values, Py_ssize_t count) noexcept nogil:
@@ -74,7 +75,9 @@ cdef void multiply_skipping(
     const float* right, Py_ssize_t right_pitch, Py_ssize_t width,
     const float* start, Py_ssize_t start_pitch, float* out, Py_ssize_t out_pitch,
 ) noexcept nogil:
-    cdef Py_ssize_t i, k, column, count, done = 0
+    cdef Py_ssize_t i, j, k, row, column, count, done = 0
+    # A matrix beyond the cache has its next block fetched, a few rows with each row of `left`.
+    cdef Py_ssize_t fetched = (WORD - 1) // height + 1 if depth * width > CACHED_FLOATS else 0
     cdef const float* block
     cdef const float* before
     cdef uint64_t bits, following
@@ -89,6 +92,9 @@ cdef void multiply_skipping(
                 # A row's bits are found one row early, so that its loop's end is known in time.
                 bits = following
                 following = _nonzero_bits(left + min(i + 1, height - 1) * left_pitch + k, count)
+                for row in range(i * fetched, min((i + 1) * fetched, <Py_ssize_t>WORD)):
+                    for j from 0 <= j < SPAN by 16:
+                        fetch_for_later(block + (WORD + row) * right_pitch + j)
                 before = out + i * out_pitch + column
                 if k == 0:
                     before = start + i * start_pitch + column if start else NULL

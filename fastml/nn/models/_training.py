@@ -91,19 +91,16 @@ class Checkpoints:
 
     def __init__(self, weights: list[Weight]) -> None:
         self._live = [weight.value for weight in weights]
-        self._older = [values.copy() for values in self._live]
-        self._newer = [values.copy() for values in self._live]
+        self._kept: list[list[Array]] = []
 
     def save(self) -> None:
-        self._older, self._newer = self._newer, self._older
-        for kept, values in zip(self._newer, self._live, strict=True):
-            kept[...] = values
+        self._kept = [*self._kept[-1:], [values.copy() for values in self._live]]
 
     def all_finite(self) -> bool:
         return all(np.isfinite(values).all() for values in self._live)
 
     def restore(self, newer: bool) -> None:
-        for kept, values in zip(self._newer if newer else self._older, self._live, strict=True):
+        for kept, values in zip(self._kept[-1 if newer else 0], self._live, strict=True):
             values[...] = kept
 
 
