@@ -32,7 +32,7 @@ from simd.vector cimport (
     round_up,
     vd,
 )
-from svm.double_tiles cimport D_PANEL, row_differences, row_products, tile_products
+from svm.double_tiles cimport D_PANEL, ROW_PANELS, row_differences, row_products, tile_products
 from svm.formulas cimport Formula, apply_formula
 
 ctypedef fused stored:
@@ -205,7 +205,7 @@ cdef class DoubleBank(_Packed):
                     row_differences(left + r * depth, panel, depth, out + r * stride + done)
                 elif by_row:
                     row_products(
-                        left + r * depth, columns + r * depth, counts[r], panel,
+                        left + r * depth, columns + r * depth, counts[r], panel, depth,
                         out + r * stride + done,
                     )
                 elif 2 * (width - done) > D_PANEL:
@@ -219,7 +219,7 @@ cdef class DoubleBank(_Packed):
                         out + r * stride + done, stride,
                     )
                 r += 1 if self.differences or by_row else TILE_ROWS
-            done += D_PANEL
+            done += D_PANEL * (ROW_PANELS if by_row and not self.differences else 1)
         for r in range(height):
             apply_formula(
                 self.formula, out + r * stride, norms[r], self.norms + first, width,

@@ -8,6 +8,8 @@ from simd.vector cimport D_LANES, TILE_ROWS, TILE_VECTORS, d_load, d_madd, d_spl
 cdef extern from "simd.h":
     enum:
         D_PANEL "(TILE_VECTORS * D_LANES)"
+        # The panels that one row takes at once. A narrow one alone would leave it too few sums.
+        ROW_PANELS "(TILE_VECTORS == 2 ? 4 : 1)"
 
 
 cdef inline void tile_products(
@@ -33,22 +35,27 @@ cdef inline void tile_products(
 
 
 cdef inline void row_products(
-    const double* row, const int* columns, Py_ssize_t count, const double* panel, double* out
+    const double* row, const int* columns, Py_ssize_t count, const double* panels,
+    Py_ssize_t depth, double* out,
 ) noexcept nogil:
-    """One row, of which only the listed columns are not zero."""
-    cdef vd sums[TILE_VECTORS]
+    """One row, of which only the listed columns are not zero, with ROW_PANELS panels."""
+    cdef vd sums[ROW_PANELS][TILE_VECTORS]
     cdef vd factor
-    cdef Py_ssize_t j, k
-    cdef int v
-    for v in range(TILE_VECTORS):
-        sums[v] = d_splat(0)
-    for k in range(count):
-        j = columns[k]
-        factor = d_splat(row[j])
+    cdef const double* terms
+    cdef Py_ssize_t k
+    cdef int p, v
+    for p in range(ROW_PANELS):
         for v in range(TILE_VECTORS):
-            sums[v] = d_madd(factor, d_load(panel + j * D_PANEL + v * D_LANES), sums[v])
-    for v in range(TILE_VECTORS):
-        d_store(out + v * D_LANES, sums[v])
+            sums[p][v] = d_splat(0)
+    for k in range(count):
+        factor = d_splat(row[columns[k]])
+        for p in range(ROW_PANELS):
+            terms = panels + (p * depth + columns[k]) * D_PANEL
+            for v in range(TILE_VECTORS):
+                sums[p][v] = d_madd(factor, d_load(terms + v * D_LANES), sums[p][v])
+    for p in range(ROW_PANELS):
+        for v in range(TILE_VECTORS):
+            d_store(out + p * D_PANEL + v * D_LANES, sums[p][v])
 
 
 cdef inline void row_differences(
