@@ -121,6 +121,21 @@ cdef class _Listing(Loop):
 
 
 @cython.final
+cdef class _Sifting(Loop):
+    cdef uint64_t* rows
+    cdef const uint16_t* levels
+    cdef Test test
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Test test = self.test
+        cdef uint64_t flip = -<uint64_t>test.negated
+        cdef Py_ssize_t word
+        for word in range(start, stop):
+            if self.rows[word]:
+                self.rows[word] &= _in_range(self.levels + 64 * word, test.low, test.high) ^ flip
+
+
+@cython.final
 cdef class Coverage(Loop):
     """The training rows. A column has `edges` if it is numeric, and otherwise holds codes."""
 
@@ -165,12 +180,10 @@ cdef class Coverage(Loop):
 
     def keep_passing(self, uint64_t[::1] rows, Py_ssize_t feature, int low, int high, bint negated):
         """Take out of `rows` those that fail a test."""
-        cdef const uint16_t* levels = self.columns[feature].levels
-        cdef Py_ssize_t word
-        with nogil:
-            for word in range(self.n_words):
-                if rows[word]:
-                    rows[word] &= _in_range(levels + 64 * word, low, high) ^ -<uint64_t>negated
+        cdef _Sifting sifting = _Sifting()
+        sifting.rows, sifting.levels = &rows[0], self.columns[feature].levels
+        sifting.test = Test(0, low, high, negated)
+        sifting.execute(self.n_words, 256, self.threads if self.n_words > 1 << 11 else 1)
 
     def weigh(self, const uint64_t[::1] rows):
         """The rows' count, or their total weight."""

@@ -172,3 +172,12 @@ def test_held_out_accuracy(data_file, name, least):
     X = pd.read_parquet(data_file(f"{name}.parquet"))
     y, folds = X.pop("class"), StratifiedKFold(5, shuffle=True, random_state=0)
     assert cross_val_score(FOIL(), X, y, cv=folds).mean() >= least
+
+
+def test_threads_that_share_the_rows_find_the_planted_rule(rng):
+    X = rng.integers(100, size=(140_000, 2))
+    y = (X[:, 0] > 69) & (X[:, 1] <= 19)
+    with fastml.config_context(threads=2):
+        model = FOIL(class_order="rarest").fit(X, y)
+    assert len(model.rules_) == 2
+    assert (model.predict(X) == y).all()
