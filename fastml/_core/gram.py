@@ -21,8 +21,9 @@ _GUESS_ROWS, _SLAB_VALUES = 32, 1 << 21
 _MOST_SEGMENTS, _SEGMENT_BYTES = 64, 1 << 25
 # A scattered product costs about as much as this many in a tile.
 _SCATTER_COST = 24
-# Whether float32 products should trade multiplications for additions.
-_PAIRED = ISA != "baseline" and has_spare_adders()
+# Whether float32 products should trade multiplications for additions. With 16 registers,
+# the tiles are too small for that to pay.
+_PAIRED = ISA == "avx512" and has_spare_adders()
 
 
 class Gram(NamedTuple):
