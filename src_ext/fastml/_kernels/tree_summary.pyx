@@ -31,6 +31,11 @@ cdef struct Brief:
     int below, above
 
 
+# A chunk is a whole tree, unless there is only one, whose nodes the threads then share.
+cdef enum Stage:
+    TREES, BEGINNING, NODES, END
+
+
 cdef inline void _fetch_value(ColumnRanks ranks, int row, int column) noexcept nogil:
     prefetch(ranks.X.floats + dense_at(ranks, row, column) * (1 if ranks.X.single else 2))
 
@@ -45,24 +50,30 @@ cdef class _Summary(Loop):
     cdef double[::1] threshold, impurity, weight
     cdef double[:, ::1] value
     cdef Py_ssize_t most_nodes
-    cdef bint shared  # whether the chunks are one tree's nodes, and not trees
+    cdef Stage stage
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        if self.shared:
+        if self.stage == NODES:
             self._describe(0, <Brief*>self.scratch(0), start, stop, thread)
             return
-        self._begin(start, thread)
-        self._describe(
-            start, <Brief*>self.scratch(thread), 0, self.grove.trees[start].n_nodes, thread
-        )
-        self._finish(start, thread)
+        if self.stage != END:
+            self._begin(start, thread)
+        if self.stage == TREES and not self.interrupted(thread):
+            self._describe(
+                start, <Brief*>self.scratch(thread), 0, self.grove.trees[start].n_nodes, thread
+            )
+        if self.stage != BEGINNING and not self.interrupted(thread):
+            self._finish(start, thread)
+
+    cdef inline bint _gives_up(self, Py_ssize_t step, int thread) noexcept nogil:
+        return step & 0xFFFF == 0xFFFF and self.interrupted(thread)
 
     cdef void _begin(self, Py_ssize_t t, int thread) noexcept nogil:
         cdef char* memory = <char*>self.scratch(thread)
         cdef Brief* briefs = <Brief*>carve(&memory, self.most_nodes * sizeof(Brief))
         cdef const Tree* tree = self.grove.trees + t
-        self._write_splits(tree, self.node_starts[t], briefs)
-        if tree.n_codes:
+        self._write_splits(tree, self.node_starts[t], briefs, thread)
+        if tree.n_codes and not self.interrupted(thread):
             self._write_codes(tree, briefs, &self.codes[self.code_starts[t]], memory)
 
     cdef void _describe(
@@ -78,6 +89,8 @@ cdef class _Summary(Loop):
         cdef Py_ssize_t i, first = self.node_starts[t]
         cdef double unit = self.plan.outputs * (M_LN2 if self.plan.criterion == ENTROPY else 1)
         for i in range(first + tree.n_nodes - 1, first - 1, -1):
+            if self._gives_up(i, thread):
+                return
             if self._is_merged(i):
                 self._merge(i, first + self.left[i], first + self.right[i])
         for i in range(first, first + tree.n_nodes):
@@ -88,7 +101,9 @@ cdef class _Summary(Loop):
     cdef inline bint _is_merged(self, Py_ssize_t i) noexcept nogil:
         return self.left[i] >= 0 and self.plan.criterion != ABSOLUTE_ERROR
 
-    cdef void _write_splits(self, const Tree* tree, Py_ssize_t first, Brief* briefs) noexcept nogil:
+    cdef void _write_splits(
+        self, const Tree* tree, Py_ssize_t first, Brief* briefs, int thread
+    ) noexcept nogil:
         """Number the nodes depth first, or as they were made if growth was best first.
 
         A split whose right child is still to come waits in a chain through `right`.
@@ -97,6 +112,8 @@ cdef class _Summary(Loop):
         cdef Py_ssize_t i
         cdef const Node* node
         for number in range(tree.n_nodes):
+            if self._gives_up(number, thread):
+                return
             if self.plan.max_leaves:
                 slot = number
             node, i = tree.nodes + slot, first + number
@@ -177,6 +194,8 @@ cdef class _Summary(Loop):
         cdef Py_ssize_t number, i, place, start, count
         for number in range(n_nodes - 1, -1, -1):
             i = first + number
+            if self._gives_up(number, thread):
+                return
             if self._is_merged(i):
                 continue
             start, count = briefs[number].start, self.n_samples[i]
@@ -239,12 +258,13 @@ def write_trees(Grove grove, dict arrays, node_starts, code_starts):
     loop.most_nodes = max([grove.trees[i].n_nodes for i in range(grove.n_trees)])
     size = loop.most_nodes * sizeof(Brief) + grove.plan.most_categories * (1 + 2 * sizeof(Item))
     loop.reserve(grove.threads, size)
-    loop.shared = grove.n_trees == 1
-    if not loop.shared:
+    if grove.n_trees > 1:
+        loop.stage = TREES
         loop.execute(grove.n_trees, 1, grove.threads)
         return
-    with nogil:
-        loop._begin(0, 0)
+    loop.stage = BEGINNING
+    loop.execute(1, 1, 1)
+    loop.stage = NODES
     loop.execute(loop.most_nodes, 1 + loop.most_nodes // 256, grove.threads)
-    with nogil:
-        loop._finish(0, 0)
+    loop.stage = END
+    loop.execute(1, 1, 1)
