@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= *
+NAMES ?= *
+BASE ?= main
 
 BIN := $(VENV)/bin
 IN_PARALLEL := --numprocesses auto --maxprocesses 4
@@ -15,7 +17,7 @@ BUILD_CONFIG := $(VENV)/build.cfg
 COMPILED := $(VENV)/compiled
 KEEP_OBJECTS := DIST_EXTRA_CONFIG=$(BUILD_CONFIG)
 
-.PHONY: build demo test test-slow sanitize lint docs wheel test-wheel race dashboard clean
+.PHONY: build demo test test-slow sanitize lint docs wheel test-wheel race survey dashboard compare clean
 
 build: $(BUILT)
 
@@ -51,12 +53,19 @@ test-wheel: $(BUILT) $(VENV)/wheel.group
 race: $(BUILT) $(VENV)/peers.group
 	$(BIN)/python -m asv_benchmarks.race '$(JOBS)' $(RACE_FLAGS)
 
+survey: $(BUILT) $(VENV)/peers.group
+	$(BIN)/python -m asv_benchmarks.survey '$(NAMES)' $(SURVEY_FLAGS)
+	$(BIN)/python -m asv_benchmarks.survey.growth '$(NAMES)'
+
 # In an existing environment asv saves results only when told which commit they belong to.
 dashboard: $(BUILT) $(VENV)/bench.group
 	$(BIN)/asv machine --yes
-	$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr
+	$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ASV_FLAGS)
 	$(BIN)/asv publish
 	@echo "The dashboard is in .asv/html. To view it: $(BIN)/asv preview"
+
+compare: $(VENV)/bench.group
+	$(BIN)/asv compare --split --environment existing:same $(BASE) HEAD
 
 # The history in .asv/results is kept: it cannot be rebuilt from this commit.
 clean:
