@@ -6,6 +6,9 @@ that runs the threads, reports their limit, and is paused before a fork.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
+from libc.stdint cimport uint64_t
+
+from fastml._kernels.waiting cimport deduct, nap, peek, take_next, wait
 
 import numpy as np
 
@@ -32,7 +35,7 @@ cdef extern from * nogil:
 
 HAS_OPENMP = WITH_OPENMP
 
-cdef double POLL_SECONDS = 0.1
+cdef double POLL_SECONDS = 0.1, WAKEFUL_SECONDS = 0.01
 cdef Py_ssize_t CACHE_LINE = 64
 # Room for `carve` to align 16 arrays, which also keeps threads off each other's cache lines.
 cdef Py_ssize_t SCRATCH_MARGIN = 16 * CACHE_LINE
@@ -69,6 +72,33 @@ def pause_threads():
     pause_openmp()
 
 
+cdef struct Tasks:
+    Py_ssize_t count, chunk
+    uint64_t following, stop, unfinished
+
+
+cdef double _take_tasks(Loop loop, Tasks* tasks, int thread) noexcept nogil:
+    """Run chunks until all are taken, and return the seconds spent on them."""
+    cdef double began = seconds()
+    cdef uint64_t done = 0, task = take_next(&tasks.following)
+    while task < tasks.stop:
+        if not loop.interrupted(thread):
+            loop.run(task * tasks.chunk, min(tasks.count, (task + 1) * tasks.chunk), thread)
+        done += 1
+        task = take_next(&tasks.following)
+    deduct(&tasks.unfinished, done)
+    cdef double ended = seconds()
+    cdef int spins = 0
+    # Only the calling thread sees signals, so it must go on looking while others' chunks last.
+    while thread == 0 and peek(&tasks.unfinished):
+        loop.interrupted(0)
+        if seconds() < ended + WAKEFUL_SECONDS:
+            wait(&spins)
+        else:
+            nap()
+    return ended - began
+
+
 cdef class Loop:
     """A pass over ``range(count)`` in chunks. A kernel subclasses this and defines ``run``."""
 
@@ -80,9 +110,10 @@ cdef class Loop:
 
     cdef int execute(self, Py_ssize_t count, Py_ssize_t chunk, int threads) except -1:
         """Run every chunk without the GIL, and raise what a signal handler raised meanwhile."""
-        cdef Py_ssize_t task, done = 0, tasks = (count + chunk - 1) // chunk
-        cdef double began, taken, busy = 0
-        cdef int thread
+        cdef Py_ssize_t _, done = 0, tasks = (count + chunk - 1) // chunk
+        cdef double began, busy = 0
+        cdef Tasks rest
+        cdef Tasks* shared = &rest
         PyErr_CheckSignals()
         self._next_poll = seconds() + POLL_SECONDS
         with nogil:
@@ -92,14 +123,11 @@ cdef class Loop:
                 self.run(done * chunk, min(count, (done + 1) * chunk), 0)
                 done += 1
         if done < tasks and not self._cancelled:
+            rest = Tasks(count, chunk, done, tasks, tasks - done)
             began = seconds()
             # The team keeps its size when tasks are few: libgomp ends the threads left out.
-            for task in prange(done, tasks, nogil=True, schedule="dynamic", num_threads=threads):
-                thread = threadid()
-                if not self.interrupted(thread):
-                    taken = seconds()
-                    self.run(task * chunk, min(count, (task + 1) * chunk), thread)
-                    busy += seconds() - taken
+            for _ in prange(threads, nogil=True, schedule="static", num_threads=threads):
+                busy += _take_tasks(self, shared, threadid())
             _note_loss(seconds() - began - busy)
         if self._cancelled:
             error, self._error, self._cancelled = self._error, None, False

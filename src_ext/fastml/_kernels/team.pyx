@@ -8,33 +8,9 @@ phase never waits for a member that is asleep, and the leader alone can do every
 from libc.stdint cimport uint64_t
 
 from fastml._kernels.loop cimport Loop
+from fastml._kernels.waiting cimport deduct, peek, post, swap, wait
 
 from fastml._kernels.loop import forget_stalls
-
-
-cdef extern from * nogil:
-    """
-    #if defined(_WIN32)
-    __declspec(dllimport) int __stdcall SwitchToThread(void);
-    #define sched_yield SwitchToThread
-    #else
-    #include <sched.h>
-    #endif
-    #define peek(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
-    #define post(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-    #define deduct(word, amount) __atomic_fetch_sub(word, amount, __ATOMIC_ACQ_REL)
-    #if defined(__x86_64__)
-    #define relax() __builtin_ia32_pause()
-    #else
-    #define relax()
-    #endif
-    """
-    uint64_t peek(uint64_t* word)
-    void post(uint64_t* word, uint64_t value)
-    void deduct(uint64_t* word, uint64_t amount)
-    bint swap "__sync_bool_compare_and_swap"(uint64_t* word, uint64_t old, uint64_t new)
-    void relax()
-    int sched_yield()
 
 # The board's words, each on a cache line of its own. A member's queue holds its next task in the
 # low half, and the end of its tasks in the high half.
@@ -43,17 +19,8 @@ cdef enum:
     PHASE = 0
     UNFINISHED = LINE
     QUEUES = 2 * LINE
-    SPINS_BEFORE_YIELDING = 500
 
 cdef uint64_t DISMISSED = <uint64_t>-1, HIGH_ONE = 1ULL << 32
-
-
-cdef inline void _wait(int* spins) noexcept nogil:
-    if spins[0] < SPINS_BEFORE_YIELDING:
-        spins[0] += 1
-        relax()
-    else:
-        sched_yield()
 
 
 cdef inline Py_ssize_t _claim(uint64_t* queue, bint from_front) noexcept nogil:
@@ -104,7 +71,7 @@ cdef class Team(Loop):
             if phase == DISMISSED:
                 return
             if phase == last:
-                _wait(&spins)
+                wait(&spins)
             else:
                 last, spins = phase, 0
                 self._drain(thread)
@@ -130,7 +97,7 @@ cdef class Team(Loop):
         post(self._board + PHASE, self._board[PHASE] + 1)
         self._drain(0)
         while peek(self._board + UNFINISHED):
-            _wait(&spins)
+            wait(&spins)
 
     cdef void _drain(self, int thread) noexcept nogil:
         cdef Py_ssize_t task, done = 0
