@@ -13,17 +13,12 @@ from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered
 from fastml._core.blocks import Blocks
 from fastml._core.memory import require_memory
 from fastml._core.threads import threads_for
-from fastml._kernels import ISA
-from fastml._kernels.cpu import has_spare_adders
 from fastml._kernels.cross_products import cross_products
 
 _GUESS_ROWS, _SLAB_VALUES = 32, 1 << 21
 _MOST_SEGMENTS, _SEGMENT_BYTES = 64, 1 << 25
 # A scattered product costs about as much as this many in a tile.
 _SCATTER_COST = 24
-# Whether float32 products should trade multiplications for additions. With 16 registers,
-# the tiles are too small for that to pay.
-_PAIRED = ISA == "avx512" and has_spare_adders()
 
 
 class Gram(NamedTuple):
@@ -93,7 +88,7 @@ def gram(
                 shift[:d] = shift[:d].astype(np.float32)
             work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
             raw, exact_sums = cross_products(
-                X, Y, weights, shift, bits, _PAIRED, scattered, segments, threads_for(work)
+                X, Y, weights, shift, bits, scattered, segments, threads_for(work)
             )
             weight, sums, squares = exact_sums[-1], exact_sums[:-1], raw.diagonal()[:-1]
             if bits < 64 and not _suits_float32(squares, sums, shift, n):

@@ -6,7 +6,6 @@ def cross_products(
     weights: Array | None,
     shift: Array,
     bits: int,
-    paired: bool,
     scattered: bool,
     segments: int,
     threads: int,

@@ -239,7 +239,6 @@ class LocallyWeightedRegression(Regressor, Estimator):
         )
         out, gaps = np.empty(shape), np.empty(len(Q))
         window = (0.0, int(setting)) if self._by_count else (setting, 0)
-        # Threads take equal shares, because the one that sees Ctrl-C must not finish early.
         height = threads * (1 + _BATCH_WORK // work)
         with Progress("local fits", len(Q), "row") as progress:
             for start in range(0, len(Q), height):

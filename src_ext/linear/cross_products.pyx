@@ -11,7 +11,6 @@ from libc.string cimport memcpy
 
 from fastml._kernels.loop cimport Loop, carve
 from fastml._kernels.rows cimport Rows, read_row, row_address, value_at
-from linear.pairing cimport balance_strip
 from linear.rounding cimport round_strip
 from linear.strips cimport DEPTH, PITCH, add_moments, pack_column, pack_flipped, pack_rows, vector
 from linear.strip_tiles cimport HEIGHT, STRIPS, Pass, add_tile, factor_vector
@@ -30,7 +29,6 @@ cdef class _Products(Loop):
     # Each segment's sums of the unrounded columns, for 16 or 32 bits; then, for 32, their squares.
     cdef double* sums
     cdef int bits
-    cdef bint paired
     cdef bint flipped  # whether X lies by columns
     cdef Py_ssize_t size, side, lanes, depth, segments, groups
     cdef Py_ssize_t tiled  # the columns that tiles cover: with 32 bits, not the ones
@@ -109,29 +107,26 @@ cdef void _prepare(
         strip = block + column // F_LANES * PITCH
         if loop.bits == 16:
             round_strip(strip, depth, roots, units + column, (sums if has_last else spare) + column)
-            continue
-        if column >= low * F_LANES:
+        elif column >= low * F_LANES:
             add_moments(strip, depth, roots, sums + column, sums + loop.side + column)
-        if loop.paired:
-            balance_strip(strip, depth, units + column, units + loop.side + column)
 
 
 cdef inline void _add_segment(
-    _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, bint paired,
-    double* spare, int thread,
+    _Products loop, Py_ssize_t segment, Py_ssize_t group, factor_vector* block, double* spare,
+    int thread,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = D_LANES if factor_vector is vd else F_LANES, side = loop.side
     cdef Py_ssize_t first = loop.X.count * segment // loop.segments
     cdef Py_ssize_t stop = loop.X.count * (segment + 1) // loop.segments
     cdef Py_ssize_t low = loop.edge(group), high = loop.edge(group + 1)
-    cdef Py_ssize_t depth, end, top, strip, tiles = 0, widest = 2 if paired else STRIPS
+    cdef Py_ssize_t depth, end, top, strip, tiles = 0
     cdef float* units = <float*>(spare + side)
     cdef double* sums = loop.sums + 2 * segment * side
-    cdef Pass work = Pass(loop.total(segment, 0, 0), side, 0, units, units + side, NULL, 0)
-    for end from high >= end > low by widest:
+    cdef Pass work = Pass(loop.total(segment, 0, 0), side, 0, units, NULL, 0)
+    for end from high >= end > low by STRIPS:
         tiles += (min(end * lanes, loop.tiled) + HEIGHT - 1) // HEIGHT
     # The tiles of one block fetch the rows of the next between them.
-    cdef Py_ssize_t rows_per_step = 2 if factor_vector is vi else 3 if paired else 1
+    cdef Py_ssize_t rows_per_step = 2 if factor_vector is vi else 1
     if tiles and not (loop.X.sparse or loop.flipped):
         work.stride = rows_per_step * (loop.X.width * (4 if loop.X.single else 8) // tiles + 1)
     while first < stop and tiles:
@@ -144,17 +139,17 @@ cdef inline void _add_segment(
         first += depth
         work.steps = (depth + rows_per_step - 1) // rows_per_step
         work.ahead = row_address(loop.X, first)
-        for end from high >= end > low by widest:
+        for end from high >= end > low by STRIPS:
             if loop.size > 256 and loop.interrupted(thread):
                 return
             for top from 0 <= top < min(end * lanes, loop.tiled) by HEIGHT:
-                strip = max(end - widest, low, top // lanes)
+                strip = max(end - STRIPS, low, top // lanes)
                 if end - strip == 1:
-                    add_tile(block, work, top, strip, 1, paired)
-                elif end - strip == 2 or paired:
-                    add_tile(block, work, top, strip, 2, paired)
+                    add_tile(block, work, top, strip, 1)
+                elif end - strip == 2:
+                    add_tile(block, work, top, strip, 2)
                 else:
-                    add_tile(block, work, top, strip, STRIPS, False)
+                    add_tile(block, work, top, strip, STRIPS)
                 work.ahead += work.steps * work.stride
         if first // depth % 64 == 0 and loop.interrupted(thread):
             return
@@ -166,13 +161,11 @@ cdef class _Tiled(_Products):
         cdef double* spare = <double*>carve(&memory, 16 * self.side)
         cdef Py_ssize_t segment = task // self.groups, group = task % self.groups
         if self.bits == 16:
-            _add_segment(self, segment, group, <vi*>memory, False, spare, thread)
-        elif self.paired:
-            _add_segment(self, segment, group, <vf*>memory, True, spare, thread)
+            _add_segment(self, segment, group, <vi*>memory, spare, thread)
         elif self.bits == 32:
-            _add_segment(self, segment, group, <vf*>memory, False, spare, thread)
+            _add_segment(self, segment, group, <vf*>memory, spare, thread)
         else:
-            _add_segment(self, segment, group, <vd*>memory, False, spare, thread)
+            _add_segment(self, segment, group, <vd*>memory, spare, thread)
 
 
 cdef class _Scattered(_Products):
@@ -229,12 +222,11 @@ cdef class _Merge(Loop):
 
 def cross_products(
     X, Y, const double[::1] weights, const double[::1] shift,
-    int bits, bint paired, bint scattered, Py_ssize_t segments, int threads,
+    int bits, bint scattered, Py_ssize_t segments, int threads,
 ):
     """Z'WZ, and the weighted sums of Z's columns, which are never rounded to 16 bits.
 
     A factor has 64 `bits`, or 32 or 16, which need dense float32 X and a float32 shift.
-    `paired` takes those of 32 bits by Winograd's identity.
     `scattered` visits only the stored values of sparse X, whose shift must be zero.
     """
     cdef _Products loop = _Scattered() if scattered else _Tiled()
@@ -250,8 +242,7 @@ def cross_products(
     loop.tiled = loop.size - (bits == 32)
     loop.lanes = F_LANES if bits < 64 else D_LANES
     loop.side = round_up(loop.size, F_LANES)
-    loop.paired = paired and bits == 32
-    loop.depth = DEPTH // 3 * 3 if loop.paired else DEPTH if loop.size > 64 else DEPTH // 2
+    loop.depth = DEPTH if loop.size > 64 else DEPTH // 2
     loop.segments = segments
     # Splitting the columns changes no sum, so it may follow the thread count.
     loop.groups = 1 if threads == 1 else min((2 * threads - 1) // segments + 1, loop.size // 64 + 1)

@@ -24,11 +24,6 @@ from simd.vector cimport (
 
 
 cdef extern from * nogil:
-    """
-    /* Keeps the compiler from loading all of a step's factors first, and spilling the sums. */
-    #define in_order() __asm__ volatile("" ::: "memory")
-    """
-    void in_order()
     enum:
         HEIGHT "(VECTOR_BYTES == 64 ? 8 : 4)"
 
@@ -44,15 +39,14 @@ ctypedef fused factor_vector:
 cdef struct Pass:
     double* totals  # in strips of `side` rows
     Py_ssize_t side
-    Py_ssize_t steps  # of one row; of two if they are rounded; of three if paired
-    const float* units  # of the columns, if rounded or paired
-    const float* excess  # if paired
+    Py_ssize_t steps  # of one row, or of two if they are rounded
+    const float* units  # of the columns, if rounded
     const char* ahead  # memory to fetch meanwhile, `stride` bytes a step
     Py_ssize_t stride
 
 
 cdef inline void add_tile(
-    const factor_vector* block, Pass work, Py_ssize_t top, Py_ssize_t strip, int strips, bint paired
+    const factor_vector* block, Pass work, Py_ssize_t top, Py_ssize_t strip, int strips
 ) noexcept nogil:
     """Add the products of HEIGHT columns from `top` with some strips to the totals."""
     cdef factor_vector sums[HEIGHT][STRIPS]
@@ -62,7 +56,6 @@ cdef inline void add_tile(
     cdef const factor_vector* right = block + strip * PITCH
     cdef const char* factors = <const char*>left + top % lanes * (sizeof(factor_vector) // lanes)
     cdef const float* units = work.units + strip * lanes
-    cdef const float* excess = work.excess + strip * lanes
     cdef double* out
     cdef float staged[STRIPS * HEIGHT * F_LANES]
     cdef vf total
@@ -81,10 +74,6 @@ cdef inline void add_tile(
                 prefetch(work.totals + ((strip + v) * side + top) * lanes + k)
     for k in range(work.steps):
         prefetch(work.ahead + k * work.stride)
-        if factor_vector is vf:
-            if paired:
-                _add_three_rows(<const float*>factors + 3 * k * lanes, right + 3 * k, strips, sums)
-                continue
         for r in range(HEIGHT):
             if factor_vector is vi:
                 factor = i_splat((<const int*>factors)[k * lanes + r])
@@ -107,40 +96,13 @@ cdef inline void add_tile(
                 d_store(out, d_load(out) + sums[r][v])
             else:
                 if factor_vector is vi:
-                    total = i_to_floats(sums[r][v])
+                    total = i_to_floats(sums[r][v]) * f_splat(work.units[top + r])
+                    total = total * f_load(units + v * lanes)
                 else:
                     total = sums[r][v]
-                if paired:
-                    total -= f_splat(work.excess[top + r]) + f_load(excess + v * lanes)
-                if paired or factor_vector is vi:
-                    total = total * f_splat(work.units[top + r]) * f_load(units + v * lanes)
                 f_store(staged + (v * HEIGHT + r) * lanes, total)
     # Widening in the loop above would stop its unrolling, and so keep the sums out of registers.
     for v in range(0 if factor_vector is vd else strips):
         out = work.totals + ((strip + v) * side + top) * lanes
         for k from 0 <= k < HEIGHT * lanes by D_LANES:
             d_store(out + k, d_load(out + k) + d_load_floats(staged + v * HEIGHT * lanes + k))
-
-
-cdef inline void _add_three_rows(
-    const float* left, const vf* right, int strips, vf sums[][STRIPS]
-) noexcept nogil:
-    """As `pairing.pxd` explains."""
-    cdef vf firsts[2]
-    cdef vf seconds[2]
-    cdef vf thirds[2]
-    cdef vf first, second
-    cdef int r, v
-    for v in range(strips):
-        thirds[v] = right[v * PITCH + 2]
-    for r in range(HEIGHT):
-        for v in range(strips):
-            sums[r][v] = f_madd(f_splat(left[2 * F_LANES + r]), thirds[v], sums[r][v])
-    in_order()
-    for v in range(strips):
-        firsts[v], seconds[v] = right[v * PITCH], right[v * PITCH + 1]
-    for r in range(HEIGHT):
-        first, second = f_splat(left[r]), f_splat(left[F_LANES + r])
-        for v in range(strips):
-            sums[r][v] = f_madd(first + seconds[v], second + firsts[v], sums[r][v])
-        in_order()

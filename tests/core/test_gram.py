@@ -58,10 +58,8 @@ def test_products_of_rows(rng, container, n_full):
     np.testing.assert_allclose(row_products(container(X), X.mean(axis=0), ""), Z @ Z.T, atol=1e-12)
 
 
-@pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize("n", [1000, 1001, 1002])
-def test_float32_products_err_in_proportion_to_their_own_columns(rng, monkeypatch, paired, n):
-    monkeypatch.setattr("fastml._core.gram._PAIRED", paired)
+def test_float32_products_err_in_proportion_to_their_own_columns(rng, n):
     X = (rng.normal(size=(n, 80)) + rng.normal(size=(n, 1))) * np.geomspace(1e-12, 1e12, 80)
     X[:, 3], X[:600, 5], X[7, 9] = 0.5, 0, 1e6
     X = X[:, rng.permutation(80)].astype(np.float32)

@@ -1,4 +1,4 @@
-"""Which builds this CPU, and its operating system, can run, and what else it is good at."""
+"""Which builds this CPU, and its operating system, can run."""
 
 cdef extern from *:
     """
@@ -15,24 +15,13 @@ cdef extern from *:
         unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
         return ALL(saved, 0xe0) && ALL(b, wide) && (c & bit_AVX512VNNI) ? 3 : 2;
     }
-    static int is_amd(void) {
-        unsigned a, b, c, d;
-        return __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
-    }
     #else
     #define count_builds() 1
-    #define is_amd() 0
     #endif
     """
     int count_builds()
-    bint is_amd()
 
 
 def instruction_sets():
     """The names of the builds that can run here, narrowest first."""
     return ["baseline", "avx2", "avx512"][:count_builds()]
-
-
-def has_spare_adders():
-    """Whether vector additions run beside multiply-adds, and take none of their turns."""
-    return is_amd()
