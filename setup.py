@@ -1,9 +1,12 @@
 """Compile the kernels: those under ``src_ext/fastml`` once, the rest once per instruction set."""
 
 import contextlib
+import gc
 import os
 import platform
+import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -27,6 +30,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 
 # Products are fused only where the source says so, so that every route rounds alike.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+# What sets a module up runs once, so is not worth optimising. Clang ignores the attribute.
+FLAGS += ['-DCYTHON_SMALL_CODE=__attribute__((cold,optimize("O0")))', "-Wno-attributes", "-pipe"]
 # Apple's Clang refuses -fopenmp, but takes it through its preprocessor if libomp is installed.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 WINDOWS = platform.system() == "Windows"
@@ -37,6 +42,9 @@ SANITIZE = bool(os.environ.get("FASTML_SANITIZE"))
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"]
 # Tile sizes and metrics reach inline functions as constants, which inlining folds away.
 ALWAYS_INLINE = ("CYTHON_INLINE", "inline __attribute__((always_inline))")
+# Cython's own helpers gain nothing by that, and would lengthen the build.
+CYTHONS_HELPERS = re.compile(rb"static CYTHON_INLINE (?=[^(\n]*\b__Pyx_)")
+PRELUDE = "#include <Python.h>\n#ifdef __SSE2__\n#include <immintrin.h>\n#endif\n"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": SANITIZE,
@@ -53,12 +61,14 @@ def translate():
     modules = [
         Extension(f"{PACKAGE}.{path.stem}", [str(path)]) for path in sorted(SOURCES.rglob("*.pyx"))
     ]
+    gc.set_threshold(100_000)  # collections otherwise take a third of Cython's time
     return cythonize(
         [Extension(SHARED_UTILITY, [str(GENERATED / "_cython.c")]), *modules],
         build_dir=str(GENERATED),
         include_path=[str(SOURCES)],
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SHARED_UTILITY,
+        nthreads=os.cpu_count(),
     )
 
 
@@ -73,7 +83,7 @@ def builds(module):
         # Objects are named after their source, so each build needs its own copy.
         copy = GENERATED / isa / source.name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        code = source.read_bytes()
+        code = CYTHONS_HELPERS.sub(b"static CYTHON_UNUSED ", source.read_bytes())
         if SANITIZE:
             # After a failed bounds check Cython returns 0, which C will not convert to a vector.
             code = code.replace(b"  __pyx_r = 0;", b"  memset(&__pyx_r, 0, sizeof __pyx_r);")
@@ -112,7 +122,25 @@ class BuildKernels(build_ext):
             flags = extension.extra_compile_args + compiling + sanitizers
             extension.extra_compile_args = for_compiler(flags)
             extension.extra_link_args = linking + sanitizers
+            if not WINDOWS and (isa := extension.name.split(".")[-2]) in INSTRUCTION_SETS:
+                extension.include_dirs.insert(0, self.precompiled(isa, flags))
+        # The longest go first, so that no core is left waiting at the end.
+        self.extensions.sort(key=lambda extension: -os.path.getsize(extension.sources[0]))
         super().build_extensions()
+
+    def precompiled(self, isa, flags):
+        """A folder with Python.h and the intrinsics ready parsed, which saves 0.3 s a module.
+
+        GCC takes it in place of Python.h if it suits the flags. Other compilers never look at it.
+        """
+        folder = Path(self.build_temp, "precompiled", isa)
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            (header := folder / "prelude.h").write_text(PRELUDE)
+            includes = [f"-I{each}" for each in self.compiler.include_dirs]
+            command = [*self.compiler.compiler_so, *includes, *flags, "-DPY_SSIZE_T_CLEAN=", header]
+            subprocess.run([*command, "-o", folder / "Python.h.gch"], check=False)
+        return str(folder)
 
     def copy_extensions_to_source(self):
         for isa in INSTRUCTION_SETS:
@@ -134,8 +162,10 @@ class BuildKernels(build_ext):
         return [], []
 
 
-GENERATED.mkdir(parents=True, exist_ok=True)
-setup(
-    ext_modules=[build for module in translate() for build in builds(module)],
-    cmdclass={"build_ext": BuildKernels},
-)
+# Where processes are spawned, each of Cython's imports this file.
+if __name__ == "__main__":
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    setup(
+        ext_modules=[build for module in translate() for build in builds(module)],
+        cmdclass={"build_ext": BuildKernels},
+    )
