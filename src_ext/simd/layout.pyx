@@ -4,7 +4,7 @@ A copy goes a tile at a time. The source's lines, which are its columns or else 
 as doubles, and the tile is searched for its largest magnitude while it is still in the cache.
 """
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.stdlib cimport llabs
 
@@ -44,9 +44,8 @@ cdef struct Grid:
 
 cdef Grid _grid(array) except *:
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
-    cdef char code = view.format[0]
-    cdef char kind = c"f" if code in b"fd" else c"i" if code in b"bhilq" else c"u"
+    cdef char kind = ord(array.dtype.kind)
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
     cdef Grid grid
     grid.first = Line(<const char*>view.buf, view.strides[1], view.itemsize, kind)
     grid.count, grid.length, grid.gap = view.shape[0], view.shape[1], view.strides[0]

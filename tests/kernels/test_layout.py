@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.utils import check_array
 
-from fastml._core.arrays import as_matrix
+from fastml._core.arrays import as_floats, as_matrix
 from fastml._kernels.layout import copy_floats
 
 pytestmark = pytest.mark.kernel
@@ -25,6 +25,16 @@ def test_every_dtype_and_layout(dtype, shape):
             out = np.zeros((len(given), given.shape[1] + threads - 1), target)
             assert copy_floats(given, out[:, : given.shape[1]], threads) == abs(expected).max()
             assert_array_equal(out, np.pad(expected, ((0, 0), (0, threads - 1))))
+
+
+@pytest.mark.parametrize("dtype", "hlqfd")
+def test_a_dtype_that_spells_out_its_byte_order(dtype):
+    """As those of scipy.io.loadmat do."""
+    X = np.random.default_rng(0).integers(-99, 99, (300, 9))
+    spelt = X.astype(np.dtype(dtype).newbyteorder().newbyteorder(), order="F")
+    assert_array_equal(as_floats(spelt), X)
+    frame = pd.DataFrame({"a": spelt[:, 0], "b": X[:, 1] / 1}, copy=False)
+    assert_array_equal(as_matrix(frame), X[:, :2])
 
 
 @pytest.mark.parametrize("value", [-7, np.inf, np.nan])
