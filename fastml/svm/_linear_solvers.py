@@ -98,7 +98,8 @@ class Solver:
     def history(self) -> Array:
         """The sum of the problems' objectives, in which one that has ended keeps its last."""
         length = max(map(len, self._costs))
-        return np.sum([costs + costs[-1:] * (length - len(costs)) for costs in self._costs], axis=0)
+        padded = [costs + costs[-1:] * (length - len(costs)) for costs in self._costs if costs]
+        return sum(padded, np.zeros(length))
 
     def _solve_small(self, limit: int) -> None:
         problem, width = self._problem, self._problem.X.shape[1]
@@ -114,7 +115,9 @@ class Solver:
             )
         weights[:, width:] *= problem.intercept.scaling
         self.theta[:, : Z.shape[1]], self.pending = weights, np.flatnonzero(solved == 0)
-        for cost in self.history().tolist():
+        # A problem that took no step is still at zero, where each row costs its price.
+        waiting = prices[[not costs for costs in self._costs]].sum()
+        for cost in (self.history() + waiting).tolist():
             self._hook.end(cost)
         self._hook.finish_run()
 

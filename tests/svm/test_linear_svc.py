@@ -141,3 +141,12 @@ def test_the_kernel_for_small_problems_agrees_with_the_others(rng, monkeypatch, 
     small = model.fit(X, y).cost_history_[-1]
     monkeypatch.setattr("fastml.svm._linear_solvers._SMALL_WIDTH", 0)
     assert small == pytest.approx(model.fit(X, y).cost_history_[-1], rel=1e-9)
+
+
+def test_a_small_fit_in_which_one_class_cannot_take_its_first_step(rng):
+    X, y = rng.normal(size=(30, 5)) + 1000, np.arange(30) % 3
+    X[:, 1] = X[:, 0]
+    found = LinearSVC(C=0.01, class_weight={0: 1e5}).fit(X, y)
+    for label in 1, 2:
+        alone = LinearSVC(C=0.01).fit(X, y == label)
+        np.testing.assert_allclose(found.coef_[label], alone.coef_[0], atol=1e-6)
