@@ -95,7 +95,8 @@ class PolynomialFeatures(Transformer):
         X = self._start_fit(X)
         width = X.shape[1]
         # The values are only checked, which needs no particular order.
-        as_floats(X.data[None] if sparse.issparse(X) else X.T if X.flags.f_contiguous else X)
+        by_columns = isinstance(X, np.ndarray) and X.flags.f_contiguous
+        as_floats(X.data[None] if sparse.issparse(X) else X.T if by_columns else X)
         lowest, highest = (0, self.degree) if np.ndim(self.degree) == 0 else self.degree
         if highest == 0 and not self.include_bias:
             raise ValueError("A degree of zero with include_bias=False would leave no columns.")
