@@ -63,7 +63,7 @@ def _is_nameless(X: Data, names: list[Any] | None) -> bool:
     """Whether scikit-learn would plainly find no feature names. `names` are a frame's."""
     if names is None:
         return isinstance(X, (np.ndarray, list)) or sparse.issparse(X)
-    return names == list(range(len(names)))
+    return set(map(type, names)) <= {int} and names == list(range(len(names)))
 
 
 class Estimator(Saved, AsksForWeights, BaseEstimator):

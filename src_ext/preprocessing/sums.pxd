@@ -156,7 +156,8 @@ cdef inline void add_rows(
 cdef inline void add_column(const floating* values, Py_ssize_t count, Sums* sums) noexcept nogil:
     cdef Strip strip
     cdef Py_ssize_t i
-    open_strip(&strip, d_splat(sums.shift))
+    open_strip(&strip, d_splat(0))
+    strip.shift = d_splat(sums.shift)  # however large, as the caller adds it back
     add_rows(values, D_LANES, D_LANES, count // D_LANES, NULL, &strip)
     cdef Sums found = Sums(sums.shift, d_sum(strip.weight), d_sum(strip.gaps), d_sum(strip.squares),
                            d_lowest(strip.low), -d_lowest(-strip.high), count, 0)

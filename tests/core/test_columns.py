@@ -75,3 +75,9 @@ def test_short_wide_rows_with_odd_columns_agree_with_narrow_ones():
     assert_array_equal(
         np.array(column_moments(np.tile(finite, 70)))[:, -4:], column_moments(finite)
     )
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_mean_of_huge_values(rng, order):
+    X = np.array(rng.uniform(1e296, 2e296, (100, 3)), order=order)
+    assert_allclose(column_moments(X).mean, X.mean(axis=0))

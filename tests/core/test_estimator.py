@@ -134,3 +134,8 @@ def test_a_quick_clone_keeps_what_scikit_learns_does():
     assert vars(clone(plain)) == vars(clone(plain)) == BaseEstimator.get_params(plain)
     assert hasattr(clone(plain.set_output(transform="pandas")).fit_transform([[1]]), "iloc")
     assert clone(MinMaxScaler(ends := [0, 2])).feature_range is not ends
+
+
+def test_a_column_may_be_named_by_a_missing_value():
+    X = pd.get_dummies(pd.Series([0, 1, None], dtype="Int64"), dummy_na=True)
+    assert_array_equal(MinMaxScaler().fit(X).transform(X), np.eye(3))

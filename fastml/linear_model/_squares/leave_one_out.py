@@ -52,10 +52,11 @@ def _by_columns(data: Squares, alphas: Array) -> Array:
     coefs = (inverses[:, None] * along).reshape(-1, d)
     out, slacks = np.empty((len(alphas), len(along), n)), np.empty(n)
     step = max(256, _BLOCK_VALUES // max(d, len(coefs)))
+    X = data.X  # which may be a copy, and must not be made by every thread
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)
-        block = data.X[rows]
+        block = X[rows]
         rotated = V.T @ ((block if data.dense else as_doubles(block)) - means[:d]).T
         fitted = (coefs @ rotated).reshape(*out.shape[:2], -1)
         leverages = inverses @ np.square(rotated, out=rotated) + data.centred / weight
