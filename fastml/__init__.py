@@ -4,9 +4,9 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from fastml._core.config import config_context, set_config
 from fastml._core.finder import PLUMBING, MissingFamilies
-from fastml._core.report import show_config
+from fastml._core.runtime.config import config_context, set_config
+from fastml._core.runtime.report import show_config
 
 if TYPE_CHECKING:
     from fastml._saving import load, save

@@ -15,12 +15,12 @@ from sklearn.callback import with_callbacks
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from fastml._core.arrays import Data, Matrix, as_matrix, is_plain
-from fastml._core.block_inputs import as_blocks, filled_runs, without_blocks
-from fastml._core.blocks import is_dask, refuse_dask
 from fastml._core.checks import Check
-from fastml._core.lazy import ROW_METHODS, answer_lazily
-from fastml._core.plain_frames import column_names
+from fastml._core.dask.block_inputs import as_blocks, filled_runs, without_blocks
+from fastml._core.dask.blocks import is_dask, refuse_dask
+from fastml._core.dask.lazy import ROW_METHODS, answer_lazily
+from fastml._core.inputs.arrays import Data, Matrix, as_matrix, is_plain
+from fastml._core.inputs.plain_frames import column_names
 from fastml._core.routing import AsksForWeights
 from fastml._core.rules import Rule
 from fastml._core.state import Saved, defaults_of, name_of

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.base import is_classifier, is_regressor
 
-from fastml._core.arrays import Array, Data
-from fastml._core.rows import count_rows
-from fastml._core.targets import as_targets, as_values
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.rows import count_rows
+from fastml._core.inputs.targets import as_targets, as_values
 
 
 def is_network(model: Any) -> bool:

@@ -6,7 +6,7 @@ from sklearn import get_config
 from sklearn.utils import metadata_routing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 
 SINCE_1_10 = hasattr(metadata_routing, "AutoRequestMixin")
 # A base class that asks routers for sample_weight wherever scikit-learn's own estimators do.

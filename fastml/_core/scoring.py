@@ -3,8 +3,8 @@
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 import fastml  # which imports its metrics when they are first used
-from fastml._core.arrays import Data
-from fastml._core.blocks import gathered
+from fastml._core.dask.blocks import gathered
+from fastml._core.inputs.arrays import Data
 
 
 class Classifier(ClassifierMixin):

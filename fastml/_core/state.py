@@ -13,8 +13,8 @@ from typing import Any, ClassVar, TypeVar
 
 from scipy import sparse
 
-from fastml._core.alignment import aligned
 from fastml._core.checks import Check
+from fastml._core.runtime.alignment import aligned
 
 STATE_VERSION = 1
 VERSION_KEY = "_state_version"
@@ -29,7 +29,7 @@ _PARTS = {
     "rl.Dynamics": "fastml.rl._dynamics:Dynamics",
     "rl.Names": "fastml.rl._names:Names",
     "rules.Conjunctions": "fastml.rules._base:Conjunctions",
-    "tables.Schema": "fastml._core.tables:Schema",
+    "tables.Schema": "fastml._core.inputs.tables:Schema",
     "tree.Tree": "fastml.tree._view:Tree",
     "tree.Trees": "fastml.tree._format:Trees",
 }

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml._core.arrays import Array, Matrix, row_range
+from fastml._core.inputs.arrays import Array, Matrix, row_range
 from fastml._distance.space import Space, require_dense
 from fastml._distance.stored import HeavyColumns, StoredEntries, heavy_columns
 from fastml._distance.terms import NO_POWER, Term, square_root

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, csr_class
-from fastml._core.compiling import CompilationError, compile_function
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, csr_class
+from fastml._core.runtime.compiling import CompilationError, compile_function
 from fastml._distance.space import Space
 from fastml._kernels import callback
 

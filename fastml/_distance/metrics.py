@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.long_calls import eigh
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import FUNCTION, POSITIVE, ParameterError, one_of
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.long_calls import eigh
+from fastml._core.runtime.threads import serial_blas
 from fastml._distance.compiled import CompiledSpace, PowerSpace
 from fastml._distance.function import FunctionSpace
 from fastml._distance.space import Space, require_dense

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.layout import copy_floats
 from fastml._kernels.levels import COPIES_LINK, MOST_CHILDREN, SPARE_ROWS, UNUSED_LINK, Levels
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, row_range
+from fastml._core.inputs.arrays import Array, Matrix, row_range
 
 # A block of 8 MB stays in the last-level cache between being filled and being read.
 _BLOCK_SIZE = 1 << 20

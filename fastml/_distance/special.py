@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.runtime.threads import serial_blas
 from fastml._distance.space import Space, require_dense
 from fastml._distance.terms import NO_POWER, Term, square_root
 from fastml._kernels import dense

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered, columns_of
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, c_ordered, columns_of
 from fastml._distance.terms import NO_POWER, Term, square_root
 from fastml._kernels import dense, sparse
 

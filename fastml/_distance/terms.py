@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 
 class Term(IntEnum):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 class Bank:
     def __init__(self, X: Matrix, capacity: int) -> None: ...

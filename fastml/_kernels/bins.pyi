@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 class Coder:
     def __init__(self, binned: Any, itemsize: int, missing: Array) -> None: ...

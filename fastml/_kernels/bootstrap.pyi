@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 class Bootstrap:
     def __init__(self, n_rows: int, n_draws: int, weights: Array | None) -> None: ...

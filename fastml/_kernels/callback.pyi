@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def fill_block(address: int, Q: Array, X: Array, out: Array, threads: int) -> None: ...

@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 def column_summary(X: Matrix, weights: Array | None, threads: int) -> Array: ...

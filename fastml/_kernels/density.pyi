@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 LEAF_SIZE: int
 

@@ -1,5 +1,5 @@
-from fastml._core.arrays import Array, Matrix
-from fastml._core.losses import Loss
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.losses import Loss
 
 class Totals:
     def __init__(

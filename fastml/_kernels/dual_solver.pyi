@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.banks import Bank
 
 def working_size(size: int, or_smaller: bool) -> int: ...

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 class World: ...
 

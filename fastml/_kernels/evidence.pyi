@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 def fill_evidence(
     X: Matrix,

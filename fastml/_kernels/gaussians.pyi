@@ -1,7 +1,7 @@
 from enum import IntEnum
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.gaussians import Gaussians
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.gaussians import Gaussians
 
 class Answer(IntEnum):
     LABEL = 0

@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def group_pairs(
     groups: Array, members: Array, values: Array, n_groups: int, threads: int

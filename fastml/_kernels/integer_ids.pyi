@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def number_integers(ids: Array, threads: int) -> tuple[Array, Array] | None: ...

@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 def fill_table(X: Matrix, centres: Array, out: Array, threads: int) -> None: ...
 def fill_leaves(

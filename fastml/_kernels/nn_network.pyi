@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 from fastml._kernels.nn_losses import End
 from fastml._kernels.nn_stage import Stage
 from fastml._kernels.nn_updates import Updater

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.merging import Clusters
 
 class Centres(Clusters):

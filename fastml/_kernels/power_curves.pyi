@@ -1,6 +1,6 @@
 from enum import IntEnum
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 class Direction(IntEnum):
     LOGARITHMS = 0

@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 from fastml._kernels.crowns import Crowns
 from fastml._kernels.splits import Splits
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.matches import Matches
 
 def offer_cases(

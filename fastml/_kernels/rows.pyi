@@ -1,4 +1,4 @@
-from fastml._core.arrays import Matrix
+from fastml._core.inputs.arrays import Matrix
 
 class Rows:
     def __init__(self, X: Matrix) -> None: ...

@@ -1,4 +1,4 @@
-from fastml._core.arrays import Matrix
+from fastml._core.inputs.arrays import Matrix
 from fastml._kernels.matches import Matches
 
 def offer_block(

@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def shuffle(order: Array, seed: int, round: int) -> None: ...

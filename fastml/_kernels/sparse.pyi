@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 def fill_norms(X: Matrix, term: int, power: float, out: Array) -> None: ...
 def fill_block(

@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 class Nodes:
     def __init__(self, trees: Any) -> None: ...

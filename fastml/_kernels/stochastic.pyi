@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 from enum import IntEnum
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.losses import Loss
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.losses import Loss
 
 LANES: int
 

@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def row_totals(P: Array, threads: int) -> Array: ...

@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 
 def sweep_hessian(hessian: Array, slopes: Array, theta: Array, l1: Array, sweeps: int) -> float: ...
 

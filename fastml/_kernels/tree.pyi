@@ -1,4 +1,4 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.matches import Matches
 
 def search(

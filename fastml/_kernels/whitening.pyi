@@ -1,3 +1,3 @@
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 def fill_whiteners(covariances: Array, out: Array, lifts: Array, threads: int) -> None: ...

@@ -21,8 +21,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fastml._core import state
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.memory import require_memory
 
 _MAGIC = b"\x89fastml\n"
 # The magic, the format's version, and the lengths of the JSON and of the whole file.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import check_parameters
 from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved, blank, class_named, defaults_of
 from fastml._saving import foreign, known

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array
 from fastml._core.state import VERSION_KEY, Saved, defaults_of, name_of
 from fastml._saving import foreign, known
 from fastml._saving.container import can_hold

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from sklearn import config_context
 
-from fastml._core.arrays import Array
 from fastml._core.checks import Check
-from fastml._core.columns import column_moments
 from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.columns import column_moments
 from fastml.preprocessing import PowerTransformer
 
 # A logarithm's offset is sought among this many rows, and between these multiples of the spread.

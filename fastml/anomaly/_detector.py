@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, is_dense
-from fastml._core.block_quantiles import quantile
-from fastml._core.blocks import Blocks, gathered, mapped, refuse_option
 from fastml._core.checks import Check
-from fastml._core.columns import column_moments
+from fastml._core.dask.block_quantiles import quantile
+from fastml._core.dask.blocks import Blocks, gathered, mapped, refuse_option
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.gaussians import Gaussians, whiteners_of
-from fastml._core.gram import gram
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles, as_floats, is_dense
+from fastml._core.inputs.targets import as_targets
+from fastml._core.maths.columns import column_moments
+from fastml._core.maths.gaussians import Gaussians, whiteners_of
+from fastml._core.maths.gram import gram
 from fastml._core.rules import (
     FINITE_NOT_NEGATIVE,
     FINITE_POSITIVE,
@@ -25,8 +25,8 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_targets
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas
 from fastml.anomaly._bends import Logarithms, Powers
 from fastml.metrics import best_threshold, f1_score
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, take_rows
 from fastml._core.checks import ANY, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import InnerIterations, Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, take_rows
 from fastml._core.rules import BOOLEAN, FUNCTION, Rule, integer, one_of
+from fastml._core.runtime.progress import InnerIterations, Iterations
 from fastml._kernels import nearest
 from fastml.cluster._centres import (
     CentreModel,

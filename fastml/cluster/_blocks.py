@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles
-from fastml._core.blocks import Blocks, stack, stack_each
+from fastml._core.dask.blocks import Blocks, stack, stack_each
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles
 from fastml._kernels.seeding import RowSeeder
 from fastml.cluster._centres import nearest_centres, squared_distances
 from fastml.cluster._clusters import Clusters

@@ -10,12 +10,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, precision_of
-from fastml._core.blocks import merged
 from fastml._core.checks import SOME, Check
+from fastml._core.dask.blocks import merged
+from fastml._core.dask.lazy import Transforming
 from fastml._core.estimator import Estimator
-from fastml._core.lazy import Transforming
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles, as_floats, precision_of
+from fastml._core.inputs.targets import weights_for
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
@@ -26,8 +26,8 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import weights_for
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.terms import Term, square_root
 from fastml._kernels import dense, nearest

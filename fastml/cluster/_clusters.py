@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 from fastml._kernels.assign import Assigner
 from fastml._kernels.moments import Moments
 from fastml.cluster._centres import squared_distances, threads_to_assign

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from fastml._core.arrays import Array, Data, as_floats, csr_class, take_rows
 from fastml._core.estimator import Estimator, fitting
+from fastml._core.inputs.arrays import Array, Data, as_floats, csr_class, take_rows
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import POSITIVE, Rule, integer
-from fastml._core.targets import as_weights
 from fastml._distance.metrics import make_space
 from fastml.cluster._density import find_clusters
 from fastml.neighbors._base import NeighborsModel

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import SMALLEST, Array, Matrix, take_rows
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import SMALLEST, Array, Matrix, take_rows
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space

@@ -9,7 +9,8 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import (
+from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -18,11 +19,10 @@ from fastml._core.arrays import (
     precision_of,
     take_rows,
 )
-from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
-from fastml._core.progress import InnerIterations, Iterations
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule, one_of
-from fastml._core.targets import as_weights
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import InnerIterations, Iterations
 from fastml.cluster._centres import (
     CentreModel,
     nearest_centres,

@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from fastml._core.arrays import Data
-from fastml._core.blocks import Blocks, refuse_option
+from fastml._core.dask.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import BOOLEAN, Rule, one_of
+from fastml._core.runtime.progress import Iterations
 from fastml.cluster._centres import CentreModel
 from fastml.cluster._lloyd import lloyd
 from fastml.cluster._starts import starting_centres

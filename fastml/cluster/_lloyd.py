@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
-from fastml._core.blocks import Blocks
-from fastml._core.progress import Iterations
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.runtime.progress import Iterations
 from fastml._kernels.moments import Moments
 from fastml.cluster._blocks import BlockClusters
 from fastml.cluster._centres import require_finite

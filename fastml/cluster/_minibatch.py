@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, take_rows
 from fastml._core.checks import SOME, Check
-from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles, as_floats, take_rows
+from fastml._core.inputs.targets import as_weights
+from fastml._core.maths.columns import column_moments
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, Rule, integer
-from fastml._core.seeds import generator_from
-from fastml._core.targets import as_weights
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import generator_from
 from fastml._kernels.moments import Moments
 from fastml.cluster._centres import CentreModel, label_rows, threads_to_assign
 from fastml.cluster._starts import draw_rows, starting_centres

@@ -9,8 +9,8 @@ from scipy.special import xlogy
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, as_matrix
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, as_matrix
+from fastml._core.inputs.targets import as_weights, encode_labels
 from fastml._core.rules import (
     FINITE_NOT_NEGATIVE,
     NONE,
@@ -19,7 +19,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_weights, encode_labels
+from fastml._core.runtime.progress import Progress
 from fastml._kernels.moments import Moments
 from fastml.cluster._kmeans import KMeans
 from fastml.cluster._lloyd import group_moments

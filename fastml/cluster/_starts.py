@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
-from fastml._core.blocks import Blocks, stack
-from fastml._core.seeds import generator_from
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks, stack
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, as_floats, as_matrix
+from fastml._core.runtime.seeds import generator_from
+from fastml._core.runtime.threads import threads_for
 from fastml._distance import partition
 from fastml._kernels.seeding import ColumnSeeder, RowSeeder
 from fastml.cluster._blocks import BlockSeeder

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._core.arrays import Array, Matrix, as_float_layout, as_floats
-from fastml._core.blocks import Blocks, merged
-from fastml._core.columns import column_moments
-from fastml._core.gram import Gram, gram, row_products
-from fastml._core.long_calls import eigh
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas
+from fastml._core.dask.blocks import Blocks, merged
+from fastml._core.inputs.arrays import Array, Matrix, as_float_layout, as_floats
+from fastml._core.maths.columns import column_moments
+from fastml._core.maths.gram import Gram, gram, row_products
+from fastml._core.runtime.long_calls import eigh
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas
 from fastml.decomposition._lanczos import Lanczos, extend_basis
 from fastml.decomposition._products import Centred, is_floats, product, row_blocks
 

@@ -7,7 +7,7 @@ Minka's "Automatic choice of dimensionality for PCA" (2000).
 import numpy as np
 from scipy.special import gammaln
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 
 def likeliest_rank(variances: Array, n_rows: int) -> int:

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import eigh
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import eigh
+from fastml._core.runtime.memory import require_memory
 from fastml.decomposition._products import product
 
 Operator = Callable[[Array], Array]

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from fastml._core.arrays import (
+from fastml._core.dask.lazy import Transforming
+from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -15,10 +17,8 @@ from fastml._core.arrays import (
     as_matrix,
     precision_of,
 )
-from fastml._core.estimator import Estimator
-from fastml._core.lazy import Transforming
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas
 from fastml.decomposition._products import is_floats, product, row_blocks
 
 # A variance that is this share of the largest is rounding's, and gives a meaningless density.

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
 from fastml._core.checks import ANY, Check
 from fastml._core.estimator import fitting
-from fastml._core.gram import Gram, gram
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
+from fastml._core.maths.gram import Gram, gram
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -19,7 +19,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.threads import serial_blas
 from fastml.decomposition._axes import Request, Spectrum, axes_of_statistics, principal_axes
 from fastml.decomposition._evidence import likeliest_rank
 from fastml.decomposition._model import AxesModel

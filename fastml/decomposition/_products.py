@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, as_floats, empty_result, row_range
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix, as_floats, empty_result, row_range
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.projections import dense_product, sparse_product
 
 BLOCK_VALUES = 1 << 21

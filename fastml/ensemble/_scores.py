@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.chances import fill_chances
 
 

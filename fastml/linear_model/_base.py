@@ -5,7 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import (
+from fastml._core.checks import SOME, Check
+from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -14,11 +16,9 @@ from fastml._core.arrays import (
     empty_result,
     precision_of,
 )
-from fastml._core.checks import SOME, Check
-from fastml._core.estimator import Estimator
+from fastml._core.inputs.targets import as_vector, encode_classes, require_two_classes
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_vector, encode_classes, require_two_classes
-from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.scores import fill_scores
 
 # From so many rows, columns and outputs, BLAS takes the scores.

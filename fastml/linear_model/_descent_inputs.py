@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.seeds import draw_seed
-from fastml._core.targets import as_values, as_vector, as_weights
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.targets import as_values, as_vector, as_weights
+from fastml._core.runtime.seeds import draw_seed
 
 
 class Rows(NamedTuple):

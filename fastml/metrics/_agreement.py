@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, NONE, one_of
+from fastml._core.runtime.memory import require_memory
 from fastml.metrics._counts import (
     Cells,
     cross_tabulate,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.labels import Coding, code_labels
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.labels import Coding, code_labels
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.label_keys import tally
 from fastml.metrics._inputs import (
     is_matrix,

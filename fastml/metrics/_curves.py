@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.long_calls import argsort, sort_in_place
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, NONE, NOT_NEGATIVE, ZERO_TO_ONE
+from fastml._core.runtime.long_calls import argsort, sort_in_place
 from fastml._kernels.ranking import split_by, sweep
 from fastml.metrics._inputs import read_array, read_classes, read_scores, read_weights
 from fastml.metrics._precision_recall import f_terms

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import Coding
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import Coding
 from fastml._core.rules import Rule
 from fastml.metrics._counts import cross_tabulate
 from fastml.metrics._inputs import read_array, read_classes, read_weights, require_rows

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import LARGEST, Array, Data, Matrix, as_matrix
-from fastml._core.labels import Coding, code_labels, is_coded_series, is_continuous
-from fastml._core.targets import as_weights
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.inputs.labels import Coding, code_labels, is_coded_series, is_continuous
+from fastml._core.inputs.targets import as_weights
 
 
 def read_array(values: Data, name: str) -> Data:

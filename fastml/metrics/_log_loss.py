@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN
 from fastml.metrics._counts import total
 from fastml.metrics._inputs import (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import NONE, NOT_NEGATIVE, Rule, one_of
 from fastml.metrics._counts import (
     class_counts,

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import Coding
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import Coding
 from fastml._core.rules import NONE, Rule, check_parameters, one_of
 from fastml.metrics._counts import column_sums
 from fastml.metrics._curves import Curve, merge, rank, require_one_score, sortable, trace

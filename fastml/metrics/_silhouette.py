@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import (
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -17,10 +17,10 @@ from fastml._core.arrays import (
     row_range,
     take_rows,
 )
-from fastml._core.progress import Progress
+from fastml._core.inputs.targets import as_targets, encode_labels
 from fastml._core.rules import N_JOBS, NONE, RANDOM_STATE, check_parameters, integer
-from fastml._core.targets import as_targets, encode_labels
-from fastml._core.threads import threads_for
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.metrics import METRIC, make_space
 from fastml._distance.space import Space

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, as_floats, as_matrix, precision_of
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix, precision_of
 from fastml._core.namespaces import pass_through
 from fastml._core.rules import BOOLEAN, N_JOBS, check_parameters, one_of
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.function import FunctionSpace
 from fastml._distance.metrics import METRIC, make_space
 from fastml._distance.special import require_distances

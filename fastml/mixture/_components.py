@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.gaussians import Gaussians, whiteners_of
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.gaussians import Gaussians, whiteners_of
+from fastml._core.runtime.threads import serial_blas
 
 MATRIX_TYPES = ("full", "tied")
 

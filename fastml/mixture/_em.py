@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.blocks import add_each, mapped, merged
-from fastml._core.gaussians import Gaussians
-from fastml._core.gram import Gram, count_segments, gram
-from fastml._core.memory import require_memory
-from fastml._core.progress import Iterations
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.dask.blocks import add_each, mapped, merged
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.gaussians import Gaussians
+from fastml._core.maths.gram import Gram, count_segments, gram
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._kernels.gaussians import gather_statistics
 from fastml.mixture._components import Components, regularised
 

@@ -10,9 +10,9 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data, as_floats, precision_of
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, as_floats, precision_of
+from fastml._core.inputs.targets import weights_for
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -23,7 +23,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import weights_for
+from fastml._core.runtime.progress import Iterations
 from fastml.mixture._components import Components, covariance_shape
 from fastml.mixture._em import Problem, require_room, run_em
 from fastml.mixture._model import MixtureModel

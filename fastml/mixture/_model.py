@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import DensityMixin
 
-from fastml._core.arrays import Array, Data, as_floats, precision_of
-from fastml._core.blocks import mapped
 from fastml._core.checks import SOME, Check
+from fastml._core.dask.blocks import mapped
 from fastml._core.estimator import Estimator
-from fastml._core.gaussians import Gaussians
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, as_floats, precision_of
+from fastml._core.inputs.targets import weights_for
+from fastml._core.maths.gaussians import Gaussians
 from fastml._core.rules import integer
-from fastml._core.seeds import generator_from
-from fastml._core.targets import weights_for
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.seeds import generator_from
+from fastml._core.runtime.threads import serial_blas
 from fastml.mixture._components import (
     MATRIX_TYPES,
     covariance_shape,

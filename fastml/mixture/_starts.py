@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles
-from fastml._core.blocks import Blocks, mapped, merged
-from fastml._core.gaussians import Gaussians
-from fastml._core.seeds import generator_from
-from fastml._core.threads import serial_blas
+from fastml._core.dask.blocks import Blocks, mapped, merged
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.maths.gaussians import Gaussians
+from fastml._core.runtime.seeds import generator_from
+from fastml._core.runtime.threads import serial_blas
 from fastml.cluster._kmeans import KMeans
 from fastml.cluster._starts import starting_centres
 from fastml.mixture._components import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._core.predictions import is_network
 from fastml.model_selection._display import show
 

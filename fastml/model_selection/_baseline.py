@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # in scikit-learn's public reference, despite its name
 
 import fastml
-from fastml._core.arrays import Array, Data
-from fastml._core.frames import split_columns
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.frames import split_columns
+from fastml._core.inputs.rows import count_rows, shape_of
 from fastml._core.predictions import classifies, read_targets
-from fastml._core.rows import count_rows, shape_of
 from fastml.model_selection._measures import Measure, log_losses
 from fastml.model_selection._rows import Labelled, group_codes
 

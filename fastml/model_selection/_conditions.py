@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import is_missing
-from fastml._core.frames import Column, group_together, split_columns
-from fastml._core.rows import shape_of
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import is_missing
+from fastml._core.inputs.frames import Column, group_together, split_columns
+from fastml._core.inputs.rows import shape_of
+from fastml._core.runtime.threads import threads_for
 
 # Ranges end at these quantiles, which lie closer in the tails, where models tend to fail.
 _CUTS = np.array([0.2, 1, 2.5, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 97.5, 99, 99.8]) / 100

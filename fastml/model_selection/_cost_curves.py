@@ -11,9 +11,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fastml._core import predictions
-from fastml._core.arrays import Array
-from fastml._core.categories import look_up
-from fastml._core.rows import take
+from fastml._core.inputs.arrays import Array
+from fastml._core.inputs.categories import look_up
+from fastml._core.inputs.rows import take
 from fastml.model_selection import _models as models
 from fastml.model_selection._measures import log_losses, squared_errors
 from fastml.model_selection._rows import Labelled

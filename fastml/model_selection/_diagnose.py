@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._core import predictions, rules
-from fastml._core.arrays import Array, Data
-from fastml._core.rows import take
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.rows import take
 from fastml.model_selection import _models as models
 from fastml.model_selection._advice import advise
 from fastml.model_selection._baseline import constant_error, reachable_error

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastml._core import predictions, rules
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import code_labels
-from fastml._core.rows import take
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import code_labels
+from fastml._core.inputs.rows import take
 from fastml.model_selection._conditions import feature_conditions
 from fastml.model_selection._measures import absolute_errors, mistakes, predict_like
 from fastml.model_selection._results import Confusion, ErrorAnalysis, Mistake

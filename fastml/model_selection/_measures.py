@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import look_up
-from fastml._core.labels import code_labels
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import look_up
+from fastml._core.inputs.labels import code_labels
 from fastml._core.predictions import classifies, predict, probabilities, read_targets
 from fastml._core.rules import FUNCTION, NONE, one_of
 from fastml.model_selection._rows import Labelled

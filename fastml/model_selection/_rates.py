@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.predictions import classifies
-from fastml._core.progress import Progress
+from fastml._core.runtime.progress import Progress
 from fastml.model_selection._cost_curves import run, trainer
 from fastml.model_selection._models import FIT_PARAMS
 from fastml.model_selection._results import Outcome, RateComparison

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.model_selection._display import Bullets, Heading, Part, Report, Table, show
 
 Verdict = Literal["high bias", "high variance", "both", "neither"]

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import code_labels
-from fastml._core.rows import count_rows, shape_of, take
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import code_labels
+from fastml._core.inputs.rows import count_rows, shape_of, take
 
 
 def group_codes(labels: Data, name: str) -> Array:

@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._core import predictions, rules
-from fastml._core.arrays import Data
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Data
+from fastml._core.runtime.progress import Progress
 from fastml.model_selection import _models as models
 from fastml.model_selection._display import show
 from fastml.model_selection._measures import METRIC, Measure, choose_measure

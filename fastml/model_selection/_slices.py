@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 from scipy.stats import hypergeom
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.model_selection._conditions import Conditions
 from fastml.model_selection._results import Slice
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.holdout import split_rows
-from fastml._core.rows import count_rows, take
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.holdout import split_rows
+from fastml._core.inputs.rows import count_rows, take
 from fastml._core.rules import BOOLEAN, FRACTION, RANDOM_STATE, check_parameters, integer
-from fastml._core.seeds import draw_seed
+from fastml._core.runtime.seeds import draw_seed
 from fastml._kernels import shuffling
 from fastml.model_selection._rows import group_codes
 

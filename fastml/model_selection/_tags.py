@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import is_missing
-from fastml._core.frames import Column, split_columns
-from fastml._core.rows import count_rows
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import is_missing
+from fastml._core.inputs.frames import Column, split_columns
+from fastml._core.inputs.rows import count_rows
 from fastml.model_selection._conditions import Categories, Conditions, Marks, Ranges, is_time
 
 

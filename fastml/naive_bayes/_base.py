@@ -5,14 +5,11 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
-from fastml._core.blocks import add_each, mapped, merged
 from fastml._core.checks import Check
+from fastml._core.dask.blocks import add_each, mapped, merged
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.gram import count_segments
-from fastml._core.memory import require_memory
-from fastml._core.scoring import Classifier
-from fastml._core.targets import (
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
+from fastml._core.inputs.targets import (
     class_totals,
     encode_classes,
     positions_among,
@@ -20,7 +17,10 @@ from fastml._core.targets import (
     vector_for,
     weights_for,
 )
-from fastml._core.threads import threads_for
+from fastml._core.maths.gram import count_segments
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
+from fastml._core.scoring import Classifier
 from fastml._kernels.class_sums import sum_by_class
 
 

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
-from fastml._core.columns import column_moments
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.maths.columns import column_moments
 from fastml._core.rules import ARRAY, FINITE_NOT_NEGATIVE, NONE, Rule, integer
 from fastml.naive_bayes._base import Batch, Reading
 from fastml.naive_bayes._discrete import DiscreteBayes, Table, log_shares, refuse_negative

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, c_ordered
+from fastml._core.inputs.arrays import Array, Data, c_ordered
 from fastml._core.rules import NONE, NOT_NEGATIVE, Rule
 from fastml.naive_bayes._base import Batch, Reading
 from fastml.naive_bayes._discrete import (

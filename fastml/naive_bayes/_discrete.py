@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data, Matrix, empty_result
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, NUMBERS, Rule
-from fastml._core.threads import threads_for
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.evidence import fill_evidence
 from fastml.naive_bayes._base import Batch, NaiveBayes, Reading, as_shares
 

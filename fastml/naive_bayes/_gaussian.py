@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, precision_of
-from fastml._core.blocks import Blocks, merged
 from fastml._core.checks import Check
-from fastml._core.columns import ColumnMoments
-from fastml._core.gaussians import Gaussians
+from fastml._core.dask.blocks import Blocks, merged
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles, precision_of
+from fastml._core.inputs.targets import class_totals
+from fastml._core.maths.columns import ColumnMoments
+from fastml._core.maths.gaussians import Gaussians
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, NUMBERS, Rule
-from fastml._core.targets import class_totals
 from fastml.naive_bayes._base import Batch, NaiveBayes, Reading, as_shares
 
 # A variance is a difference of sums, which may cancel by up to this factor.

@@ -10,13 +10,13 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_vector, as_weights, encode_classes, positions_among
 from fastml._core.rules import BELOW_ONE, BOOLEAN, CV, NONE, NUMBERS, Rule, one_of
+from fastml._core.runtime.progress import Progress
 from fastml._core.scoring import Classifier
-from fastml._core.targets import as_vector, as_weights, encode_classes, positions_among
 from fastml.naive_bayes._base import as_shares
 
 _HYPOTHESES = Rule(

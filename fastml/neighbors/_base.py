@@ -7,12 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, as_matrix, csr_class, row_range
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_floats,
+    as_matrix,
+    csr_class,
+    row_range,
+)
 from fastml._core.rules import N_JOBS, NONE, POSITIVE, Rule, instance, integer, one_of
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
 from fastml._distance.metrics import METRIC, make_space
 from fastml.neighbors._index import Index
 

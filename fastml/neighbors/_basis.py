@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 MOST_DIRECTIONS = 256
 _WIDTHS = np.array([16, 32, 48, 64, 96, 128, 192, MOST_DIRECTIONS])

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import is_missing
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.frames import split_columns
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import is_missing
+from fastml._core.inputs.frames import split_columns
+from fastml._core.inputs.tables import CATEGORICAL_FEATURES, TableEstimator, learn_table
 from fastml._core.rules import (
     ARRAY,
     FINITE_NOT_NEGATIVE,
@@ -23,8 +23,8 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.runtime.memory import require_memory
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.tables import CATEGORICAL_FEATURES, TableEstimator, learn_table
 from fastml.neighbors._case_store import CaseStore, as_fields, widened
 from fastml.neighbors._solutions import Labels, Solutions, Values, stacked
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats
-from fastml._core.categories import look_up
-from fastml._core.columns import ColumnMoments, column_moments
-from fastml._core.memory import require_memory
-from fastml._core.tables import Schema
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats
+from fastml._core.inputs.categories import look_up
+from fastml._core.inputs.tables import Schema
+from fastml._core.maths.columns import ColumnMoments, column_moments
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.matches import Matches
 from fastml._kernels.retrieval import offer_cases
 from fastml.neighbors._solutions import union

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_targets, encode_classes, flatten_column
+from fastml._core.runtime.memory import require_memory
 from fastml._core.scoring import Classifier
-from fastml._core.targets import as_targets, encode_classes, flatten_column
 from fastml.neighbors._predictor import NeighborsPredictor
 
 

@@ -8,10 +8,10 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing  # public, despite its name
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import ARRAY, CV, FUNCTION, NONE, Rule, instance, integer
+from fastml._core.runtime.progress import Progress
 from fastml.neighbors._classifier import KNeighborsClassifier
 
 _DEFAULT_MOST = 30

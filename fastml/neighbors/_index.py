@@ -10,9 +10,9 @@ from typing import cast
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_floats
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix, as_floats
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
 from fastml._distance.terms import Term

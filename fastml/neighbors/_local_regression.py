@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.long_calls import interruptible, unique
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.inputs.targets import as_targets, as_values, as_weights
 from fastml._core.rules import N_JOBS, NONE, POSITIVE, Rule, integer, list_of, one_of
+from fastml._core.runtime.long_calls import interruptible, unique
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._core.scoring import Regressor
-from fastml._core.targets import as_targets, as_values, as_weights
-from fastml._core.threads import threads_for
 from fastml._kernels.local_fits import fit_planes
 from fastml._kernels.unions import first_copies
 from fastml.neighbors._tiles import Tiles, spatial_order

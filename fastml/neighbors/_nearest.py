@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import NONE, NOT_NEGATIVE, Rule
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
 from fastml.neighbors._base import MODE, NeighborsModel, as_graph
 
 # The first queries of a radius search show how much room the others will need.

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import FUNCTION, NONE, Rule, one_of
 from fastml.neighbors._base import NeighborsModel
 

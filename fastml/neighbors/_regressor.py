@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, precision_of
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, precision_of
+from fastml._core.inputs.targets import as_targets, as_values
 from fastml._core.scoring import Regressor
-from fastml._core.targets import as_targets, as_values
 from fastml.neighbors._predictor import NeighborsPredictor
 
 

@@ -6,9 +6,9 @@ src_ext/neighbors/codes.pyx. The search measures exactly what the codes cannot r
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import argsort, interruptible
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import argsort, interruptible
+from fastml._core.runtime.threads import serial_blas
 from fastml._kernels import codes, screen
 from fastml._kernels.matches import Matches
 from fastml._kernels.unions import first_copies

@@ -5,10 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import look_up, sorted_categories
-from fastml._core.memory import require_memory
-from fastml._core.targets import as_targets, as_values, as_vector, encode_classes, positions_among
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import look_up, sorted_categories
+from fastml._core.inputs.targets import (
+    as_targets,
+    as_values,
+    as_vector,
+    encode_classes,
+    positions_among,
+)
+from fastml._core.runtime.memory import require_memory
 from fastml.neighbors._classifier import tally_votes
 
 

@@ -6,10 +6,10 @@ Unlike a tree's nodes, the tiles take new rows without moving the old ones.
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import argsort
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import argsort
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance import partition
 
 TILE = 64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
 from fastml._kernels import tree

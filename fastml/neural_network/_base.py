@@ -14,12 +14,12 @@ from sklearn.utils import Tags, check_random_state
 
 from fastml import nn
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix, take_rows
 from fastml._core.estimator import fitting
-from fastml._core.holdout import split_rows
-from fastml._core.memory import require_memory
-from fastml._core.progress import Iterations
-from fastml._core.targets import as_weights
+from fastml._core.inputs.arrays import Array, Data, Matrix, take_rows
+from fastml._core.inputs.holdout import split_rows
+from fastml._core.inputs.targets import as_weights
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Iterations
 from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
 from fastml.neural_network._model import PerceptronModel

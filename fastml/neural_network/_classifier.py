@@ -7,10 +7,9 @@ from scipy import sparse, special
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
-from fastml._core.scoring import Classifier
-from fastml._core.targets import (
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import (
     as_targets,
     as_values,
     encode_classes,
@@ -18,6 +17,7 @@ from fastml._core.targets import (
     positions_among,
     stated_classes,
 )
+from fastml._core.scoring import Classifier
 from fastml.neural_network._base import Perceptron, is_stochastic
 from fastml.nn import softmax
 

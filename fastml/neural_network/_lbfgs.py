@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.memory import require_memory
-from fastml._core.quasi_newton import Point, quasi_newton
-from fastml._core.secants import dot
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.quasi_newton import Point, quasi_newton
+from fastml._core.maths.secants import dot
+from fastml._core.runtime.memory import require_memory
 from fastml.neural_network._offsets import sample_of
 from fastml.neural_network._problem import Problem
 from fastml.nn._engine.assembly import is_scattered

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, precision_of
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array, Data, precision_of
 from fastml.neural_network._offsets import moved_biases, without
 from fastml.neural_network._problem import Layers
 from fastml.nn._engine.assembly import as_samples

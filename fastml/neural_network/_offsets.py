@@ -5,8 +5,8 @@ That changes only the first and last biases, so the objective is the same.
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, take_rows
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, take_rows
+from fastml._core.runtime.memory import require_memory
 
 # A mean is taken off if it is this many times the spread, and this many times 1.
 _FAR = 1e3

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 from fastml._kernels.nn_losses import Categorical, Elementwise, End
 from fastml._kernels.nn_network import Network
 from fastml._kernels.nn_stage import Stage

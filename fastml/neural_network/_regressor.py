@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_targets, as_values, flatten_column
 from fastml._core.scoring import Regressor
-from fastml._core.targets import as_targets, as_values, flatten_column
 from fastml.metrics import r2_score
 from fastml.neural_network._base import Perceptron, is_stochastic
 from fastml.nn._engine.assembly import as_samples

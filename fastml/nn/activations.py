@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml.nn._tape.results import as_result
 
 __all__ = ["linear", "relu", "sigmoid", "softmax", "tanh"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import (
     BOOLEAN,
     FINITE,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.nn._names import look_up, snake_case
 from fastml.nn._random import generator
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import BOOLEAN
 from fastml._core.state import Saved
-from fastml._core.targets import as_weights
 from fastml._kernels.nn_dense import Softmax
 from fastml._kernels.nn_losses import Categorical, Elementwise, End
 from fastml._kernels.nn_stage import Stage

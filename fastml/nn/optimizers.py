@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.alignment import aligned_zeros
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BELOW_ONE, BOOLEAN, FINITE_NOT_NEGATIVE, POSITIVE, Rule
+from fastml._core.runtime.alignment import aligned_zeros
 from fastml._core.state import Saved
 from fastml._kernels.nn_updates import Parameter, Updater
 from fastml.nn._engine.weights import Weight

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import FINITE_NOT_NEGATIVE
 from fastml.nn._names import look_up
 from fastml.nn._tape.recording import is_followed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml.nn._random import set_random_seed
 
 __all__ = ["set_random_seed", "to_categorical"]

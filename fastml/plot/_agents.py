@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import NONE, integer
 from fastml.plot._models import step_with
 from fastml.plot._points import sample

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay, PrecisionRecallDisplay
 
 from fastml import metrics
-from fastml._core.arrays import Array, Data
 from fastml._core.drawing import pyplot
-from fastml._core.labels import code_labels, label_array
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import code_labels, label_array
 from fastml._core.rules import FINITE, NONE, check_parameters, integer, one_of
 from fastml.plot._models import class_scores, last_step, predicted_classes, true_classes
 from fastml.plot._points import one_per_row

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, as_doubles, as_matrix
 from fastml._core.drawing import AS_TEXT
-from fastml._core.rows import count_rows, take
+from fastml._core.inputs.arrays import Array, Data, as_doubles, as_matrix
+from fastml._core.inputs.rows import count_rows, take
 from fastml.decomposition import PCA
 from fastml.plot._models import Step, predicted_classes, step_with
 from fastml.plot._points import Sample, dots, sample, scatter

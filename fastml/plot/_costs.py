@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.model_selection import RateComparison
 from fastml.plot._models import step_with
 from fastml.plot._style import axes, entry, fit_scale, legend, next_line_style, short, whole_ticks

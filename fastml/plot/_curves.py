@@ -8,8 +8,8 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier, is_regressor
 
-from fastml._core.arrays import Array, Data
 from fastml._core.drawing import pyplot
+from fastml._core.inputs.arrays import Array, Data
 from fastml.model_selection import Diagnosis, Selection
 from fastml.plot._style import (
     GREY,

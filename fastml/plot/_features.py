@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, as_doubles
-from fastml._core.labels import code_labels, is_continuous
-from fastml._core.rows import count_rows, take
+from fastml._core.inputs.arrays import Array, Data, as_doubles
+from fastml._core.inputs.labels import code_labels, is_continuous
+from fastml._core.inputs.rows import count_rows, take
 from fastml._core.rules import integer
 from fastml.plot._models import Step, step_with
 from fastml.plot._points import dots, one_per_row, sample, scatter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.cluster import hierarchy
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import FINITE, NONE, check_parameters, integer
 from fastml.plot._models import step_with
 from fastml.plot._style import GREY, axes, colour, extent, ink, name_ticks, note

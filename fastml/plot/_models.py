@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.predictions import is_network, predict, probabilities, read_targets
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import code_labels
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import code_labels
 from fastml.plot._style import MOST_IN_LEGEND, entry, point_style, short_apart
 
 MOST_POINTS = 5000

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.inspection import DecisionBoundaryDisplay
 
-from fastml._core.arrays import Array, Data
-from fastml._core.labels import is_continuous
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.labels import is_continuous
 from fastml.plot._models import last_step, predicted_classes, step_with, true_classes
 from fastml.plot._points import dots, sample, scatter
 from fastml.plot._style import BLUE, GREY, VERMILION, axes, colour, ink, legend, note

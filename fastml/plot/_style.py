@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.drawing import AS_TEXT, pyplot
+from fastml._core.inputs.arrays import Array
 
 # Okabe and Ito's colours, which stay apart under each common kind of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442")

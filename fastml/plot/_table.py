@@ -9,8 +9,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, as_doubles, precision_of
-from fastml._core.rows import take
+from fastml._core.inputs.arrays import Array, Data, as_doubles, precision_of
+from fastml._core.inputs.rows import take
 
 _CELLS = 250
 # A model is asked about this many values at a time.

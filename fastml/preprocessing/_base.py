@@ -6,7 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 
-from fastml._core.arrays import (
+from fastml._core.dask.blocks import Blocks
+from fastml._core.dask.lazy import Transforming
+from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -15,10 +18,7 @@ from fastml._core.arrays import (
     empty_result,
     precision_of,
 )
-from fastml._core.blocks import Blocks
-from fastml._core.columns import ColumnMoments, column_moments
-from fastml._core.estimator import Estimator
-from fastml._core.lazy import Transforming
+from fastml._core.maths.columns import ColumnMoments, column_moments
 
 INFINITY = "Input X contains infinity. Drop or clip those values."
 

@@ -7,10 +7,16 @@ import narwhals
 import numpy as np
 from sklearn.utils import check_array
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
-from fastml._core.plain_frames import frame_columns, is_pandas
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import (
+    NUMBERS,
+    is_missing,
+    number_array,
+    number_pandas,
+    number_polars,
+)
+from fastml._core.inputs.plain_frames import frame_columns, is_pandas
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.one_hot import number_columns
 from fastml.preprocessing._base import INFINITY, allocate
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class
-from fastml._core.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, csr_class
+from fastml._core.inputs.categories import NUMBERS, as_objects, index_of, look_up, sorted_categories
 from fastml._core.rules import ARRAY, BOOLEAN, FRACTION, FUNCTION, NONE, Rule, integer, one_of
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.one_hot import mark_dense, mark_sparse, strongest
 from fastml.preprocessing._base import Transformer
 from fastml.preprocessing._categories import Table, given_categories, read_table

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, csr_class, precision_of
 from fastml._core.rules import BOOLEAN, Rule, integer, one_of
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.magnitude import largest_magnitude
 from fastml._kernels.monomials import expand_dense, expand_sparse, factor_pairs
 from fastml.preprocessing._base import Transformer, allocate

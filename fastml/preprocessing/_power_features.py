@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import FINITE, NONE, Rule
 from fastml.preprocessing._base import (
     Transformer,

@@ -13,13 +13,13 @@ from scipy.optimize import fminbound
 from scipy.special import exprel
 from sklearn.base import OneToOneFeatureMixin
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
-from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.maths.columns import column_moments
 from fastml._core.rules import BOOLEAN, Rule, one_of
-from fastml._core.threads import threads_for
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.power_curves import Direction, Spread, bend
 from fastml.preprocessing._base import (
     Transformer,

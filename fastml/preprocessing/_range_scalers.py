@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.columns import ColumnMoments
+from fastml._core.maths.columns import ColumnMoments
 from fastml._core.rules import BOOLEAN, Rule
 from fastml.preprocessing._scaler import UNBOUNDED, Affine, Scaler, WeightedScaler, usable_scale
 

@@ -8,13 +8,13 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix, is_dense
 from fastml._core.checks import SOME, Check
-from fastml._core.columns import ColumnMoments
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_matrix, is_dense
+from fastml._core.inputs.targets import weights_for
+from fastml._core.maths.columns import ColumnMoments
 from fastml._core.rules import BOOLEAN, Rule
-from fastml._core.targets import weights_for
-from fastml._core.threads import threads_for
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.rescaling import rescale
 from fastml.preprocessing._base import (
     Transformer,

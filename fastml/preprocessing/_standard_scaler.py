@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._core.arrays import Data, Matrix
-from fastml._core.columns import ColumnMoments
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Data, Matrix
+from fastml._core.maths.columns import ColumnMoments
 from fastml._core.rules import BOOLEAN, Rule
+from fastml._core.runtime.progress import Iterations
 from fastml.preprocessing._scaler import Affine, WeightedScaler, usable_scale
 
 

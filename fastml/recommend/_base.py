@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, integer, one_of
 from fastml.recommend._catalogue import Catalogue, pair_products, squared_norms
 from fastml.recommend._ids import IdIndex, group_ids, is_one_id, pair_columns

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastml._core.alignment import aligned_zeros
-from fastml._core.arrays import Array, empty_result
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, empty_result
+from fastml._core.runtime.alignment import aligned_zeros
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.top_items import PANEL_WIDTH, fill_products, fill_top
 
 _NO_ROWS = np.zeros(1, np.intp), np.zeros(1, np.intc)

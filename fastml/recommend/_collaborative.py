@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import LARGEST, Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import LARGEST, Array, Data
 from fastml._core.rules import FINITE_NOT_NEGATIVE, FINITE_POSITIVE, NONE, Rule, integer, one_of
 from fastml._core.scoring import Regressor
 from fastml._kernels.alternation import LABELS, RATINGS

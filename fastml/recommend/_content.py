@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles
 from fastml._core.checks import Check
-from fastml._core.columns import column_moments
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles
+from fastml._core.maths.columns import column_moments
 from fastml._core.rules import FINITE_POSITIVE, Rule, one_of
+from fastml._core.runtime.memory import require_memory
 from fastml.linear_model import Ridge
 from fastml.recommend._features import FeatureRecommender, mean_by, read_features, seen_pairs
 from fastml.recommend._interactions import Interactions, read_interactions

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.memory import require_memory
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, RANDOM_STATE, Rule, integer, list_of
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Iterations
 from fastml.recommend._base import Recommender
 from fastml.recommend._ids import joined_ids, renumber
 from fastml.recommend._interactions import Groups, Interactions

@@ -6,10 +6,10 @@ import numpy as np
 from narwhals.dependencies import is_polars_dataframe
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, as_matrix, row_range
-from fastml._core.columns import column_moments
-from fastml._core.frames import Column, split_columns
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, as_matrix, row_range
+from fastml._core.inputs.frames import Column, split_columns
+from fastml._core.maths.columns import column_moments
+from fastml._core.runtime.memory import require_memory
 from fastml.recommend._base import Recommender
 from fastml.recommend._ids import IdIndex, as_ids, number_ids, renumber
 from fastml.recommend._interactions import Interactions

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_polars_series
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import as_objects, index_of, is_missing, look_up, number_array
-from fastml._core.frames import Column, group_together, split_columns
-from fastml._core.labels import Coding
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import as_objects, index_of, is_missing, look_up, number_array
+from fastml._core.inputs.frames import Column, group_together, split_columns
+from fastml._core.inputs.labels import Coding
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.integer_ids import number_integers
 from fastml._kernels.one_hot import number_items
 

@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule, integer
 from fastml._kernels.alternation import COUNTS
 from fastml.recommend._catalogue import squared_norms

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, as_matrix
-from fastml._core.memory import require_memory
-from fastml._core.targets import as_values, as_vector, as_weights
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data, as_matrix
+from fastml._core.inputs.targets import as_values, as_vector, as_weights
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.grouping import group_pairs, merge_repeats, regroup, row_sums
 from fastml.recommend._ids import group_ids, number_ids, pair_columns, renumber
 

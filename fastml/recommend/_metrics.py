@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, integer
 from fastml.recommend._ids import IdIndex, as_ids
 from fastml.recommend._interactions import Groups, read_interactions

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import (
     FINITE_POSITIVE,
     FRACTION,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastml._core.arrays import Array, empty_result
+from fastml._core.inputs.arrays import Array, empty_result
 from fastml.recommend import _sources
 from fastml.recommend._base import Recommender
 from fastml.recommend._shelves import Visits, rank_visited, shelve_rows

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastml._core.alignment import aligned_zeros
-from fastml._core.arrays import Array, empty_result
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, empty_result
+from fastml._core.runtime.alignment import aligned_zeros
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.matches import Matches
 from fastml._kernels.shelves import Ranker, Shelves
 from fastml._kernels.top_items import PANEL_WIDTH

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fastml._core.alignment import aligned_zeros
-from fastml._core.arrays import Array
-from fastml._core.gram import gram
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.gram import gram
+from fastml._core.runtime.alignment import aligned_zeros
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.alternation import COUNTS, LABELS, LANES, improve
 from fastml.recommend._interactions import Groups
 

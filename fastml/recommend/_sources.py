@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
-from fastml._core.frames import Column
-from fastml._core.gram import gram
-from fastml._core.progress import Progress
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.frames import Column
+from fastml._core.maths.gram import gram
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import serial_blas
 from fastml.cluster import KMeans
 from fastml.recommend._base import Recommender
 from fastml.recommend._catalogue import Catalogue, squared_norms

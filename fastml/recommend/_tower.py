@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastml import nn
-from fastml._core.arrays import Array, Matrix
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.runtime.progress import Iterations
 from fastml._kernels.shuffling import shuffle
 from fastml.nn._engine.assembly import assemble
 from fastml.nn.initializers import GlorotUniform

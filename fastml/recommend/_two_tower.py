@@ -9,10 +9,9 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from fastml import nn
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -23,6 +22,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.runtime.progress import Iterations
 from fastml.recommend._features import (
     FeatureRecommender,
     Features,

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas, threads_for
 
 # The features that one stack gathers, which stay in the cache.
 _VALUES_PER_STACK = 1 << 17

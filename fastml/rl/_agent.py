@@ -7,10 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.checks import Check
 from fastml._core.estimator import Estimator
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import (
     BOOLEAN,
     FRACTION,
@@ -20,7 +19,8 @@ from fastml._core.rules import (
     Rule,
     integer,
 )
-from fastml._core.seeds import draw_seed
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.seeds import draw_seed
 from fastml.rl._spaces import checked_reward, mask_in
 
 # From an observation, and its action mask or None, to an action.

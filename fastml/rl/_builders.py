@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml.rl._matrices import as_numbers, check_rewards
 from fastml.rl._spaces import actions_of, states_of
 

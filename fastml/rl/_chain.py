@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, empty_result
 from fastml._core.checks import Check
-from fastml._core.long_calls import interruptible
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix, empty_result
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, RANDOM_STATE, ZERO_TO_ONE, integer
-from fastml._core.seeds import draw_seed
+from fastml._core.runtime.long_calls import interruptible
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.seeds import draw_seed
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._core.state import Saved
-from fastml._core.threads import serial_blas, threads_for
 from fastml._kernels.chains import walk
 from fastml.rl._graphs import closed_classes
 from fastml.rl._long_run import absorption_of, stationary_of

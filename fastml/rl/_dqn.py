@@ -10,12 +10,12 @@ from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 
 from fastml import nn
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, SHARE, Rule, integer, list_of
-from fastml._core.seeds import draw_seed
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml.rl._agent import Agent, Policy
 from fastml.rl._replay import Memory, Observations, check_memory
 from fastml.rl._spaces import actions_of, forbidden_by

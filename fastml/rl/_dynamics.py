@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import SOME, Check
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.state import Saved
 from fastml.rl._matrices import (
     Lottery,

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import NONE, integer
 from fastml._core.state import Saved
 from fastml._kernels.episodes import World

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
-from fastml._core.arrays import Data
-from fastml._core.compiling import CompilationError, compile_function
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import FUNCTION, integer
+from fastml._core.runtime.compiling import CompilationError, compile_function
 from fastml._kernels.episodes import FunctionWorld, World
 from fastml.rl._environment import Environment
 from fastml.rl._names import Names

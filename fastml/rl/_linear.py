@@ -14,10 +14,10 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import bicgstab, splu
 
-from fastml._core.arrays import Array, Matrix, as_doubles
-from fastml._core.long_calls import interruptible
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles
+from fastml._core.runtime.long_calls import interruptible
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._kernels.backups import Sweeps
 from fastml.rl._matrices import ROUNDING, row_sums
 

@@ -7,8 +7,8 @@ avoids 1 - P[s, s], which loses all its digits where a state is rarely left.
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, as_doubles, empty_result
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, empty_result
+from fastml._core.runtime.threads import serial_blas
 from fastml._kernels.chains import stationary_weights
 from fastml.rl._linear import System
 from fastml.rl._matrices import row_sums, scaled_rows, thinned

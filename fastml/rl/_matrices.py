@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import LARGEST, Array, Data, Matrix, as_matrix
 from fastml._core.checks import Check
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.chains import running_sums
 from fastml._kernels.strides import row_totals
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import FINITE, NONE, POSITIVE, ZERO_TO_ONE, instance, integer, one_of
+from fastml._core.runtime.progress import Progress
 from fastml._kernels.episodes import TableWorld, World
 from fastml.rl._builders import grid_arguments, grid_of, move_arguments, read_grid, toy_text_table
 from fastml.rl._dynamics import Dynamics

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.state import Saved
 from fastml.rl._matrices import as_numbers, normalised
 

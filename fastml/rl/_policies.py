@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml.rl._linear import System
 from fastml.rl._matrices import as_numbers, normalised
 from fastml.rl._names import Names

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
+from fastml._core.inputs.arrays import Array, Matrix
 from fastml.rl._graphs import steps_to_end
 from fastml.rl._matrices import ROUNDING, row_sums
 from fastml.rl._names import Names

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import FINITE, NONE, RANDOM_STATE, SHARE, Rule, integer, one_of
-from fastml._core.seeds import draw_seed
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.seeds import draw_seed
 from fastml._kernels.episodes import Learner, PythonWorld, World
 from fastml.rl._agent import Agent, Policy
 from fastml.rl._builders import grid_of

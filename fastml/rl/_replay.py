@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, as_floats, as_matrix
 from fastml._core.checks import SOME, Check
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels.replay import Replay
 from fastml.rl._spaces import discrete_values, forbidden_by
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import ZERO_TO_ONE
 
 

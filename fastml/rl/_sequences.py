@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.categories import is_missing
-from fastml._core.labels import code_labels
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.categories import is_missing
+from fastml._core.inputs.labels import code_labels
 from fastml.rl._names import Names
 
 

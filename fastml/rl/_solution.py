@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array
 from fastml._core.state import Saved
 
 

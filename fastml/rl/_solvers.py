@@ -15,9 +15,9 @@ import math
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.progress import Progress
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.backups import Sweeps
 from fastml.rl._linear import FEW_STATES, PROGRESS, System, patience
 from fastml.rl._problem import Answer, Problem

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 
 
 def require_environment(env: Any, owner: str) -> None:

@@ -16,8 +16,8 @@ from contextlib import suppress
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.runtime.threads import serial_blas
 from fastml._kernels.backups import Sweeps
 from fastml.rl._graphs import closed_classes, free_sets, steps_to_end, way_out
 from fastml.rl._linear import System

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, as_float_layout
 from fastml._core.checks import ANY, Check
+from fastml._core.inputs.arrays import Array, Matrix, as_float_layout
+from fastml._core.inputs.tables import TableEstimator
+from fastml._core.runtime.threads import threads_for
 from fastml._core.scoring import Classifier
 from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
-from fastml._core.tables import TableEstimator
-from fastml._core.threads import threads_for
 from fastml._kernels.conjunctions import fill_first_matches
 
 # (feature, low, high, negated) passes where `low <= value <= high`, or else where that is false.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
-from fastml._core.targets import as_vector, encode_classes, positions_among
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_vector, encode_classes, positions_among
 from fastml.rules._base import Conjunctions, RuleLearner
 
 

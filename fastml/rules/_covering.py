@@ -7,10 +7,10 @@ from math import inf, nextafter
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
-from fastml._core.tables import Schema
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.inputs.tables import Schema
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.coverage import Coverage
 from fastml.rules._base import Test, as_bitsets
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
 from fastml.rules._concepts import ConceptLearner, hypotheses_of
 from fastml.rules._version_space import general_boundary, specific_boundary
 

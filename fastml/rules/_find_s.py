@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
 from fastml.rules._concepts import ConceptLearner, hypotheses_of
 
 

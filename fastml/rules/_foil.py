@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
-from fastml._core.tables import CATEGORICAL_FEATURES
-from fastml._core.targets import as_vector, as_weights, encode_classes
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.tables import CATEGORICAL_FEATURES
+from fastml._core.inputs.targets import as_vector, as_weights, encode_classes
+from fastml._core.runtime.progress import Progress
 from fastml.rules._base import Conjunctions, RuleLearner, Test
 from fastml.rules._covering import MOST_LEVELS, Covering
 from fastml.rules._readable import Condition, Rule

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.rules._base import as_bitsets
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.dual_solver import solve_problems, working_size
 from fastml.svm._kernel import Kernel
 

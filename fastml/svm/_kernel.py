@@ -7,10 +7,18 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_doubles, as_floats, as_matrix, take_rows
-from fastml._core.columns import column_moments
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_doubles,
+    as_floats,
+    as_matrix,
+    take_rows,
+)
+from fastml._core.maths.columns import column_moments
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.function import FunctionSpace
 from fastml._kernels import banks, dense_banks
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats
-from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes, weight_of_rows
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats
+from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_classes, weight_of_rows
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, RANDOM_STATE, Rule, integer, one_of
-from fastml._core.seeds import draw_seed
-from fastml._core.targets import as_weights
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.objective import Intercept
 from fastml.svm._linear_solvers import Problem, Solver

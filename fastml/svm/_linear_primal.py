@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import brentq
 
-from fastml._core.arrays import Array, Matrix, take_rows
-from fastml._core.losses import Kind
+from fastml._core.inputs.arrays import Array, Matrix, take_rows
+from fastml._core.maths.losses import Kind
 from fastml.linear_model._base import linear_scores
 from fastml.linear_model._logistic.curvature import Resolved
 from fastml.linear_model._logistic.objective import Intercept, Objective, Point

@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles
-from fastml._core.losses import Kind
-from fastml._core.memory import require_memory
-from fastml._core.progress import Iterations
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles
+from fastml._core.maths.losses import Kind
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._kernels.ascent import Ascent, CrammerSinger, OneVsRest
 from fastml._kernels.small_hinges import solve_small
 from fastml.linear_model._logistic.objective import Intercept

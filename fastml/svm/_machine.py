@@ -11,7 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastml._core import rules
-from fastml._core.arrays import (
+from fastml._core.checks import ANY, SOME, Check
+from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import (
     Array,
     Data,
     Matrix,
@@ -23,10 +25,8 @@ from fastml._core.arrays import (
     row_range,
     take_rows,
 )
-from fastml._core.checks import ANY, SOME, Check
-from fastml._core.estimator import Estimator
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.banks import Bank, StoredBank
 from fastml._kernels.decisions import fill_decisions
 from fastml._kernels.scores import fill_scores

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from fastml._core.arrays import Array
-from fastml._core.threads import serial_blas
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.threads import serial_blas
 
 # No pair is ever quite certain, so that logarithms stay finite.
 _LEAST_PROBABILITY = 1e-7

@@ -9,14 +9,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
-from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_classes
+from fastml._core.inputs.targets import as_vector, as_weights, encode_classes
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._core.scoring import Classifier
-from fastml._core.targets import as_vector, as_weights, encode_classes
-from fastml._core.threads import threads_for
 from fastml._kernels.decisions import count_votes
 from fastml.svm._dual import DualSolver, Problems, Solutions
 from fastml.svm._machine import Machine

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_values, as_vector, as_weights
 from fastml._core.scoring import Regressor
-from fastml._core.targets import as_values, as_vector, as_weights
 from fastml.svm._dual import Problems
 from fastml.svm._machine import Machine
 

@@ -8,13 +8,13 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.tables import Schema
+from fastml._core.inputs.targets import as_targets, as_weights
 from fastml._core.rules import check_parameters
-from fastml._core.seeds import draw_seeds
-from fastml._core.tables import Schema
-from fastml._core.targets import as_targets, as_weights
+from fastml._core.runtime.seeds import draw_seeds
 from fastml.tree._format import Trees
 from fastml.tree._growth import Grower
 from fastml.tree._limits import count_features

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._core.arrays import Array, Data
 from fastml._core.drawing import as_rgb
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import ARRAY, BOOLEAN, NONE, ParameterError, integer, one_of
 
 # A box lists no more of a split's categories than this, in lines of about this length.

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.metadata_routing import UNUSED
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import Rule, one_of
 from fastml.tree._base import DecisionTree
 from fastml.tree._model import ClassModel, NumberModel

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, csr_class, empty_result
 from fastml._core.checks import ANY, SOME, Check
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Matrix, csr_class, empty_result
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
-from fastml._core.threads import threads_for
 from fastml._kernels.splits import Nodes, fill_paths
 from fastml.tree._predictor import Predictor
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import BOOLEAN, NONE, Rule, check_parameters, instance
 from fastml.tree._captions import BOX_RULES, TRUNCATED_COLOUR, Boxes, NamedTree
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.long_calls import LARGE_SORT, interruptible
-from fastml._core.memory import require_memory
-from fastml._core.tables import is_by_columns
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.inputs.tables import is_by_columns
+from fastml._core.runtime.long_calls import LARGE_SORT, interruptible
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.column_ranks import ColumnRanks
 from fastml._kernels.median_cuts import MedianCutter
 from fastml._kernels.output_cuts import OutputCutter

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
+from fastml._core.inputs.tables import CATEGORICAL_FEATURES
 from fastml._core.rules import (
     ARRAY,
     FINITE_NOT_NEGATIVE,
@@ -20,7 +21,6 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.tables import CATEGORICAL_FEATURES
 
 _SHARE = Rule(
     "a float above 0 and at most 1",

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastml._core.arrays import LARGEST, SMALLEST, Array, Data, Matrix
 from fastml._core.checks import Check
-from fastml._core.class_weights import CLASS_WEIGHT, weight_of_classes
+from fastml._core.inputs.arrays import LARGEST, SMALLEST, Array, Data, Matrix
+from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_classes
+from fastml._core.inputs.tables import TableEstimator
+from fastml._core.inputs.targets import as_values, encode_classes, positions_among
 from fastml._core.rules import Rule, instance, one_of
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.tables import TableEstimator
-from fastml._core.targets import as_values, encode_classes, positions_among
 from fastml.tree._format import Trees
 from fastml.tree._limits import GROWTH_RULES
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
 from fastml._core.drawing import AS_TEXT, pyplot
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import NONE, POSITIVE, check_parameters
 from fastml.tree._captions import BOX_RULES, TRUNCATED_COLOUR, Boxes, NamedTree
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.tables import is_by_columns
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.inputs.tables import is_by_columns
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.crowns import Crowns
 from fastml._kernels.prediction import TILE_BYTES, VECTOR_BYTES, predict
 from fastml._kernels.splits import Nodes, Splits

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.pruning import collapses, reachable
 from fastml.tree._format import LEAF, Trees
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import ARRAY, BOOLEAN, NONE, check_parameters, integer
 from fastml.tree._captions import NamedTree
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import SOME, Check
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.tables import Schema
 from fastml._core.state import STATE_VERSION, VERSION_KEY, Saved
-from fastml._core.tables import Schema
 from fastml.tree._format import LEAF, Trees
 
 _UNDEFINED = -2

@@ -1,7 +1,7 @@
 # The losses of one score, with their first two derivatives in that score, and the softmax.
 #
 # Classification losses take targets of -1 and 1. Everything is inline, so the terms that a caller
-# does not read are never computed. fastml/_core/losses.py names the losses and gives the formulas.
+# does not read are never computed. fastml/_core/maths/losses.py has the names and formulas.
 
 from libc.math cimport INFINITY
 
@@ -21,7 +21,7 @@ from simd.vector cimport (
 )
 
 
-# In the order of `Kind` in fastml/_core/losses.py.
+# In the order of `Kind` in fastml/_core/maths/losses.py.
 cdef enum:
     SQUARED_ERROR
     HUBER
@@ -47,7 +47,7 @@ cdef struct VectorTerms:
 
 
 cdef inline Loss read_loss(loss) except *:
-    """From a `fastml._core.losses.Loss`, which the caller keeps alive."""
+    """From a `fastml._core.maths.losses.Loss`, which the caller keeps alive."""
     return Loss(
         loss.kind, loss.threshold, <UserLoss><size_t>loss.address,
         <double*><size_t>loss.failure.ctypes.data,

@@ -13,7 +13,7 @@ from distributed import Client
 from sklearn.base import clone, is_regressor
 
 import fastml
-from fastml._core import blocks
+from fastml._core.dask import blocks
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import KMeans
 from fastml.decomposition import PCA

@@ -18,8 +18,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml import linear_model, naive_bayes, preprocessing
-from fastml._core.block_inputs import filled_runs
-from fastml._core.block_quantiles import quantile
+from fastml._core.dask.block_inputs import filled_runs
+from fastml._core.dask.block_quantiles import quantile
 from fastml.anomaly import GaussianAnomalyDetector
 from fastml.cluster import DBSCAN, KMeans, MiniBatchKMeans
 from fastml.decomposition import PCA

@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import fastml
+from fastml._core.dask.lazy import ROW_METHODS
 from fastml._core.estimator import Estimator
-from fastml._core.lazy import ROW_METHODS
 from fastml.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, XGBRegressor
 from fastml.linear_model import Ridge
 from fastml.nn import Conv2D, Flatten, Sequential

@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris
 
 import fastml
-from fastml._core import memory
+from fastml._core.runtime import memory
 from fastml.cluster import linkage
 from fastml.cluster._hierarchy import members, searched, stored
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastml._core.alignment import aligned
-from fastml._core.blocks import Blocks
+from fastml._core.dask.blocks import Blocks
+from fastml._core.runtime.alignment import aligned
 from fastml.cluster import KMeans
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import fastml
 from fastml import _kernels
-from fastml._core.config import setting
+from fastml._core.runtime.config import setting
 
 
 def settings():

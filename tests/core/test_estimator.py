@@ -74,8 +74,8 @@ def interrupt(*_):
 @pytest.mark.parametrize(
     ("kind", "method", "last_step"),
     [
-        (KMeans, "fit", "fastml._core.progress.Iterations.finish_run"),
-        (MiniBatchKMeans, "fit", "fastml._core.progress.Iterations.finish_run"),
+        (KMeans, "fit", "fastml._core.runtime.progress.Iterations.finish_run"),
+        (MiniBatchKMeans, "fit", "fastml._core.runtime.progress.Iterations.finish_run"),
         (MiniBatchKMeans, "partial_fit", "fastml.cluster.MiniBatchKMeans._publish"),
     ],
 )

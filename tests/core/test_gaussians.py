@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from fastml._core.gaussians import Gaussians, whiteners_of
+from fastml._core.maths.gaussians import Gaussians, whiteners_of
 from fastml._kernels.gaussians import gather_statistics
 
 pytestmark = pytest.mark.kernel

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import fastml
-from fastml._core.gram import gram, row_products
+from fastml._core.maths.gram import gram, row_products
 
 pytestmark = pytest.mark.kernel
 

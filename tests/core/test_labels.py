@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastml._core.targets import as_targets, encode_classes, encode_labels
+from fastml._core.inputs.targets import as_targets, encode_classes, encode_labels
 
 WORDS = ["oak", "ash", "", "élm", "oak tree", "a" * 21]
 KINDS = {

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
-from fastml._core.long_calls import cholesky_in_place, interruptible
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.long_calls import cholesky_in_place, interruptible
+from fastml._core.runtime.threads import serial_blas
 
 ONE = np.ones(1)
 

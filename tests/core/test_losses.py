@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastml._core.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Loss
+from fastml._core.maths.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, Loss
 
 EPSILON = 0.7
 FORMULAS = {

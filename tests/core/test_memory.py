@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 
-from fastml._core import memory
+from fastml._core.runtime import memory
 from fastml.cluster import KMeans, MiniBatchKMeans
 from fastml.metrics import pairwise_distances, silhouette_score
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors

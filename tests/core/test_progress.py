@@ -38,7 +38,7 @@ def shown(blobs, monkeypatch):
     """What a job writes to a kind of stderr, when bars wait for `quiet_seconds`."""
 
     def run(stream, job=JOBS["KMeans"], quiet_seconds=0):
-        monkeypatch.setattr("fastml._core.progress.QUIET_SECONDS", quiet_seconds)
+        monkeypatch.setattr("fastml._core.runtime.progress.QUIET_SECONDS", quiet_seconds)
         # Its monitor thread would outlive the test, and make later forks warn.
         monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
         with redirect_stderr(stream()) as stderr:
@@ -127,7 +127,7 @@ def test_scikit_learns_monitor_scores_each_iteration(rng, monitored):
 
 def test_a_stream_that_only_writes_is_not_a_terminal(blobs, monkeypatch):
     written = []
-    monkeypatch.setattr("fastml._core.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("fastml._core.runtime.progress.QUIET_SECONDS", 0)
     with redirect_stderr(SimpleNamespace(write=written.append)):
         KMeans(3).fit(blobs[0])
     assert not written

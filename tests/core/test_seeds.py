@@ -1,6 +1,6 @@
 import numpy as np
 
-from fastml._core.seeds import draw_seed, draw_seeds, generator_from
+from fastml._core.runtime.seeds import draw_seed, draw_seeds, generator_from
 
 
 def test_an_integer_gives_what_a_new_random_state_would():

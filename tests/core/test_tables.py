@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastml
-from fastml._core.tables import learn_table, refuse_infinity
+from fastml._core.inputs.tables import learn_table, refuse_infinity
 
 nan = np.nan
 CONTAINERS = {

@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
-from fastml._core import threads
+from fastml._core.runtime import threads
 from fastml._kernels.loop import HAS_OPENMP
 
 pytestmark = pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
@@ -73,7 +73,7 @@ def test_a_grid_searchs_processes_share_the_cpus(run_python, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     code = """
         import numpy as np
-        from fastml._core.threads import thread_limit
+        from fastml._core.runtime.threads import thread_limit
         from fastml.cluster import KMeans
         from sklearn.model_selection import GridSearchCV
         grid = {"n_clusters": [2]}

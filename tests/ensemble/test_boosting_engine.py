@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import fastml
-from fastml._core.losses import Loss
+from fastml._core.maths.losses import Loss
 from fastml.ensemble._boosting.engine import booster as booster_module
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.booster import Booster

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.utils import check_array
 
-from fastml._core.arrays import as_floats, as_matrix
+from fastml._core.inputs.arrays import as_floats, as_matrix
 from fastml._kernels.layout import copy_floats
 
 pytestmark = pytest.mark.kernel

@@ -7,7 +7,7 @@ from scipy import sparse, special
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import compute_class_weight
 
-from fastml._core.class_weights import weight_of_classes
+from fastml._core.inputs.class_weights import weight_of_classes
 from fastml.linear_model import (
     GDClassifier,
     LinearRegression,

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.holdout import split_rows
+from fastml._core.inputs.holdout import split_rows
 from fastml._kernels.shuffling import shuffle
 from fastml.linear_model import SGDClassifier, SGDRegressor
 

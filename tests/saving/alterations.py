@@ -15,7 +15,7 @@ import numpy as np
 from specimens import CUSTOM_OBJECTS, SPECIMENS, make
 
 import fastml
-from fastml._core import memory
+from fastml._core.runtime import memory
 from fastml._saving import container
 
 CLEAR = (ValueError, MemoryError, FloatingPointError, OverflowError)

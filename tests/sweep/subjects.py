@@ -9,7 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import fastml
 from fastml import nn, recommend, rl
-from fastml._core.lazy import ROW_METHODS
+from fastml._core.dask.lazy import ROW_METHODS
 from fastml.naive_bayes import GaussianNB
 from fastml.tree import DecisionTreeClassifier
 

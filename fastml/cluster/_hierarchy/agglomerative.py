@@ -10,8 +10,8 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_memory
 
-from fastml._core.arrays import Array, Data, as_matrix
 from fastml._core.estimator import Estimator, fitting
+from fastml._core.inputs.arrays import Array, Data, as_matrix
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,

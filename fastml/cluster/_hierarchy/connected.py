@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_array
 
-from fastml._core.arrays import Array, Data
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels.adjacency import Graph
 from fastml._kernels.merging import merge_by_heap
 from fastml.cluster._hierarchy.linkage import EUCLIDEAN, Metric

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix
 from fastml._core.rules import check_parameters, one_of
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.metrics import METRIC, make_space

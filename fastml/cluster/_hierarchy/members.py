@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastml._core import memory
-from fastml._core.arrays import Array
-from fastml._core.progress import Progress
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime import memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._distance import partition
 from fastml._kernels.partners import fill_between
 from fastml._kernels.triangle import Triangle

@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import argsort
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import argsort
+from fastml._core.runtime.progress import Progress
 from fastml._kernels.unions import number_merges
 
 

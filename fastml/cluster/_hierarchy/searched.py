@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import interruptible
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import interruptible
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._distance import partition
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space

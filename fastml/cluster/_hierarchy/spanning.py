@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.unions import Pieces
 
 # The rows that are searched first give their pieces an edge that rules out most of the others.

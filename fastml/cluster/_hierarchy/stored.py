@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
-from fastml._core.progress import Progress
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import threads_for
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.space import Space
 from fastml._kernels.merging import merge_by_chain, merge_by_heap

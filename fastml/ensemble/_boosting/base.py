@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._core.arrays import Array, Data, Matrix, rows_at, take_rows
-from fastml._core.blocks import Blocks
 from fastml._core.checks import SOME, Check
-from fastml._core.tables import TableEstimator, is_by_columns
-from fastml._core.targets import encode_classes, positions_among, require_two_classes
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Data, Matrix, rows_at, take_rows
+from fastml._core.inputs.tables import TableEstimator, is_by_columns
+from fastml._core.inputs.targets import encode_classes, positions_among, require_two_classes
 from fastml.tree._format import LEAF, Trees
 from fastml.tree._limits import as_directions
 

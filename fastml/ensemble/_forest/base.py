@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, row_range
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix, row_range
+from fastml._core.inputs.targets import as_targets, as_weights, flatten_column
 from fastml._core.rules import (
     BOOLEAN,
     FUNCTION,
@@ -19,9 +19,9 @@ from fastml._core.rules import (
     check_parameters,
     integer,
 )
-from fastml._core.seeds import draw_seeds
-from fastml._core.targets import as_targets, as_weights, flatten_column
-from fastml._core.threads import threads_for
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.seeds import draw_seeds
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
 from fastml.ensemble._meta.draws import Sampling, count_draws
 from fastml.tree._base import DecisionTree

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import Rule, one_of
 from fastml.ensemble._forest.base import FOREST_RULES, Forest
 from fastml.metrics import accuracy_score, r2_score

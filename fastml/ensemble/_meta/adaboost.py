@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, row_range
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, row_range
+from fastml._core.inputs.targets import as_values, encode_classes
 from fastml._core.rules import Rule, one_of
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_values, encode_classes
-from fastml._core.threads import threads_for
 from fastml._kernels.medians import fill_medians
 from fastml.ensemble._meta.adaboost_base import AdaBoost
 from fastml.ensemble._meta.trainers import answers_of

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_vector, as_weights
 from fastml._core.rules import BOOLEAN, FINITE_POSITIVE, Rule
-from fastml._core.targets import as_vector, as_weights
+from fastml._core.runtime.progress import Iterations
 from fastml.ensemble._meta.base import MetaEstimator
 from fastml.ensemble._meta.draws import Sampling
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree, takes_weights

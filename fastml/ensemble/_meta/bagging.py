@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from fastml._core.arrays import Array, Data
-from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import (
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import (
     as_targets,
     as_values,
     as_vector,
@@ -16,6 +15,7 @@ from fastml._core.targets import (
     flatten_column,
     positions_among,
 )
+from fastml._core.scoring import Classifier, Regressor
 from fastml.ensemble._meta.bagging_base import Bagging
 from fastml.ensemble._scores import flat
 from fastml.metrics import accuracy_score, r2_score

@@ -10,12 +10,12 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastml._core.arrays import Array, Data, as_float_layout, take_rows
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, as_float_layout, take_rows
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import BOOLEAN, N_JOBS, NONE, SHARE, Rule, integer
-from fastml._core.targets import as_weights
+from fastml._core.runtime.progress import Progress
 from fastml.ensemble._meta.base import MetaEstimator
 from fastml.ensemble._meta.draws import Sampling, count_draws, draw_columns
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree, take, takes_weights

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, get_tags
 
-from fastml._core.arrays import Array, Data, as_matrix, is_plain
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data, as_matrix, is_plain
+from fastml._core.inputs.tables import TableEstimator
 from fastml._core.rules import NONE, RANDOM_STATE, Rule, integer
-from fastml._core.seeds import draw_seeds
-from fastml._core.tables import TableEstimator
+from fastml._core.runtime.seeds import draw_seeds
 from fastml.ensemble._meta.trainers import Trainer, TreeTrainer, is_tree
 from fastml.tree._format import Trees
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
 from fastml._core.checks import Check
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.bootstrap import Bootstrap
 
 

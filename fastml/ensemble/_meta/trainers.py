@@ -13,9 +13,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from fastml._core.arrays import Array, Data
-from fastml._core.seeds import SEED_LIMIT
-from fastml._core.targets import positions_among
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import positions_among
+from fastml._core.runtime.seeds import SEED_LIMIT
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._base import Nursery
 

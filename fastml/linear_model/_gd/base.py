@@ -9,10 +9,9 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data
-from fastml._core.losses import Loss
-from fastml._core.progress import Iterations
-from fastml._core.quasi_newton import Point
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.maths.losses import Loss
+from fastml._core.maths.quasi_newton import Point
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -23,6 +22,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.runtime.progress import Iterations
 from fastml.linear_model._base import LinearModel
 from fastml.linear_model._descent_inputs import Rows, given_start, seed_of
 from fastml.linear_model._gd.problem import Problem

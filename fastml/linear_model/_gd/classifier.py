@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from fastml._core.arrays import Array, Data, as_floats, precision_of
-from fastml._core.class_weights import CLASS_WEIGHT, weight_of_rows
 from fastml._core.estimator import fitting
-from fastml._core.losses import LossFunction
+from fastml._core.inputs.arrays import Array, Data, as_floats, precision_of
+from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_rows
+from fastml._core.inputs.targets import as_weights
+from fastml._core.maths.losses import LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
-from fastml._core.targets import as_weights
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows
 from fastml.linear_model._gd.base import DescentModel

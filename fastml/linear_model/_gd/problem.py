@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, row_range
-from fastml._core.columns import column_moments
-from fastml._core.losses import Kind, Loss
-from fastml._core.memory import require_memory
-from fastml._core.quasi_newton import Point
-from fastml._core.secants import dot
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, row_range
+from fastml._core.maths.columns import column_moments
+from fastml._core.maths.losses import Kind, Loss
+from fastml._core.maths.quasi_newton import Point
+from fastml._core.maths.secants import dot
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.descent import Batches, Totals
 from fastml._kernels.shuffling import shuffle
 from fastml.linear_model._base import linear_probabilities

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from fastml._core.quasi_newton import Point, quasi_newton
+from fastml._core.maths.quasi_newton import Point, quasi_newton
 from fastml.linear_model._gd.problem import Problem
 
 # Epochs of batches are noisy, so this many in a row must fail to beat the best cost by `tol`.

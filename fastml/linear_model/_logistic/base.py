@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
-from fastml._core.blocks import Blocks
-from fastml._core.class_weights import CLASS_WEIGHT, weight_of_rows
-from fastml._core.progress import Iterations
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_rows
+from fastml._core.inputs.targets import class_totals, vector_for, weights_for
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -24,8 +24,8 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import class_totals, vector_for, weights_for
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.threads import serial_blas
 from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.curvature import costs_of
 from fastml.linear_model._logistic.objective import Intercept, Objective, Point

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from fastml._core.arrays import Array
-from fastml._core.blocks import merged
-from fastml._core.columns import column_moments
-from fastml._core.long_calls import cholesky_in_place, eigh
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import merged
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.columns import column_moments
+from fastml._core.runtime.long_calls import cholesky_in_place, eigh
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.secants import divide
 from fastml.linear_model._logistic.objective import Objective
 from fastml.linear_model._logistic.rows import class_pairs

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import get_scorer, make_scorer
 
 import fastml.metrics
-from fastml._core.arrays import Array, take_rows
+from fastml._core.inputs.arrays import Array, take_rows
 from fastml._core.rules import ARRAY
 from fastml.linear_model._logistic.base import Training
 from fastml.linear_model._logistic.regression import LogisticRegression

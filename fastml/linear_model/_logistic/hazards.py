@@ -4,8 +4,8 @@ from functools import reduce
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, columns_of
-from fastml._core.blocks import mapped, merged, stack
+from fastml._core.dask.blocks import mapped, merged, stack
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, columns_of
 from fastml.linear_model._logistic.objective import Objective, Point
 
 _MOST_SUSPECTS = 4

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, is_dense, take_rows
-from fastml._core.blocks import Blocks, mapped, merged
-from fastml._core.columns import column_moments
-from fastml._core.targets import class_totals
+from fastml._core.dask.blocks import Blocks, mapped, merged
+from fastml._core.inputs.arrays import Array, Matrix, is_dense, take_rows
+from fastml._core.inputs.targets import class_totals
+from fastml._core.maths.columns import column_moments
 from fastml.linear_model._logistic import rows
 
 # The share of the objective that rounding may add to it.

@@ -10,9 +10,9 @@ from itertools import count
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.blocks import Blocks
-from fastml._core.memory import require_memory
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
 from fastml.linear_model._logistic.curvature import DOUBTFUL, Cholesky, Resolved, costs_of
 from fastml.linear_model._logistic.hazards import (

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, as_doubles
-from fastml._core.blocks import Blocks, refuse_option
+from fastml._core.dask.blocks import Blocks, refuse_option
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, as_doubles
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, POSITIVE, ZERO_TO_ONE, Rule
 from fastml.linear_model._logistic.base import (
     PENALTY,

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, is_dense
-from fastml._core.blocks import Blocks, add_each, mapped, merged, stack_each
-from fastml._core.gram import gram
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.dask.blocks import Blocks, add_each, mapped, merged, stack_each
+from fastml._core.inputs.arrays import Array, Matrix, is_dense
+from fastml._core.maths.gram import gram
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._kernels.likelihood import FIRST_FLOOR, Likelihood
 
 _CENTRE_ROWS = 15

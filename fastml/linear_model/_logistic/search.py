@@ -12,10 +12,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from fastml._core.arrays import Array, Data
 from fastml._core.estimator import fitting
-from fastml._core.memory import require_memory
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import (
     BOOLEAN,
     CV,
@@ -30,6 +28,8 @@ from fastml._core.rules import (
     list_of,
     one_of,
 )
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.progress import Iterations
 from fastml.linear_model._logistic.base import (
     PENALTY,
     RATIO_OF_PENALTY,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.secants import Secants
+from fastml._core.maths.secants import Secants
 from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, Uncentred, costs_of
 from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point

@@ -8,11 +8,10 @@ import numpy as np
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats, precision_of
 from fastml._core.checks import Check
-from fastml._core.holdout import split_rows
-from fastml._core.losses import Loss
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.inputs.holdout import split_rows
+from fastml._core.maths.losses import Loss
 from fastml._core.rules import (
     BOOLEAN,
     FINITE_NOT_NEGATIVE,
@@ -25,6 +24,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.runtime.progress import Iterations
 from fastml._kernels.shuffling import shuffle
 from fastml._kernels.stochastic import Field
 from fastml.linear_model._base import SparseCoefficients

@@ -4,10 +4,10 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix
-from fastml._core.losses import Loss
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.maths.losses import Loss
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels import stochastic
 from fastml._kernels.stochastic import LANES, Field
 from fastml.linear_model._descent_inputs import Rows

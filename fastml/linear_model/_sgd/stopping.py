@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array, take_rows
+from fastml._core.inputs.arrays import Array, take_rows
 from fastml.linear_model._base import linear_scores
 from fastml.linear_model._descent_inputs import Rows
 from fastml.linear_model._sgd.models import Weights

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import cholesky_in_place
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import cholesky_in_place
 
 # The relative error that is asked of the coefficients, by the size of the input's floats.
 ACCURACY = {4: 1e-7, 8: 1e-13}

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.progress import Progress
 from fastml.linear_model._squares.problem import Squares
 
 

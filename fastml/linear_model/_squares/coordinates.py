@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.working_sets import Columns, Products, working_set
 

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from fastml._core.arrays import Array, Data, as_matrix, csr_class
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, as_matrix, csr_class
+from fastml._core.inputs.targets import as_targets
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
@@ -25,8 +25,8 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_targets
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.threads import serial_blas
 from fastml.linear_model._squares.coordinates import Descent, Penalty, approach, descend
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.regression import SquaresModel, as_penalties, read_squares

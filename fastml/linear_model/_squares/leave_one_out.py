@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fastml._core.arrays import Array, as_doubles
-from fastml._core.long_calls import eigh
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, as_doubles
+from fastml._core.runtime.long_calls import eigh
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.factorisation import factorise, invert_factor
 from fastml.linear_model._squares.orthogonal import reduced, thin_svd
 from fastml.linear_model._squares.problem import Squares

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import linalg
 
-from fastml._core.arrays import Array
-from fastml._core.long_calls import eigvalsh, interruptible, matmul, svd
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.long_calls import eigvalsh, interruptible, matmul, svd
 from fastml.linear_model._squares.problem import Squares
 
 _EPSILON = np.finfo(np.float64).eps

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import (
+from fastml._core.dask.blocks import Blocks, mapped, merged
+from fastml._core.inputs.arrays import (
     LARGEST,
     SMALLEST,
     Array,
@@ -26,11 +27,10 @@ from fastml._core.arrays import (
     is_dense,
     precision_of,
 )
-from fastml._core.blocks import Blocks, mapped, merged
-from fastml._core.columns import column_moments
-from fastml._core.gram import count_segments, gram, row_products
-from fastml._core.memory import require_memory
-from fastml._core.threads import serial_blas, threads_for
+from fastml._core.maths.columns import column_moments
+from fastml._core.maths.gram import count_segments, gram, row_products
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import serial_blas, threads_for
 from fastml._kernels.pulls import residual_sums
 from fastml._kernels.reflections import triangles
 

@@ -8,7 +8,7 @@ The fit on the basis is then moved along the null space, to the least norm.
 import numpy as np
 from scipy.linalg import lapack
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.linear_model._squares.cholesky import ACCURACY, LEAST_RCOND, Cholesky
 from fastml.linear_model._squares.orthogonal import SVD_ERROR, column_noise, orthogonal_part
 from fastml.linear_model._squares.problem import Squares

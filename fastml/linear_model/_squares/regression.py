@@ -4,9 +4,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_floats
-from fastml._core.blocks import Blocks, mapped
+from fastml._core.dask.blocks import Blocks, mapped
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats
+from fastml._core.inputs.targets import as_values, targets_for, weights_for
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
@@ -18,8 +19,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
-from fastml._core.targets import as_values, targets_for, weights_for
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.threads import serial_blas
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._squares.coordinates import solve_positive
 from fastml.linear_model._squares.orthogonal import singular_values, solve_truncated

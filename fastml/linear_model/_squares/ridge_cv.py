@@ -11,9 +11,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from fastml._core.arrays import Array, Data, Matrix, as_matrix, take_rows
 from fastml._core.estimator import fitting
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_matrix, take_rows
 from fastml._core.rules import (
     ARRAY,
     BOOLEAN,
@@ -24,7 +23,8 @@ from fastml._core.rules import (
     Rule,
     one_of,
 )
-from fastml._core.threads import serial_blas
+from fastml._core.runtime.progress import Progress
+from fastml._core.runtime.threads import serial_blas
 from fastml.linear_model._squares.leave_one_out import left_out_residuals
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.regression import Ridge, SquaresModel, as_penalties, read_squares

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.linear_model._squares.cholesky import ACCURACY, LEAST_RCOND, Cholesky
 from fastml.linear_model._squares.conjugate_gradients import conjugate_gradients, iterate
 from fastml.linear_model._squares.orthogonal import column_noise, solve_orthogonally

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from fastml._core.arrays import Array, c_ordered, columns_of
-from fastml._core.gram import gram
-from fastml._core.long_calls import cholesky_in_place
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, c_ordered, columns_of
+from fastml._core.maths.gram import gram
+from fastml._core.runtime.long_calls import cholesky_in_place
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels.rows import Rows
 from fastml._kernels.sweeps import sweep_columns, sweep_products
 from fastml.linear_model._squares.problem import Squares

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Data, Matrix, as_float_layout, as_floats, as_matrix
-from fastml._core.blocks import refuse_dask
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import refuse_dask
+from fastml._core.inputs.arrays import Data, Matrix, as_float_layout, as_floats, as_matrix
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.magnitude import largest_magnitude
 from fastml._kernels.nn_dense import Dense, Regroup, Softmax, SparseDense
 from fastml._kernels.nn_losses import End

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix, as_float_layout, take_rows
-from fastml._core.threads import serial_blas, thread_limit
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_float_layout, take_rows
+from fastml._core.runtime.threads import serial_blas, thread_limit
 from fastml._kernels.nn_network import Network
 from fastml.nn._engine.assembly import Shape, assemble, is_scattered
 from fastml.nn._tape.recording import GradientTape, is_followed, record, recording_on

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.alignment import aligned_zeros
-from fastml._core.arrays import Array
 from fastml._core.checks import ANY, Check, Shape
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.alignment import aligned_zeros
 from fastml._kernels.nn_stage import pitch
 from fastml.nn._tape.tensor import Variable
 from fastml.nn.regularizers import L2

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from scipy import special
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 
 def unbroadcast(g: Array, shape: tuple[int, ...]) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml.nn._tape.recording import Node
 
 

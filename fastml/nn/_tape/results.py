@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 
 class Values(np.ndarray):

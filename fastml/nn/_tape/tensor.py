@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.state import Saved
 from fastml.nn._tape import derivatives
 from fastml.nn._tape.derivatives import FLAT, OF_FUNCTIONS, OF_UFUNCS, unbroadcast

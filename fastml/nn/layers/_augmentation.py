@@ -5,8 +5,8 @@ import operator
 from numbers import Real
 from typing import Any, TypeAlias
 
-from fastml._core.memory import require_memory
 from fastml._core.rules import FINITE_NOT_NEGATIVE, Rule
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels import nn_shading
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine.assembly import Mode, Shape

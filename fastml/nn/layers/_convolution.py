@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastml._core.checks import SOME, Check
-from fastml._core.memory import require_memory
 from fastml._core.rules import Rule, integer, one_of
+from fastml._core.runtime.memory import require_memory
 from fastml._kernels.nn_convolution import Convolution
 from fastml._kernels.nn_pooling import Pooling
 from fastml._kernels.nn_stage import Stage

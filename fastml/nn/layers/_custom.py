@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastml._core.arrays import Data
+from fastml._core.inputs.arrays import Data
 from fastml.nn._engine.assembly import Shape
 from fastml.nn._tape.recording import recording_on
 from fastml.nn._tape.tensor import Tensor

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Data
 from fastml._core.checks import SOME, Check
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import ARRAY, BOOLEAN, FUNCTION, Rule, integer
 from fastml._kernels import nn_dense
 from fastml._kernels.nn_stage import Stage

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.rules import BOOLEAN, NONE, SIZES, Rule, integer
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import thread_limit
 from fastml._core.state import Saved
-from fastml._core.threads import thread_limit
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
 from fastml.nn._engine.assembly import Mode, Shape, as_samples, assemble, is_scattered

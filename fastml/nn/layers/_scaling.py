@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Data
 from fastml._core.checks import SOME, Check
+from fastml._core.inputs.arrays import Data
 from fastml._core.rules import FINITE, NONE, integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage

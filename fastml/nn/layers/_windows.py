@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import NONE, Rule, integer, one_of
+from fastml._core.runtime.memory import require_memory
 from fastml.nn._engine.assembly import Shape
 
 CHANNELS_LAST = NONE | one_of("channels_last")

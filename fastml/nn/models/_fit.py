@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from fastml._core.progress import Progress
+from fastml._core.runtime.progress import Progress
 from fastml._kernels.shuffling import shuffle
 from fastml.nn._engine.taped import network_for
 from fastml.nn.callbacks import Callback, Logs

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.nn._names import look_up
 from fastml.nn.losses import BinaryCrossentropy, Loss
 

@@ -6,9 +6,9 @@ from os import PathLike
 from typing import Any
 
 import fastml
-from fastml._core.arrays import Array, Data
 from fastml._core.checks import Check
-from fastml._core.lazy import lazy
+from fastml._core.dask.lazy import lazy
+from fastml._core.inputs.arrays import Array, Data
 from fastml._core.rules import ARRAY, BELOW_ONE, BOOLEAN, NONE, Rule, integer, one_of
 from fastml.nn.callbacks import Callback, History, Logs
 from fastml.nn.losses import Loss, as_loss

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fastml._core.arrays import Data, Matrix
 from fastml._core.checks import Check
+from fastml._core.inputs.arrays import Data, Matrix
 from fastml._kernels.nn_stage import Stage
 from fastml.nn._engine.assembly import Mode, Shape, as_samples
 from fastml.nn.layers._dense import Input

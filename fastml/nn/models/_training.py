@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.progress import Progress
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.targets import as_weights
 from fastml._core.rules import FINITE_NOT_NEGATIVE
-from fastml._core.targets import as_weights
+from fastml._core.runtime.progress import Progress
 from fastml._kernels.magnitude import largest_magnitude
 from fastml._kernels.nn_network import Network
 from fastml.nn._engine.assembly import Shape

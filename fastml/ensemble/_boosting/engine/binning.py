@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Matrix, float_type, is_dense
-from fastml._core.blocks import Blocks, mapped, merged
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks, mapped, merged
+from fastml._core.inputs.arrays import Array, Matrix, float_type, is_dense
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.bin_edges import code_columns
 from fastml._kernels.bins import Coder
 from fastml.ensemble._boosting.engine.edges import Edges

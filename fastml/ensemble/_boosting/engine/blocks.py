@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.block_inputs import cut_for
-from fastml._core.blocks import Blocks, add_each, stack_each
+from fastml._core.dask.block_inputs import cut_for
+from fastml._core.dask.blocks import Blocks, add_each, stack_each
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.growth import Follower, Rounds, Steerer
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.booster import Booster, residuals

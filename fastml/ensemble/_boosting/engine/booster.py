@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.growth import Grower, Rounds
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.objective import Gradients, Objective, as_targets, quantile_of

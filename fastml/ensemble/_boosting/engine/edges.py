@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, float_type, is_dense
-from fastml._core.blocks import Blocks
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Matrix, float_type, is_dense
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.bin_edges import place_edges, take_columns
 
 # The most rows of a dense matrix that are sorted, and about how many values at a time.

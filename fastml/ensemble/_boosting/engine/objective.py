@@ -22,10 +22,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.blocks import Blocks, add_each
-from fastml._core.losses import Loss
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks, add_each
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.losses import Loss
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.derivatives import sum_terms
 
 # ``function(y, scores)`` returns all rows' gradients and Hessians, each shaped as the scores are:

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._boosting.engine.settings import Settings

@@ -9,17 +9,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastml._core import rules
-from fastml._core.arrays import Array, Data, Matrix, c_ordered, columns_of, is_dense
-from fastml._core.blocks import Blocks, mapped, refuse_dask, refuse_option
 from fastml._core.checks import Check
+from fastml._core.dask.blocks import Blocks, mapped, refuse_dask, refuse_option
 from fastml._core.estimator import fitting
-from fastml._core.holdout import split_rows
-from fastml._core.progress import Iterations
+from fastml._core.inputs.arrays import Array, Data, Matrix, c_ordered, columns_of, is_dense
+from fastml._core.inputs.holdout import split_rows
+from fastml._core.inputs.tables import CATEGORICAL_FEATURES, is_by_columns
+from fastml._core.inputs.targets import as_vector, as_weights
 from fastml._core.routing import SINCE_1_10
 from fastml._core.rules import BOOLEAN, FINITE_NOT_NEGATIVE, NONE, SHARE, Rule, integer, one_of
-from fastml._core.seeds import draw_seed
-from fastml._core.tables import CATEGORICAL_FEATURES, is_by_columns
-from fastml._core.targets import as_vector, as_weights
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml.ensemble._boosting.base import MOST_CATEGORIES, BoostedTrees, Rows
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.blocks import BlockBooster

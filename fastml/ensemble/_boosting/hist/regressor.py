@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.losses import Loss, LossFunction
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_values
+from fastml._core.maths.losses import Loss, LossFunction
 from fastml._core.rules import FRACTION, NONE, Rule, one_of
 from fastml._core.scoring import Regressor
-from fastml._core.targets import as_values
 from fastml.ensemble._boosting.base import check_domain
 from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._boosting.hist.base import USER_LOSS, HistModel

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from fastml._core.arrays import Array, Matrix, as_float_layout, rows_at
-from fastml._core.block_inputs import cut_for
-from fastml._core.blocks import kept, mapped
+from fastml._core.dask.block_inputs import cut_for
+from fastml._core.dask.blocks import kept, mapped
+from fastml._core.inputs.arrays import Array, Matrix, as_float_layout, rows_at
 from fastml.ensemble._boosting.base import Rows
 from fastml.ensemble._boosting.engine.booster import Booster
 from fastml.ensemble._boosting.engine.objective import Objective

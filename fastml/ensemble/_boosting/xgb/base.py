@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.config import config_context
 from fastml._core.estimator import fitting
-from fastml._core.progress import Iterations
-from fastml._core.targets import as_targets, as_weights
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.targets import as_targets, as_weights
+from fastml._core.runtime.config import config_context
+from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.threads import threads_for
 from fastml.ensemble._boosting.base import MOST_CATEGORIES, Rows
 from fastml.ensemble._boosting.engine.binning import Binned
 from fastml.ensemble._boosting.engine.booster import Booster

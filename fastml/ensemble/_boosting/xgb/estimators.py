@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import as_values, flatten_column
 from fastml._core.scoring import Classifier, Regressor
-from fastml._core.targets import as_values, flatten_column
 from fastml.ensemble._boosting.xgb.base import XGBModel
 from fastml.ensemble._boosting.xgb.objectives import KINDS, kind_of
 from fastml.ensemble._scores import chances, flat, likeliest

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.ensemble._boosting.base import Rows
 from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._boosting.xgb.metrics import Metric

@@ -6,9 +6,9 @@ from os import PathLike
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data, Matrix
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml.ensemble._boosting.xgb import saving
 from fastml.ensemble._boosting.xgb.interface import XGBParameters
 from fastml.ensemble._boosting.xgb.objectives import KINDS

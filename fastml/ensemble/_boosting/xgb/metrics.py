@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml.metrics import roc_auc_score
 from fastml.metrics._curves import trace
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._core.rules import FRACTION
 from fastml.ensemble._boosting.base import Rows, check_domain
 from fastml.ensemble._boosting.engine.objective import Objective

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastml._core.progress import Iterations
+from fastml._core.runtime.progress import Iterations
 from fastml.ensemble._boosting.engine.booster import Booster
 from fastml.ensemble._boosting.xgb.evaluation import Evaluation
 from fastml.ensemble._boosting.xgb.view import BoosterView

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 
 
 def importances(model: Any, kind: str) -> Array:

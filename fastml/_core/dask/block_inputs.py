@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Data, Matrix
-from fastml._core.blocks import Blocks, is_dask
+from fastml._core.dask.blocks import Blocks, is_dask
+from fastml._core.inputs.arrays import Data, Matrix
 
 
 def row_runs(X: Data) -> Blocks:

@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.categories import (
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.categories import (
     NUMBERS,
     is_missing,
     look_up,
     number_array,
     sorted_categories,
 )
-from fastml._core.frames import Column, group_together, split_columns
+from fastml._core.inputs.frames import Column, group_together, split_columns
 
 
 class Tally(NamedTuple):

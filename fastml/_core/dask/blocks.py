@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fastml._core.alignment import aligned
-from fastml._core.config import config_context
-from fastml._core.memory import available_memory, require_memory
-from fastml._core.threads import blas_released
+from fastml._core.runtime.alignment import aligned
+from fastml._core.runtime.config import config_context
+from fastml._core.runtime.memory import available_memory, require_memory
+from fastml._core.runtime.threads import blas_released
 
 _Result = TypeVar("_Result")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Data
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.label_keys import close_integers, distinct_records, look_up
 
 _SLOTS = 1 << 12

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, empty_result
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array, Matrix, empty_result
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.gaussians import Answer, fill_answers
 from fastml._kernels.whitening import fill_whiteners
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.secants import combine, dots
 
 _ONE = np.ones(1)

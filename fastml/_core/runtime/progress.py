@@ -4,10 +4,10 @@ import sys
 import time
 from typing import Any, Self
 
-from fastml._core.arrays import Array, Data, Matrix
-from fastml._core.config import setting
+from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.routing import metadata_of_hooks
-from fastml._core.threads import in_worker
+from fastml._core.runtime.config import setting
+from fastml._core.runtime.threads import in_worker
 
 QUIET_SECONDS = 2.0
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.blocks import mapped
+from fastml._core.dask.blocks import mapped
+from fastml._core.inputs.arrays import Array
+from fastml._core.inputs.targets import class_totals
 from fastml._core.rules import FINITE_NOT_NEGATIVE, NONE, instance, one_of
-from fastml._core.targets import class_totals
 
 CLASS_WEIGHT = NONE | one_of("balanced") | instance("a dict", Mapping)
 

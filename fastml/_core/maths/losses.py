@@ -24,9 +24,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.compiling import CompilationError, compile_function
-from fastml._core.threads import threads_for
+from fastml._core.inputs.arrays import Array
+from fastml._core.runtime.compiling import CompilationError, compile_function
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.loss_terms import fill_terms
 
 # ``function(y, score)`` returns the value, (value, gradient) or (value, gradient, Hessian).

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from fastml._core.arrays import Array
+from fastml._core.inputs.arrays import Array
 from fastml._kernels.shuffling import shuffle
 
 

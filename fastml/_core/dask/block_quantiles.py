@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastml._core.arrays import Array
-from fastml._core.blocks import Blocks, stack_each
+from fastml._core.dask.blocks import Blocks, stack_each
+from fastml._core.inputs.arrays import Array
 
 _MARKS = 1024
 

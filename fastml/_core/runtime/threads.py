@@ -11,7 +11,7 @@ from functools import cache, lru_cache, partial
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from fastml._core.config import setting
+from fastml._core.runtime.config import setting
 from fastml._kernels import loop
 
 # Waking a thread costs about as much as this many simple operations.

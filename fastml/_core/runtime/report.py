@@ -5,8 +5,8 @@ from importlib.metadata import version
 
 import fastml
 from fastml import _kernels
-from fastml._core.config import setting
-from fastml._core.threads import thread_limit
+from fastml._core.runtime.config import setting
+from fastml._core.runtime.threads import thread_limit
 from fastml._kernels.loop import HAS_OPENMP
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, as_doubles, c_ordered
-from fastml._core.blocks import Blocks
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Matrix, as_doubles, c_ordered
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.cross_products import cross_products
 
 _GUESS_ROWS, _SLAB_VALUES = 32, 1 << 21

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.arrays import Array, Matrix, c_ordered
-from fastml._core.blocks import Blocks
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks
+from fastml._core.inputs.arrays import Array, Matrix, c_ordered
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.column_sums import column_summary
 
 # Columns this short are summed more quickly side by side, even after a copy.

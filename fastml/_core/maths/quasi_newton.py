@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from fastml._core.arrays import Array
-from fastml._core.secants import Secants, dot
+from fastml._core.inputs.arrays import Array
+from fastml._core.maths.secants import Secants, dot
 
 _MOST_TRIALS = 30
 

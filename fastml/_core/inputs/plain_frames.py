@@ -6,8 +6,8 @@ import numpy as np
 from narwhals.dependencies import is_polars_dataframe
 from numpy.typing import NDArray
 
-from fastml._core.memory import require_memory
-from fastml._core.threads import threads_for
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.layout import gather_floats
 
 

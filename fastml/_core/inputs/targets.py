@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from fastml._core.arrays import LARGEST, Array, Data, Matrix
-from fastml._core.block_inputs import cut_for, filled_runs
-from fastml._core.blocks import Blocks, is_dask, merged
-from fastml._core.labels import code_labels, is_continuous, label_array
+from fastml._core.dask.block_inputs import cut_for, filled_runs
+from fastml._core.dask.blocks import Blocks, is_dask, merged
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix
+from fastml._core.inputs.labels import code_labels, is_continuous, label_array
 
 
 def _require_length(values: Any, name: str, n_rows: int) -> None:

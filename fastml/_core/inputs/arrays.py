@@ -12,10 +12,10 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import check_array
 
-from fastml._core.blocks import Blocks, refuse_dask
-from fastml._core.memory import require_memory
-from fastml._core.plain_frames import frame_values, is_native
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import Blocks, refuse_dask
+from fastml._core.inputs.plain_frames import frame_values, is_native
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
 from fastml._kernels.layout import copy_floats, is_canonical
 from fastml._kernels.magnitude import largest_magnitude
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.threads import blas_limit_for_helper
+from fastml._core.runtime.threads import blas_limit_for_helper
 from fastml._kernels.factorisation import factorise
 
 # Below this many values, a dense factorisation takes a fraction of a second.

@@ -11,21 +11,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
-from fastml._core.block_inputs import as_blocks, filled_runs
-from fastml._core.blocks import Blocks, is_dask, refuse_dask
-from fastml._core.categories import (
+from fastml._core.checks import ANY, Check
+from fastml._core.dask.block_inputs import as_blocks, filled_runs
+from fastml._core.dask.blocks import Blocks, is_dask, refuse_dask
+from fastml._core.estimator import Estimator
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_float_layout, as_matrix, is_plain
+from fastml._core.inputs.categories import (
     NUMBERS,
     index_of,
     look_up,
 )
-from fastml._core.checks import ANY, Check
-from fastml._core.estimator import Estimator
-from fastml._core.frames import Column, few_rows, group_together, split_columns
-from fastml._core.memory import require_memory
-from fastml._core.rules import ARRAY, NONE, one_of
-from fastml._core.state import Saved
-from fastml._core.tallies import (
+from fastml._core.inputs.frames import Column, few_rows, group_together, split_columns
+from fastml._core.inputs.tallies import (
     are_named,
     block_tallies,
     categories_of,
@@ -33,7 +30,10 @@ from fastml._core.tallies import (
     joined_tallies,
     tallies,
 )
-from fastml._core.threads import threads_for
+from fastml._core.rules import ARRAY, NONE, one_of
+from fastml._core.runtime.memory import require_memory
+from fastml._core.runtime.threads import threads_for
+from fastml._core.state import Saved
 from fastml._kernels.interleaving import interleave
 from fastml._kernels.magnitude import has_infinity
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing  # in scikit-learn's public reference, despite its name
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 
 
 def count_rows(data: Data, name: str = "X") -> int:

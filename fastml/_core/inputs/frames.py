@@ -9,11 +9,17 @@ from narwhals.dependencies import is_polars_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
-from fastml._core.arrays import Array, Data, is_plain
-from fastml._core.blocks import refuse_dask
-from fastml._core.categories import NUMBERS, is_missing, number_array, number_pandas, number_polars
-from fastml._core.plain_frames import is_pandas
-from fastml._core.threads import threads_for
+from fastml._core.dask.blocks import refuse_dask
+from fastml._core.inputs.arrays import Array, Data, is_plain
+from fastml._core.inputs.categories import (
+    NUMBERS,
+    is_missing,
+    number_array,
+    number_pandas,
+    number_polars,
+)
+from fastml._core.inputs.plain_frames import is_pandas
+from fastml._core.runtime.threads import threads_for
 
 # Up to this many rows, making an object of each value costs less than making one of each column.
 _FEW_ROWS = 24

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data
 from fastml._kernels.one_hot import number_items, number_objects
 
 NUMBERS = "biuf"

@@ -17,10 +17,10 @@ from sklearn.base import TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastml._core.arrays import Data
-from fastml._core.block_inputs import row_runs
-from fastml._core.blocks import Blocks, is_dask
-from fastml._core.config import config_context
+from fastml._core.dask.block_inputs import row_runs
+from fastml._core.dask.blocks import Blocks, is_dask
+from fastml._core.inputs.arrays import Data
+from fastml._core.runtime.config import config_context
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

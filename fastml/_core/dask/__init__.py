@@ -1,0 +1,1 @@
+"""Fitting and answering over the blocks of a Dask collection."""

@@ -1,0 +1,1 @@
+"""The statistics, losses and optimisers that several families use."""

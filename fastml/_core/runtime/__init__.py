@@ -1,0 +1,1 @@
+"""How a call runs: its settings, threads, memory, seeds and progress."""
