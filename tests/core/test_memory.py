@@ -56,7 +56,7 @@ def test_a_matrix_of_distances_takes_little_beyond_itself(peak_bytes, rng, metri
 
 
 def test_sparse_input_is_never_made_dense(compute, peak_bytes, rng):
-    n, width = 1500, 100_000
+    n, width = 1500, 150_000
     X = sparse.csr_array((rng.random(n * 5), rng.integers(width, size=n * 5), np.arange(n + 1) * 5))
     assert peak_bytes(lambda: compute(X, np.arange(n) % 3)) < n * width * 8 / 10
 

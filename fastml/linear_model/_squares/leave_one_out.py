@@ -7,6 +7,7 @@ weight, and leaving it out divides its residual by 1 - h.
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from fastml._core.inputs.arrays import Array, as_doubles
 from fastml._core.runtime.long_calls import eigh
@@ -111,7 +112,8 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
     first = int(data.centred)
 
     def reflect(matrix: Array) -> Array:
-        return matrix - np.outer(mirror, mirror @ matrix)
+        """In place, if the matrix is C-ordered."""
+        return dger(-1.0, mirror @ matrix, mirror, a=matrix.T, overwrite_a=True).T
 
     def residuals(U: Array, inverses: Array, across: Array) -> Array:
         """For the A = U diag(row) U' of each row of `inverses`."""
@@ -119,14 +121,15 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
         along = inverses[:, None] * (data.targets()[used].T @ U)
         duals = (along.reshape(-1, U.shape[1]) @ U.T).reshape(*along.shape[:2], -1)
         out = np.empty((*duals.shape[:2], data.n))
-        out[:, :, used] = duals / (inverses @ (U**2).T * roots)[:, None]
+        out[:, :, used] = duals / (inverses @ np.square(U, out=U).T * roots)[:, None]
         out[:, :, unused] = (data.Y[unused] - data.moments.means[data.d :]).T - along @ across.T
         return out
 
     products = data.row_products[np.ix_(used, used)] * roots * roots[:, None]
     products = reflect(reflect(products).T)[first:, first:]
     # Times U, these are the products of the rows that have no weight with the columns of Z'U.
-    outside = reflect(data.row_products[np.ix_(used, unused)] * roots[:, None])[first:].T
+    outside = data.row_products[np.ix_(used, unused)] * roots[:, None]
+    outside = (reflect(outside) if unused.size else outside)[first:].T
     few = len(alphas) <= _FEW_PENALTIES and len(products) <= _LARGEST_INVERSE
     if few and products.trace() / _WORST_CONDITION < alphas.min():
 
@@ -135,7 +138,7 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
             return residuals(U, np.ones((1, len(U))), outside @ U)
 
         threads = min(threads_for(len(products) ** 3 // 256), len(alphas))
-        require_memory(32 * threads * products.size, "Leave-one-out validation", "Pass cv=5.")
+        require_memory(16 * threads * products.size, "Leave-one-out validation", "Pass cv=5.")
         with ThreadPoolExecutor(threads) as pool:
             return np.concatenate(list((pool.map if threads > 1 else map)(by_inverse, alphas)))
     values, U = eigh(products)
