@@ -3,15 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix, refuse_masked
 from fastml._core.inputs.labels import Coding, code_labels, is_coded_series, is_continuous
 from fastml._core.inputs.targets import as_weights
 
 
 def read_array(values: Data, name: str) -> Data:
     """A vector, or a matrix of several columns. Sparse matrices and series of text stay so."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+    refuse_masked(values, name)
     if sparse.issparse(values):
         values = as_matrix(values, name) if values.shape[1:] > (1,) else values.toarray()
     elif not is_coded_series(values):
@@ -40,6 +39,7 @@ def read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     """`as_weights`, without a copy of weights that are already in order."""
     if sample_weight is None:
         return None
+    refuse_masked(sample_weight, "sample_weight")
     weights = np.asarray(sample_weight)
     if weights.ndim == 1:
         require_rows(weights, "sample_weight", n_rows)

@@ -7,7 +7,7 @@ import narwhals
 import numpy as np
 from sklearn.utils import check_array
 
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, refuse_masked
 from fastml._core.inputs.categories import (
     NUMBERS,
     is_missing,
@@ -67,6 +67,7 @@ def _has_text(frame: Data) -> bool:
 def _as_array(X: Data) -> Array:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c":
         return X
+    refuse_masked(X, "X")
     array = check_array(X, dtype=None, ensure_all_finite=False)
     # NumPy would turn the numbers of a list into text, if it has both.
     return np.array(X, object) if array.dtype.kind == "U" and not hasattr(X, "dtype") else array

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.checks import Check
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix, refuse_masked
 from fastml._core.runtime.memory import require_memory
 from fastml._core.runtime.threads import threads_for
 from fastml._kernels.chains import running_sums
@@ -24,6 +24,7 @@ def as_numbers(values: Data, name: str) -> Array:
     """A C-ordered float64 array, which may be the user's own."""
     if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
         return values
+    refuse_masked(values, name)
     try:
         if (array := np.asarray(values)).dtype.kind == "c":
             raise TypeError("It is complex.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, refuse_masked
 from fastml.rl._linear import System
 from fastml.rl._matrices import as_numbers, normalised
 from fastml.rl._names import Names
@@ -25,6 +25,7 @@ def _read_policy(policy: Data, states: Names, actions: Names, terminal: Array) -
             else:
                 chances[state] = actions.distribution(given[state], "the policy")
     else:
+        refuse_masked(policy, "policy")
         policy = np.asarray(policy) if hasattr(policy, "__array__") else policy
         if isinstance(policy, str) or not hasattr(policy, "__len__") or len(policy) != len(states):
             raise ValueError(f"The policy needs an entry for each of the {len(states)} states.")

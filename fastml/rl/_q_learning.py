@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import fitting
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, refuse_masked
 from fastml._core.rules import FINITE, NONE, RANDOM_STATE, SHARE, Rule, integer, one_of
 from fastml._core.runtime.memory import require_memory
 from fastml._core.runtime.progress import Progress
@@ -242,6 +242,7 @@ class QLearning(Agent):
     def predict(self, observations: Data) -> Any:
         """The greedy action for one state, or an array of them for an array of states."""
         self._require_fitted()
+        refuse_masked(observations, "observations")
         (states, actions), observed = self._spaces(), np.asarray(observations)
         if observed.ndim == 0:
             return actions[self.q_[_row(observations, states)].argmax()]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.checks import SOME, Check
-from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix, refuse_masked
 from fastml._core.runtime.memory import require_memory
 from fastml._kernels.replay import Replay
 from fastml.rl._spaces import discrete_values, forbidden_by
@@ -61,6 +61,7 @@ class Observations(NamedTuple):
 
     def many(self, observations: Data) -> tuple[Array, bool]:
         """A checked matrix with a row for each observation, and whether only one was given."""
+        refuse_masked(observations, "observations")
         values = observations.toarray() if hasattr(observations, "toarray") else observations
         values = as_matrix(values) if hasattr(values, "columns") else np.asarray(values)
         single = values.shape == self.shape

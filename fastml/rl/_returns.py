@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, refuse_masked
 from fastml._core.rules import ZERO_TO_ONE
 
 
@@ -25,6 +25,7 @@ def discounted_return(rewards: Data, gamma: float) -> float | Array:
     12.5
     """
     ZERO_TO_ONE.check(gamma, "gamma", "discounted_return")
+    refuse_masked(rewards, "rewards")
     rewards = np.asarray(rewards, np.float64)
     if rewards.ndim == 0 or not np.isfinite(rewards).all():
         raise ValueError("rewards must be a sequence of finite numbers, one for each step.")

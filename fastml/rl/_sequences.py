@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.arrays import Array, Data, Matrix, refuse_masked
 from fastml._core.inputs.categories import is_missing
 from fastml._core.inputs.labels import code_labels
 from fastml.rl._names import Names
@@ -16,6 +16,7 @@ from fastml.rl._names import Names
 
 def _as_sequences(sequences: Data) -> list[Any]:
     """A list of arrays and lists. Within a sequence, a string or a tuple is one state."""
+    refuse_masked(sequences, "sequences")
     if hasattr(sequences, "__array__"):
         sequences = np.asarray(sequences)
         if sequences.ndim == 1 and sequences.dtype.kind != "O":

@@ -175,6 +175,19 @@ def check_spoilt(subject, parameters, inputs, rng, spoil, target):
     check_sound(outcome(subject, parameters, given), inputs)
 
 
+def check_masked(subject, parameters, inputs, rng, name):
+    """What lies under a mask must not reach the answers: so it is refused, or it is not read."""
+    mask = np.arange(inputs[name].size).reshape(inputs[name].shape) % 3 == 0
+    hidden = np.ma.masked_array(np.where(mask, np.nan, inputs[name]), mask)
+    found = outcome(subject, parameters, inputs | {name: np.ma.masked_array(inputs[name], mask)})
+    if isinstance(found, Exception):
+        return
+    again = outcome(subject, parameters, inputs | {name: hidden})
+    if isinstance(again, Exception):
+        raise Fault(f"the hidden values were read: {again!r:.200}")
+    assert_equal(list(arrays_of(again)), list(arrays_of(found)))
+
+
 def check_parameter(subject, parameters, inputs, rng, name, value):
     if BUDGETS.search(name) and isinstance(value, int) and value > 100:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
@@ -218,6 +231,8 @@ def trials(subject, rng, names, share):
         yield check_form, layout, dtype
     for spoil in "no rows", "one row":
         yield check_spoilt, spoil, names
+    for name in names:
+        yield check_masked, name
     targets = [[name] for name in names] + [["X", "Q"]] * ("X" in names)
     for case in some(*((spoil, target) for spoil in SPOILS for target in targets)):
         yield check_spoilt, *case

@@ -38,6 +38,12 @@ def is_plain(X: Data) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
+def refuse_masked(values: Data, name: str) -> None:
+    """Call this before ``np.asarray``, which would uncover the hidden values."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+
+
 def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) or (isinstance(X, Blocks) and X.density is None)
 
@@ -65,8 +71,7 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
     if _is_plain_csr(X):
         # A new wrapper, so that nothing cached on the user's is trusted or changed.
         return sparse.csr_array(X)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+    refuse_masked(X, name)
     try:
         matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
         X = matrix.astype(np.float64) if matrix.dtype.kind == "O" else matrix

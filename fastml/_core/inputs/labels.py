@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, refuse_masked
 from fastml._core.runtime.threads import threads_for
 from fastml._kernels.label_keys import close_integers, distinct_records, look_up
 
@@ -39,6 +39,7 @@ def code_labels(labels: Data, name: str = "y") -> Coding:
     """Read a vector, or a pandas or Polars series, of sortable labels with none missing."""
     if is_coded_series(labels):
         return _coding(*_group_series(labels), name)
+    refuse_masked(labels, name)
     labels = np.asarray(labels)
     if labels.dtype.kind == "T":
         labels = labels.astype(object)
@@ -66,8 +67,9 @@ def is_coded_series(labels: Data) -> bool:
     return len(labels) > _FEW_ROWS and str(labels.dtype).lower().startswith(_CODED_TYPES)
 
 
-def label_array(labels: Data) -> Array:
+def label_array(labels: Data, name: str = "y") -> Array:
     """``np.asarray(labels)``, without making a new string for each row of a series."""
+    refuse_masked(labels, name)
     if not is_coded_series(labels):
         return np.asarray(labels)
     examples, keys = _group_series(labels)

@@ -11,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.dask.block_inputs import cut_for, filled_runs
 from fastml._core.dask.blocks import Blocks, is_dask, merged
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, refuse_masked
 from fastml._core.inputs.labels import code_labels, is_continuous, label_array
 
 
@@ -24,6 +24,7 @@ def _require_length(values: Any, name: str, n_rows: int) -> None:
 
 
 def _as_numbers(values: Data, name: str) -> Array:
+    refuse_masked(values, name)
     if np.iscomplexobj(values := np.asarray(values)):
         raise ValueError(f"Complex data not supported in {name}.")
     try:
@@ -65,7 +66,7 @@ def _require_some(weights: Any) -> Any:
 def _blocks_for(X: Blocks, values: Data, name: str) -> Blocks:
     blocks = filled_runs(values, name)
     _require_length(blocks, name, len(X))
-    return blocks.map(label_array).described(np.asarray(values._meta).dtype).cut_like(X)
+    return blocks.map(label_array, name).described(np.asarray(values._meta).dtype).cut_like(X)
 
 
 def weights_for(X: Matrix, sample_weight: Data) -> Any:
@@ -97,7 +98,7 @@ def as_targets(y: Data, n_rows: int, name: str = "y") -> Array:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
     if sparse.issparse(y):
         raise TypeError(f"Sparse {name} is not supported. Pass {name}.toarray().")
-    y = _require_table(label_array(y), name)
+    y = _require_table(label_array(y, name), name)
     _require_length(y, name, n_rows)
     return y
 

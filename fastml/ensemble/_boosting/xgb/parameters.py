@@ -84,7 +84,10 @@ _NAMED: dict[str, tuple[Rule, Any]] = {
     "validate_parameters": (_SWITCH, True),
     "enable_categorical": (_SWITCH, False),
     "feature_types": (ARRAY, None),
-    "feature_weights": (_only(None, "weighted draw of columns"), None),
+    "feature_weights": (
+        Rule("unset: fastml draws columns evenly", NONE.accepts),
+        None,
+    ),
     "max_cat_to_onehot": (integer(1), 4),
     "max_cat_threshold": (_only(64, "limit on the categories that a split separates"), None),
     "multi_strategy": (_only("one_output_per_tree", "trees with vectors in their leaves"), None),
