@@ -66,8 +66,9 @@ def _work(cases, path, outbox):
             outbox.send(None)
             times = [_seconds(call)]
             outbox.send(None)
-            while sum(times) < SLOW_SECONDS and (
-                len(times) < ENOUGH_CALLS or sum(times[1:]) < ENOUGH_SECONDS
+            warmed = time.perf_counter()
+            while (spent := time.perf_counter() - warmed) + times[0] < SLOW_SECONDS and (
+                len(times) < ENOUGH_CALLS or spent < ENOUGH_SECONDS
             ):
                 times.append(_seconds(call))
             outbox.send(Timing(min(times)))
