@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastml._core.inputs.arrays import Array, Matrix
+from fastml._core.ranking import top_places
 from fastml._kernels.assign import Assigner
 from fastml._kernels.moments import Moments
 from fastml.cluster._centres import squared_distances, threads_to_assign
@@ -42,10 +43,8 @@ class Clusters:
         distances = squared_distances(self._X, centres, self.labels, self._threads)
         if self._weights is not None:
             distances[self._weights == 0] = 0
-        count = min(count, len(distances))
-        least = np.partition(distances, -count)[-count]
-        rows = np.flatnonzero(distances >= least if least > 0 else distances > 0)
-        rows = rows[np.argsort(-distances[rows], kind="stable")[:count]]
+        rows = top_places(distances, count)
+        rows = rows[distances[rows] > 0]
         return rows, distances[rows]
 
     def reseed(self, empty: Array, centres: Array) -> None:

@@ -8,6 +8,7 @@ from fastml._core import predictions, rules
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.labels import code_labels
 from fastml._core.inputs.rows import take
+from fastml._core.ranking import top_places
 from fastml.model_selection._conditions import feature_conditions
 from fastml.model_selection._measures import absolute_errors, mistakes, predict_like
 from fastml.model_selection._results import Confusion, ErrorAnalysis, Mistake
@@ -79,7 +80,7 @@ def error_analysis(
     sizes = errors[wrong]
     if classifies and len(wrong):
         sizes = _confidence(model, take(X, wrong), actual[wrong], predicted[wrong])
-    places = _largest(sizes, top)
+    places = top_places(sizes, top)
     rows = wrong[places]
     worst = (column.tolist() for column in (rows, actual[rows], predicted[rows], sizes[places]))
     confused = classifies and actual.ndim == 1 and len(wrong)
@@ -110,14 +111,6 @@ def _beyond_rounding(actual: Array, predicted: Array) -> Array:
     return errors if errors.max() > 16 * precision * np.abs(actual).max() else 0 * errors
 
 
-def _largest(sizes: Array, count: int) -> Array:
-    """The places of the largest values, the first of equals first."""
-    places = np.arange(len(sizes))
-    if len(sizes) > count:
-        places = places[~(sizes < np.partition(sizes, -count)[-count])]
-    return places[np.argsort(-sizes[places], kind="stable")[:count]]
-
-
 def _confidence(model: Any, X: Data, actual: Array, predicted: Array) -> Array:
     """For wrong rows: the top probability, or else the margin, or the share of wrong outputs."""
     if actual.ndim > 1:
@@ -135,7 +128,7 @@ def _confusions(actual: Array, predicted: Array, wrong: Array, top: int) -> tupl
     codes, width = truth.codes(), len(guess.classes)
     # Only the pairs that occur are counted, as a matrix of many classes would not fit.
     pairs, counts = np.unique(codes[wrong] * np.int64(width) + guess.codes(), return_counts=True)
-    chosen = _largest(counts, top)
+    chosen = top_places(counts, top)
     (left, right), counts = np.divmod(pairs[chosen], width), counts[chosen]
     columns = truth.classes[left], guess.classes[right], counts, counts / np.bincount(codes)[left]
     return tuple(map(Confusion, *(column.tolist() for column in columns)))

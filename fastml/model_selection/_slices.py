@@ -13,6 +13,7 @@ from scipy.special import xlogy
 from scipy.stats import hypergeom
 
 from fastml._core.inputs.arrays import Array
+from fastml._core.ranking import top_places
 from fastml.model_selection._conditions import Conditions
 from fastml.model_selection._results import Slice
 
@@ -87,14 +88,14 @@ class Search:
 
     def largest(self, count: int, n_tried: int) -> list[Slice]:
         """Those with the most bad rows."""
-        places = np.argsort(-self._all.bad, kind="stable")[:count]
+        places = top_places(self._all.bad, count)
         slices = [self._one(index, n_tried) for index in places if self._all.bad[index]]
         return sorted(slices, key=lambda part: -part.share)
 
     def each_alone(self, count: int, n_tried: int, significance: float) -> list[Slice]:
         """The clearest slices of one condition, however they overlap."""
         evidence = self._all.evidence(self._all.rows, self._all.bad)
-        places = np.argsort(-evidence, kind="stable")[:count]
+        places = top_places(evidence, count)
         slices = (self._one(index, n_tried) for index in places if evidence[index])
         return [part for part in slices if part.p_value <= significance and _stands_out(part)]
 

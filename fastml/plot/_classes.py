@@ -9,6 +9,7 @@ from fastml import metrics
 from fastml._core.drawing import pyplot
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.labels import code_labels, label_array
+from fastml._core.ranking import top_places
 from fastml._core.rules import FINITE, NONE, check_parameters, integer, one_of
 from fastml.plot._models import class_scores, last_step, predicted_classes, true_classes
 from fastml.plot._points import one_per_row
@@ -161,7 +162,7 @@ def confusion_matrix(
         totals = counts.sum(axis=along, keepdims=True)
         values = counts / np.where(totals, totals, 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    kept = np.sort(np.argsort(-mistakes.astype(float), kind="stable")[:max_classes])
+    kept = np.sort(top_places(mistakes.astype(float), max_classes))
     values = values[np.ix_(kept, kept)]
 
     ax = axes(ax, "", "")

@@ -7,6 +7,7 @@ import numpy as np
 from fastml._core.inputs.arrays import Array, Data, as_doubles
 from fastml._core.inputs.labels import code_labels, is_continuous
 from fastml._core.inputs.rows import count_rows, take
+from fastml._core.ranking import top_places
 from fastml._core.rules import integer
 from fastml.plot._models import Step, step_with
 from fastml.plot._points import dots, one_per_row, sample, scatter
@@ -181,7 +182,7 @@ def importances(
     if len(names) != len(values):
         raise ValueError(f"feature_names must have {len(values)} names. Got {len(names)}.")
     merits = np.abs(values) if measure.startswith("Coefficient") else values
-    top = np.argsort(-merits, kind="stable")[:max_features]
+    top = top_places(merits, max_features)
 
     ax = axes(ax, measure, "Feature")
     errors = None if spreads is None else spreads[top]

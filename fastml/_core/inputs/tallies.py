@@ -13,6 +13,7 @@ from fastml._core.inputs.categories import (
     sorted_categories,
 )
 from fastml._core.inputs.frames import Column, group_together, split_columns
+from fastml._core.ranking import top_places
 
 
 class Tally(NamedTuple):
@@ -109,4 +110,4 @@ def categories_of(column: str, values: Array, counts: Array, most: int | None) -
     if most is None or len(categories) <= most:
         return categories
     counts = np.bincount(look_up(values, categories), counts)
-    return categories[np.sort(np.argsort(-counts, kind="stable")[:most])]
+    return categories[np.sort(top_places(counts, most))]
