@@ -19,6 +19,7 @@ from fastml._core.rules import (
     integer,
     one_of,
 )
+from fastml._core.runtime.seeds import draw_seed
 from fastml._core.runtime.threads import serial_blas
 from fastml.decomposition._axes import Request, Spectrum, axes_of_statistics, principal_axes
 from fastml.decomposition._evidence import likeliest_rank
@@ -216,7 +217,7 @@ class PCA(AxesModel):
             raise ValueError(f"n_components={count} must be between 0 and {limit_name}={most}.")
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(1 << 31)
+            seed = draw_seed(seed)
         return Request(
             count,
             self.svd_solver,

@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastml._core import predictions, rules
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.rows import take
+from fastml._core.runtime.seeds import draw_seed
 from fastml.model_selection import _models as models
 from fastml.model_selection._advice import advise
 from fastml.model_selection._baseline import constant_error, reachable_error
@@ -127,7 +128,7 @@ def diagnose(
     # Training error below a known baseline is not variance that anything could recover.
     start = train_error if baseline is None else max(train_error, baseline)
     if baseline is None:
-        baseline = reachable_error(fitted, fit, order, measure, int(random.randint(1 << 31)))
+        baseline = reachable_error(fitted, fit, order, measure, draw_seed(random))
         notes.append(_NO_BASELINE if baseline is None else _ESTIMATED_BASELINE)
         if (baseline or 0) > (reached := max(train_error, held_error)):
             baseline, notes[-1] = reached, _OWN_BASELINE

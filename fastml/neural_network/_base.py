@@ -20,6 +20,7 @@ from fastml._core.inputs.holdout import split_rows
 from fastml._core.inputs.targets import as_weights
 from fastml._core.runtime.memory import require_memory
 from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml._kernels.shuffling import shuffle
 from fastml.neural_network._lbfgs import Objective, descend
 from fastml.neural_network._model import PerceptronModel
@@ -175,7 +176,7 @@ class Perceptron(CallbackSupportMixin, PerceptronModel):
         X, targets = map(without, self._offsets, (X, targets))
         targets = targets.astype(np.float32, copy=False)
         problem = Problem(self._stack, self.out_activation_, X, targets, weights, rows)
-        return problem, int(random.randint(2**31))
+        return problem, draw_seed(random)
 
     def _choose_offsets(self, X: Matrix, targets: Array, rows: Array) -> None:
         """The weights that were drawn are taken to be those for the centred columns."""

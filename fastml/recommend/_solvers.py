@@ -8,6 +8,7 @@ import numpy as np
 from fastml._core.inputs.arrays import Array
 from fastml._core.maths.gram import gram
 from fastml._core.runtime.alignment import aligned_zeros
+from fastml._core.runtime.seeds import draw_seed
 from fastml._core.runtime.threads import threads_for
 from fastml._kernels.alternation import COUNTS, LABELS, LANES, improve
 from fastml.recommend._interactions import Groups
@@ -58,7 +59,7 @@ class Side:
 
     def scatter(self, random: np.random.RandomState, spread: float) -> None:
         """Start from small random vectors, except in the rows that have no members."""
-        generator = np.random.default_rng(random.randint(1 << 31))
+        generator = np.random.default_rng(draw_seed(random))
         draws = generator.random(self.vectors().shape, np.float32) * 2 - 1
         np.multiply(draws, np.float32(spread) * (self.groups.sizes() > 0)[:, None], self.vectors())
 

@@ -9,6 +9,7 @@ import numpy as np
 from fastml import nn
 from fastml._core.inputs.arrays import Array, Matrix
 from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml._kernels.shuffling import shuffle
 from fastml.nn._engine.assembly import assemble
 from fastml.nn.initializers import GlorotUniform
@@ -41,7 +42,7 @@ def tower(layers: Sequence[int], n_factors: int, l2: float, random: Any) -> nn.S
             nn.Dense(
                 units,
                 activation,
-                kernel_initializer=GlorotUniform(int(random.randint(2**31))),
+                kernel_initializer=GlorotUniform(draw_seed(random)),
                 kernel_regularizer=nn.L2(l2) if l2 else None,
             )
             for units, activation in plan

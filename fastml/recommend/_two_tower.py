@@ -23,6 +23,7 @@ from fastml._core.rules import (
     one_of,
 )
 from fastml._core.runtime.progress import Iterations
+from fastml._core.runtime.seeds import draw_seed
 from fastml.recommend._features import (
     FeatureRecommender,
     Features,
@@ -192,7 +193,7 @@ class TwoTower(FeatureRecommender):
         ]
         users, items = (Side(*parts, size) for parts in zip(towers, inputs, rows, strict=True))
         loss = logistic(self._offset) if self._logistic else squared
-        seed, unit = int(random.randint(2**31)), self._spread**2
+        seed, unit = draw_seed(random), self._spread**2
         with Iterations(self, X, y, None, self.max_iter) as iterations:
             costs = train(users, items, targets, loss, unit, self.learning_rate, seed, iterations)
         self.cost_history_, self.n_iter_ = np.array(costs), len(costs)
