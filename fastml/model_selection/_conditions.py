@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.categories import is_missing
 from fastml._core.inputs.frames import Column, group_together, split_columns
 from fastml._core.inputs.rows import shape_of
-from fastml._core.runtime.threads import threads_for
+from fastml._core.runtime.threads import map_on_threads, threads_for
 
 # Ranges end at these quantiles, which lie closer in the tails, where models tend to fail.
 _CUTS = np.array([0.2, 1, 2.5, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 97.5, 99, 99.8]) / 100
@@ -95,10 +94,8 @@ class Ranges:
     def _each_column(self, function: Any, n_rows: int) -> list[Any]:
         places = range(len(self._columns))
         # Short columns would only pass the GIL to and fro.
-        if n_rows < _BLOCK:
-            return list(map(function, places))
-        with ThreadPoolExecutor(threads_for(n_rows * len(places))) as pool:
-            return list(pool.map(function, places))
+        threads = 1 if n_rows < _BLOCK else threads_for(n_rows * len(places))
+        return map_on_threads(function, places, threads)
 
     def _cut(self, place: int) -> list[float]:
         """Fill a column's bins with the number of edges below each value, and return the edges."""

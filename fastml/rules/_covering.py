@@ -1,7 +1,6 @@
 """Sequential covering: grow a rule by FOIL gain, set its rows aside, and go on with the rest."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from math import inf, nextafter
 
@@ -10,7 +9,7 @@ import numpy as np
 from fastml._core.inputs.arrays import Array
 from fastml._core.inputs.tables import Schema
 from fastml._core.runtime.memory import require_memory
-from fastml._core.runtime.threads import threads_for
+from fastml._core.runtime.threads import map_on_threads, threads_for
 from fastml._kernels.coverage import Coverage
 from fastml.rules._base import Test, as_bitsets
 
@@ -71,10 +70,10 @@ class Covering:
         rare_rows = np.flatnonzero((np.bincount(codes) < _RARE * len(codes)).take(codes))
         if 2 * len(rare_rows) > len(codes):
             rare_rows = rare_rows[:0]  # the thresholds that go by rows already follow them
-        with ThreadPoolExecutor(threads) as pool:
-            spread = pool.map if threads > 1 else map
-            gaps = spread(lambda j: _gaps(X[:, j], most_thresholds, rare_rows), numeric)
-            self._gaps = dict(zip(numeric, gaps, strict=True))
+        gaps = map_on_threads(
+            lambda j: _gaps(X[:, j], most_thresholds, rare_rows), numeric, threads
+        )
+        self._gaps = dict(zip(numeric, gaps, strict=True))
         edges = [self._gaps[j][0] if j in self._gaps else None for j in range(schema.width)]
         n_levels = [
             1 + len(schema.categories[j] if each is None else each) for j, each in enumerate(edges)

@@ -1,6 +1,5 @@
 """The columns of a pandas or Polars frame, or of an array, each read as numbers or as labels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -19,7 +18,7 @@ from fastml._core.inputs.categories import (
     number_polars,
 )
 from fastml._core.inputs.plain_frames import is_pandas
-from fastml._core.runtime.threads import threads_for
+from fastml._core.runtime.threads import map_on_threads, threads_for
 
 # Up to this many rows, making an object of each value costs less than making one of each column.
 _FEW_ROWS = 24
@@ -167,8 +166,7 @@ def group_together(columns: list[Column]) -> None:
     waiting = [column for column in columns if column.grouped is None]
     threads = min(len(waiting), threads_for(sum(len(column.values) for column in waiting)))
     if threads > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(Column.groups, waiting))
+        map_on_threads(Column.groups, waiting, threads)
 
 
 def few_rows(X: Data) -> list[list[Any]] | None:

@@ -4,9 +4,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -48,6 +50,14 @@ def threads_for(work: int, n_jobs: int | None = None) -> int:
     if n_jobs is not None:
         limit = min(limit, n_jobs) if n_jobs > 0 else max(1, limit + 1 + n_jobs)
     return int(min(limit, work // _WORK_PER_THREAD))
+
+
+def map_on_threads(function: Callable[[Any], Any], items: Iterable[Any], threads: int) -> list[Any]:
+    """``map``, for a function that releases the GIL. One thread is the caller's own."""
+    if threads <= 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
 
 
 @cache

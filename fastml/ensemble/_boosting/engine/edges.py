@@ -1,13 +1,12 @@
 """Where each column's bins meet."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
 
 from fastml._core.dask.blocks import Blocks
 from fastml._core.inputs.arrays import Array, Matrix, float_type, is_dense
-from fastml._core.runtime.threads import threads_for
+from fastml._core.runtime.threads import map_on_threads, threads_for
 from fastml._kernels.bin_edges import place_edges, take_columns
 
 # The most rows of a dense matrix that are sorted, and about how many values at a time.
@@ -90,8 +89,7 @@ class Edges:
             self._place(first, block.ravel(), ordered, starts, np.zeros(len(block)))
 
         # NumPy's vector sort lets go of the GIL.
-        with ThreadPoolExecutor(threads) as pool:
-            list((pool.map if threads > 1 else map)(place_block, range(0, X.shape[1], step)))
+        map_on_threads(place_block, range(0, X.shape[1], step), threads)
 
     def _place_sparse(self, X: Matrix, weights: Array | None) -> None:
         missing = np.searchsorted(X.indptr, np.flatnonzero(np.isnan(X.data)), side="right") - 1
