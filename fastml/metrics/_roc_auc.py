@@ -3,7 +3,6 @@
 import math
 import warnings
 from itertools import combinations
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.labels import Coding
-from fastml._core.rules import NONE, Rule, check_parameters, one_of
+from fastml._core.rules import NONE, SHARE, check_parameters, one_of
 from fastml.metrics._counts import column_sums
 from fastml.metrics._curves import Curve, merge, rank, require_one_score, sortable, trace
 from fastml.metrics._inputs import (
@@ -28,10 +27,7 @@ from fastml.metrics._inputs import (
 
 _RULES = {
     "average": one_of("micro", "macro", "samples", "weighted") | NONE,
-    "max_fpr": NONE
-    | Rule(
-        "above 0 and at most 1", lambda value: isinstance(value, Real) and 0 < float(value) <= 1
-    ),
+    "max_fpr": NONE | SHARE,
     "multi_class": one_of("raise", "ovr", "ovo"),
 }
 

@@ -21,7 +21,7 @@ from fastml.model_selection._measures import METRIC, Measure, choose_measure, mi
 from fastml.model_selection._results import Diagnosis, Verdict
 from fastml.model_selection._rows import Labelled, balanced_order, read_pairs
 
-_SIZE = rules.Rule("a share up to 1.0", lambda size: rules.POSITIVE.accepts(size) and size <= 1)
+_SIZE = rules.SHARE | rules.integer(1)
 _RULES = {
     "baseline": rules.NONE | rules.FINITE,
     "metric": METRIC,
@@ -185,7 +185,7 @@ def _sizes(train_sizes: Sequence[float], n_rows: int) -> list[int]:
     rules.ARRAY.check(train_sizes, "train_sizes", "diagnose")
     counts = set()
     for size in train_sizes:
-        (_SIZE | rules.integer(1)).check(size, "train_sizes", "diagnose")
+        _SIZE.check(size, "train_sizes", "diagnose")
         counts.add(int(size) if isinstance(size, Integral) else max(2, round(size * n_rows)))
     return sorted(count for count in counts if count < n_rows)
 

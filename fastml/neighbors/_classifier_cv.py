@@ -10,20 +10,11 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 
 from fastml._core.estimator import fitting
 from fastml._core.inputs.arrays import Array, Data, Matrix
-from fastml._core.rules import ARRAY, CV, FUNCTION, NONE, Rule, instance, integer
+from fastml._core.rules import CV, FUNCTION, NONE, Rule, instance, integer, list_of
 from fastml._core.runtime.progress import Progress
 from fastml.neighbors._classifier import KNeighborsClassifier
 
 _DEFAULT_MOST = 30
-_COUNTS = Rule(
-    "a non-empty sequence of such",
-    lambda value: (
-        ARRAY.accepts(value)
-        and np.ndim(value) == 1
-        and len(value) > 0
-        and all(map(integer(1).accepts, value))
-    ),
-)
 
 
 class _FoldModel(KNeighborsClassifier):
@@ -82,7 +73,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     """
 
     _rules: ClassVar[dict[str, Rule]] = KNeighborsClassifier._rules | {
-        "n_neighbors": NONE | integer(1) | _COUNTS,
+        "n_neighbors": NONE | integer(1) | list_of(integer(1)),
         "cv": CV,
         "scoring": NONE | instance("a scorer's name", str) | FUNCTION,
     }

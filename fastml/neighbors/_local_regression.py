@@ -12,7 +12,7 @@ from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
 from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of
 from fastml._core.inputs.targets import as_targets, as_values, as_weights
-from fastml._core.rules import N_JOBS, NONE, POSITIVE, Rule, integer, list_of, one_of
+from fastml._core.rules import N_JOBS, NONE, POSITIVE, SHARE, Rule, integer, list_of, one_of
 from fastml._core.runtime.long_calls import interruptible, unique
 from fastml._core.runtime.memory import require_memory
 from fastml._core.runtime.progress import Progress
@@ -22,9 +22,7 @@ from fastml._kernels.local_fits import fit_planes
 from fastml._kernels.unions import first_copies
 from fastml.neighbors._tiles import Tiles, spatial_order
 
-_COUNT = integer(1) | Rule(
-    "a fraction above 0 and up to 1", lambda value: POSITIVE.accepts(value) and value <= 1
-)
+_COUNT = integer(1) | SHARE
 # Beside the largest, a smaller weight could underflow when the kernel's is applied to it.
 _LEAST_WEIGHT = 1e-200
 _MOST_DOUBLINGS = 40

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fastml._core.checks import Check
-from fastml._core.rules import Rule, integer
+from fastml._core.rules import integer
 from fastml._kernels import nn_layers
 from fastml._kernels.nn_stage import Stage
 from fastml.nn import initializers, regularizers
@@ -12,9 +12,7 @@ from fastml.nn._engine.assembly import Mode, Shape
 from fastml.nn._engine.weights import check_weight
 from fastml.nn.layers._layer import Layer
 
-_EXACT_IN_FLOAT32 = Rule(
-    "an integer from 1 to 16,777,216", lambda value: integer(1).accepts(value) and value <= 1 << 24
-)
+_EXACT_IN_FLOAT32 = integer(1, 1 << 24)
 
 
 class Embedding(Layer):
