@@ -123,6 +123,11 @@ def confusion_matrix(
     matrix: Array = np.zeros((size, size), np.int64 if whole else np.float64)
     np.add.at(matrix.ravel(), cells.left * size + cells.right, cells.weight.astype(matrix.dtype))
     if normalize is not None:
-        sums = matrix.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
-        matrix /= np.where(sums == 0, 1, sums)
+        matrix /= divisors(matrix, normalize)
     return matrix
+
+
+def divisors(matrix: Array, normalize: str) -> Array:
+    """What turns a confusion matrix into shares. An empty row or column stays at 0."""
+    sums = matrix.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
+    return np.where(sums == 0, 1, sums)

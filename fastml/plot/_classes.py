@@ -11,6 +11,7 @@ from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.labels import code_labels, label_array
 from fastml._core.ranking import top_places
 from fastml._core.rules import FINITE, NONE, check_parameters, integer, one_of
+from fastml.metrics._agreement import divisors
 from fastml.plot._models import class_scores, last_step, predicted_classes, true_classes
 from fastml.plot._points import one_per_row
 from fastml.plot._style import (
@@ -28,9 +29,9 @@ from fastml.plot._style import (
 )
 
 _SHARES = {
-    "true": ("Share of the true class", 1),
-    "pred": ("Share of the predicted class", 0),
-    "all": ("Share of all rows", None),
+    "true": "Share of the true class",
+    "pred": "Share of the predicted class",
+    "all": "Share of all rows",
 }
 _MATRIX_RULES = {"normalize": NONE | one_of(*_SHARES), "max_classes": integer(2)}
 
@@ -158,9 +159,7 @@ def confusion_matrix(
         raise ValueError(f"class_names must have {len(counts)} names. Got {len(names)}.")
     values, unit = counts, "Rows"
     if normalize is not None:
-        unit, along = _SHARES[normalize]
-        totals = counts.sum(axis=along, keepdims=True)
-        values = counts / np.where(totals, totals, 1)
+        values, unit = counts / divisors(counts, normalize), _SHARES[normalize]
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     kept = np.sort(top_places(mistakes.astype(float), max_classes))
     values = values[np.ix_(kept, kept)]
