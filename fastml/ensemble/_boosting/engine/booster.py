@@ -176,15 +176,15 @@ class Booster:
         """Of the training rows, at `scores`. It costs a pass over them."""
         return self._objective.mean_loss(self._y, self.scores, self._weights)
 
-    def trees(self, start: int = 0, stop: int | None = None) -> Trees:
-        """A slice of the rounds that this booster added, in the flat format of `fastml.tree`.
+    def trees(self, start: int = 0) -> Trees:
+        """The rounds that this booster added, from `start` on, in the flat format of `fastml.tree`.
 
         Tree ``r * n_scores + k`` adds to score k. Values include the learning rate, and not the
         starting scores. Thresholds are in X's own units. Nodes keep their rows' count, their sum
         of Hessians and their split's gain. ``trees(-1)`` is the last round, and is cheap.
         """
         n_scores, binned = self._objective.n_scores, self._binned
-        rounds = range(len(self._grown) // n_scores)[start:stop]
+        rounds = range(len(self._grown) // n_scores)[start:]
         grown = self._grown[rounds.start * n_scores : rounds.stop * n_scores]
         nodes = np.frombuffer(b"".join(grown), _NODE)
         n_codes = codes = None
