@@ -54,7 +54,10 @@ class Search:
         self._families, self._errors, self._classifies = families, errors, classifies
         self._bad = errors > 0
         if not classifies and self._bad.mean() > _BAD_SHARE:
-            self._bad = errors >= np.quantile(errors, 1 - _BAD_SHARE)
+            cut = np.quantile(errors, 1 - _BAD_SHARE)
+            above, below = errors > cut, errors < cut
+            # Where most rows tie at the cut, calling them bad would leave few to compare with.
+            self._bad = above if above.sum() > below.sum() else ~below
         self._starts = np.cumsum([0, *(len(family.handicaps) for family in families)])
         self._handicaps = np.concatenate([[], *(family.handicaps for family in families)])
         rows, bad = self._count(slice(None)), np.flatnonzero(self._bad)

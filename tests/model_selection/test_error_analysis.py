@@ -128,6 +128,12 @@ def test_noise_is_not_a_finding(rng, model, n_rows):
     assert found <= 1
 
 
+def test_tied_errors_do_not_hide_larger_ones():
+    X = np.arange(1000)[:, None] % 10
+    (found,) = error_analysis(Regressor(), X, np.where(X[:, 0] == 9, 10, 1)).slices
+    assert (found.name, found.error, found.error_elsewhere) == ("x0 = 9", 10, 1)
+
+
 def test_rounding_and_no_mistakes_are_not_findings(rng):
     X = rng.normal(size=(2000, 2))
     result = error_analysis(LinearRegression().fit(X, X), X, X, tags=X[:, 0] > 0)
