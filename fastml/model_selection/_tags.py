@@ -1,6 +1,8 @@
 """Reading the user's tags, in any of their forms, as conditions."""
 
 from collections.abc import Mapping
+from numbers import Integral
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -53,11 +55,19 @@ def _tag_column(values: Data, name: Any) -> Column | Marks:
         kinds = set(map(type, values.tolist()))
         if kinds & {set, frozenset, list, tuple, np.ndarray}:
             return _sets_of_tags(values)
-        if kinds <= {bool, np.bool_} or kinds <= {int, float, np.float64}:
+        if kinds <= {bool, np.bool_} or kinds <= {int}:
             values = np.array(values.tolist())
+        elif _are_measurements(kinds):
+            values = values.astype(np.float32 if kinds <= {np.float32, NoneType} else np.float64)
     if values.dtype == bool:
         return Marks(sparse.csr_array(values[:, None]), ["tagged" if name is None else name])
     return Column(values, 0, name)
+
+
+def _are_measurements(kinds: set[type]) -> bool:
+    """Whether the types are those of numbers, not all whole, of which some may be missing."""
+    fractional = [kind for kind in kinds - {NoneType} if not issubclass(kind, Integral)]
+    return bool(fractional) and all(issubclass(kind, (float, np.floating)) for kind in fractional)
 
 
 def _sets_of_tags(rows: Array) -> Marks:

@@ -117,6 +117,15 @@ def test_tags_in_every_form(rng, form, name):
     assert result.slices[0].p_value == pytest.approx(exact * result.n_slices_tried, 1e-6, 0)
 
 
+@pytest.mark.parametrize("kind", [float, np.float32])
+@pytest.mark.parametrize("first", [None, 0])
+def test_a_list_of_measurements_is_cut_into_ranges(kind, first):
+    lux = np.arange(1000) / 1000
+    tags = [first, *map(kind, lux[1:])]
+    (found,) = error_analysis(Classifier(), np.ones((1000, 1)), lux > 0.8005, tags=tags).slices
+    assert found.name == "tag > 0.8"
+
+
 @pytest.mark.parametrize("model", [Classifier(), Regressor()])
 @pytest.mark.parametrize("n_rows", [30, 1000])
 def test_noise_is_not_a_finding(rng, model, n_rows):
