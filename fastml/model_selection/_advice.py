@@ -21,7 +21,7 @@ _SIZES = {
     "max_iter": True,
 }
 # The least values, which there is no use in telling anyone to lower.
-_FLOORS = dict.fromkeys(_SIZES, 1)
+_FLOORS = dict.fromkeys(_SIZES, 1) | {"max_leaf_nodes": 2}
 
 
 def _governs_fit(name: str, siblings: dict[str, Any]) -> bool:

@@ -125,9 +125,9 @@ def select_model(
 def _is_open_end(value: Any, tried: list[Any]) -> bool:
     if len(tried) < 3 or not all(isinstance(each, Real) for each in tried):
         return False
-    # Below 0, and below a count of 1, there is nothing to try.
+    # Below 0, below a count of 1, and above infinity, there is nothing to try.
     floor = 1 if all(map(rules.integer(1).accepts, tried)) else 0
-    return value == max(tried) or floor != value == min(tried)
+    return np.inf != value == max(tried) or floor != value == min(tried)
 
 
 def _try(

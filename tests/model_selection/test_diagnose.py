@@ -224,3 +224,14 @@ def test_an_estimated_baseline_is_no_worse_than_the_model(rng):
 def test_a_rare_class_is_pointed_out(xor):
     rare = [(X, np.arange(200) < 4) for X, _ in xor]
     assert "98.0%" in diagnose(LogisticRegression(), *rare, train_sizes=()).notes[-1]
+
+
+@pytest.mark.parametrize(("leaves", "advised"), [(3, True), (2, False)])
+def test_advice_does_not_ask_for_fewer_than_two_leaves(rng, leaves, advised):
+    model = HistGradientBoostingClassifier(
+        learning_rate=1, max_leaf_nodes=leaves, min_samples_leaf=1
+    )
+    X, y = rng.normal(size=(200, 20)), rng.integers(2, size=200)
+    result = diagnose(model, *halves(X, y), baseline=0, train_sizes=[])
+    assert "Use a simpler model" in str(result.advice)
+    assert ("lower max_leaf_nodes" in str(result.advice)) == advised

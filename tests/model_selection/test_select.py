@@ -92,3 +92,11 @@ def test_bad_input(parts, model, grid, words):
 def test_the_same_rows_cannot_choose_and_report(parts):
     with pytest.raises(ValueError, match="validation and test are the same"):
         select_model([Ridge()], parts[0], parts[1], parts[1])
+
+
+@pytest.mark.parametrize(("largest", "advised"), [(1.0, True), (np.inf, False)])
+def test_there_is_nothing_to_try_beyond_infinity(parts, largest, advised):
+    rows = [(X[:, :1], y > 0) for X, y in parts[:2]]
+    grid = {"C": [1e-4, 1e-3, largest]}
+    result = select_model(LogisticRegression(), *rows, grid=grid, metric="log_loss")
+    assert (result.best, bool(result.notes)) == (largest, advised)
