@@ -1,9 +1,16 @@
-"""What everything that draws with Matplotlib shares."""
+"""What everything that draws, with Matplotlib or in text, shares."""
 
 from typing import Any
 
 # Neither Matplotlib's mathematics nor TeX may read the user's names.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def printable(text: str) -> str:
+    """With an escape for each character that a terminal would act on."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def pyplot() -> Any:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._core.drawing import printable
+
 _WIDTH, _LONGEST_CELL = 88, 72
 
 
@@ -36,14 +38,10 @@ def show(value: Any) -> str:
     elif isinstance(value, (float, np.floating)):
         text = f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     else:
-        text = _printable(" ".join(str(value).split()))
+        text = printable(" ".join(str(value).split()))
     if len(text) <= _LONGEST_CELL:
         return text
     return f"{text[: _LONGEST_CELL // 2]}...{text[3 - _LONGEST_CELL // 2 :]}"
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 class Report:
@@ -63,7 +61,7 @@ class Report:
 
 def _as_text(part: Part) -> str:
     if isinstance(part, Heading):
-        return f"\n{_printable(part.text)}\n"
+        return f"\n{printable(part.text)}\n"
     if isinstance(part, Bullets):
         return "".join(_wrapped(item, "  - ") for item in part.items)
     if isinstance(part, str):
@@ -76,7 +74,7 @@ def _as_text(part: Part) -> str:
 
 def _wrapped(text: str, lead: str) -> str:
     wrapper = textwrap.TextWrapper(_WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
-    return wrapper.fill(_printable(text)) + "\n"
+    return wrapper.fill(printable(text)) + "\n"
 
 
 def _as_html(part: Part) -> str:

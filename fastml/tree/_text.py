@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastml._core.drawing import printable
 from fastml._core.inputs.arrays import Data
 from fastml._core.rules import ARRAY, BOOLEAN, NONE, check_parameters, integer
 from fastml.tree._captions import NamedTree
@@ -74,9 +75,7 @@ def export_text(
 
     def write(depth: int, text: str) -> None:
         # A line break in a name must not pass for a branch.
-        if not text.isprintable():
-            text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-        lines.append(f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {text}\n")
+        lines.append(f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {printable(text)}\n")
 
     for node, parent, depth in named.descend(max_depth):
         if depth:
