@@ -3,15 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix, refuse_masked
 from fastml._core.inputs.labels import Coding, code_labels, is_coded_series, is_continuous
-from fastml._core.inputs.targets import as_weights
+from fastml._core.inputs.targets import as_weights, require_finite
 
 
 def read_array(values: Data, name: str) -> Data:
     """A vector, or a matrix of several columns. Sparse matrices and series of text stay so."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+    refuse_masked(values, name)
     if sparse.issparse(values):
         values = as_matrix(values, name) if values.shape[1:] > (1,) else values.toarray()
     elif not is_coded_series(values):
@@ -63,11 +62,6 @@ def read_numbers(values: Data, name: str) -> Array:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers, with none missing: {error}") from error
-
-
-def require_finite(values: Array, name: str) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows.")
 
 
 def read_scores(values: Data, name: str, n_rows: int) -> Array:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.targets import require_finite
 from fastml._core.rules import BOOLEAN
 from fastml.metrics._counts import total
 from fastml.metrics._inputs import (
@@ -16,7 +17,6 @@ from fastml.metrics._inputs import (
     read_label_list,
     read_numbers,
     read_weights,
-    require_finite,
     require_rows,
 )
 

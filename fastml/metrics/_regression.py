@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._core.inputs.arrays import Array, Data, as_floats, c_ordered
+from fastml._core.inputs.targets import require_finite
 from fastml._core.maths.columns import column_moments
 from fastml._core.rules import ARRAY, BOOLEAN, NONE, one_of
 from fastml._core.runtime.threads import threads_for
 from fastml._kernels.residuals import error_sums
-from fastml.metrics._inputs import read_numbers, read_weights, require_finite, require_rows
+from fastml.metrics._inputs import read_numbers, read_weights, require_rows
 
 _MULTIOUTPUT = one_of("raw_values", "uniform_average") | ARRAY
 _R2_MULTIOUTPUT = one_of("variance_weighted") | _MULTIOUTPUT | NONE

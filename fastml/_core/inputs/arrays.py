@@ -55,6 +55,11 @@ def _is_plain_csr(X: Data) -> bool:
     )
 
 
+def refuse_masked(values: Data, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+
+
 def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
     if is_plain(X) or isinstance(X, Blocks):
@@ -65,8 +70,7 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
     if _is_plain_csr(X):
         # A new wrapper, so that nothing cached on the user's is trusted or changed.
         return sparse.csr_array(X)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
+    refuse_masked(X, name)
     try:
         matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
         X = matrix.astype(np.float64) if matrix.dtype.kind == "O" else matrix

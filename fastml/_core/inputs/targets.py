@@ -23,6 +23,11 @@ def _require_length(values: Any, name: str, n_rows: int) -> None:
         )
 
 
+def require_finite(values: Array, name: str) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows.")
+
+
 def _as_numbers(values: Data, name: str) -> Array:
     if np.iscomplexobj(values := np.asarray(values)):
         raise ValueError(f"Complex data not supported in {name}.")
@@ -30,8 +35,7 @@ def _as_numbers(values: Data, name: str) -> Array:
         numbers = np.array(values, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
-    if not np.isfinite(numbers).all():
-        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows.")
+    require_finite(numbers, name)
     return numbers
 
 
