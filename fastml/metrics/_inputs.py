@@ -5,7 +5,7 @@ from scipy import sparse
 
 from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix, refuse_masked
 from fastml._core.inputs.labels import Coding, code_labels, is_coded_series, is_continuous
-from fastml._core.inputs.targets import as_weights
+from fastml._core.inputs.targets import as_weights, require_finite
 
 
 def read_array(values: Data, name: str) -> Data:
@@ -63,11 +63,6 @@ def read_numbers(values: Data, name: str) -> Array:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers, with none missing: {error}") from error
-
-
-def require_finite(values: Array, name: str) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows.")
 
 
 def read_scores(values: Data, name: str, n_rows: int) -> Array:

@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastml._core import predictions, rules
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.rows import take
+from fastml._core.runtime.seeds import draw_seed
 from fastml.model_selection import _models as models
 from fastml.model_selection._advice import advise
 from fastml.model_selection._baseline import constant_error, reachable_error
@@ -20,7 +21,7 @@ from fastml.model_selection._measures import METRIC, Measure, choose_measure, mi
 from fastml.model_selection._results import Diagnosis, Verdict
 from fastml.model_selection._rows import Labelled, balanced_order, read_pairs
 
-_SIZE = rules.Rule("a share up to 1.0", lambda size: rules.POSITIVE.accepts(size) and size <= 1)
+_SIZE = rules.SHARE | rules.integer(1)
 _RULES = {
     "baseline": rules.NONE | rules.FINITE,
     "metric": METRIC,
@@ -127,7 +128,7 @@ def diagnose(
     # Training error below a known baseline is not variance that anything could recover.
     start = train_error if baseline is None else max(train_error, baseline)
     if baseline is None:
-        baseline = reachable_error(fitted, fit, order, measure, int(random.randint(1 << 31)))
+        baseline = reachable_error(fitted, fit, order, measure, draw_seed(random))
         notes.append(_NO_BASELINE if baseline is None else _ESTIMATED_BASELINE)
         if (baseline or 0) > (reached := max(train_error, held_error)):
             baseline, notes[-1] = reached, _OWN_BASELINE
@@ -184,7 +185,7 @@ def _sizes(train_sizes: Sequence[float], n_rows: int) -> list[int]:
     rules.ARRAY.check(train_sizes, "train_sizes", "diagnose")
     counts = set()
     for size in train_sizes:
-        (_SIZE | rules.integer(1)).check(size, "train_sizes", "diagnose")
+        _SIZE.check(size, "train_sizes", "diagnose")
         counts.add(int(size) if isinstance(size, Integral) else max(2, round(size * n_rows)))
     return sorted(count for count in counts if count < n_rows)
 
