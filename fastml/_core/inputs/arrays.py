@@ -61,11 +61,6 @@ def _is_plain_csr(X: Data) -> bool:
     )
 
 
-def refuse_masked(values: Data, name: str) -> None:
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Fill them, or drop their rows.")
-
-
 def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
     if is_plain(X) or isinstance(X, Blocks):

@@ -9,7 +9,7 @@ from fastml._core.estimator import fitting
 from fastml._core.inputs.arrays import Array, Data, as_floats, precision_of
 from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_rows
 from fastml._core.inputs.targets import as_weights
-from fastml._core.maths.losses import LossFunction
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from fastml._core.estimator import fitting
 from fastml._core.inputs.arrays import Data, as_floats, precision_of
 from fastml._core.maths.columns import column_moments
-from fastml._core.maths.losses import LossFunction
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent_inputs import regression_rows

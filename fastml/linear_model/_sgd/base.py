@@ -1,7 +1,6 @@
 """What SGDClassifier and SGDRegressor share: their settings, and the loop over epochs."""
 
 import warnings
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,8 +13,10 @@ from fastml._core.inputs.holdout import split_rows
 from fastml._core.maths.losses import Loss
 from fastml._core.rules import (
     BOOLEAN,
+    FINITE,
     FINITE_NOT_NEGATIVE,
     FINITE_POSITIVE,
+    FRACTION,
     NONE,
     RANDOM_STATE,
     ZERO_TO_ONE,
@@ -37,13 +38,6 @@ _AGGRESSIVE_RULES = {"pa1": 1, "pa2": 2}
 _SPARSE_INTERCEPT_RATE = 0.01
 
 
-def _real(description: str, low: float, high: float, closed: bool = False) -> Rule:
-    return Rule(
-        description,
-        lambda x: isinstance(x, Real) and (low < float(x) < high or (closed and x in (low, high))),
-    )
-
-
 class StochasticModel(CallbackSupportMixin, SparseCoefficients):
     _rules: ClassVar[dict[str, Rule]] = {
         "penalty": NONE | one_of("l2", "l1", "elasticnet"),
@@ -58,9 +52,9 @@ class StochasticModel(CallbackSupportMixin, SparseCoefficients):
         "random_state": RANDOM_STATE,
         "learning_rate": one_of("constant", "optimal", "invscaling", "adaptive", "pa1", "pa2"),
         "eta0": FINITE_POSITIVE,
-        "power_t": _real("a finite number", -np.inf, np.inf),
+        "power_t": FINITE,
         "early_stopping": BOOLEAN,
-        "validation_fraction": _real("a number between 0 and 1", 0, 1),
+        "validation_fraction": FRACTION,
         "n_iter_no_change": integer(1),
         "warm_start": BOOLEAN,
         "average": BOOLEAN | integer(0),

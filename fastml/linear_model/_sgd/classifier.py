@@ -9,7 +9,8 @@ from fastml._core.estimator import fitting
 from fastml._core.inputs.arrays import Array, Data, Matrix
 from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_classes
 from fastml._core.inputs.targets import as_vector, as_weights, positions_among, stated_classes
-from fastml._core.maths.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, LossFunction
+from fastml._core.maths.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FUNCTION, N_JOBS, ParameterError, Rule, one_of
 from fastml.linear_model._base import LinearClassifier
 from fastml.linear_model._descent_inputs import Rows

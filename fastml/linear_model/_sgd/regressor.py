@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml._core.estimator import fitting
 from fastml._core.inputs.arrays import Data
-from fastml._core.maths.losses import REGRESSION_LOSSES, LossFunction
+from fastml._core.maths.losses import REGRESSION_LOSSES
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FUNCTION, Rule, one_of
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent_inputs import regression_rows

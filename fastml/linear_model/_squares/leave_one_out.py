@@ -4,15 +4,13 @@ With Z = U S V', a row's leverage is h = sum(U^2 S^2 / (S^2 + alpha)) plus its s
 weight, and leaving it out divides its residual by 1 - h.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from scipy.linalg.blas import dger
 
 from fastml._core.inputs.arrays import Array, as_doubles
 from fastml._core.runtime.long_calls import eigh
 from fastml._core.runtime.memory import require_memory
-from fastml._core.runtime.threads import threads_for
+from fastml._core.runtime.threads import map_on_threads, threads_for
 from fastml._kernels.factorisation import factorise, invert_factor
 from fastml.linear_model._squares.orthogonal import reduced, thin_svd
 from fastml.linear_model._squares.problem import Squares
@@ -68,8 +66,7 @@ def _by_columns(data: Squares, alphas: Array) -> Array:
         slacks[rows] = 1 - leverages[alphas.argmin()]
 
     threads = threads_for(n * d * (d + len(coefs)) // 64)
-    with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(fill, range(0, n, step)))
+    map_on_threads(fill, range(0, n, step), threads)
     outliers = np.flatnonzero(slacks < _LEAST_SLACK)
     for row in outliers[np.argsort(slacks[outliers], kind="stable")[:_MOST_REFITS]]:
         out[:, :, row] = _refit_without(data, row, alphas)
@@ -139,8 +136,7 @@ def _by_rows(data: Squares, alphas: Array) -> Array:
 
         threads = min(threads_for(len(products) ** 3 // 256), len(alphas))
         require_memory(16 * threads * products.size, "Leave-one-out validation", "Pass cv=5.")
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list((pool.map if threads > 1 else map)(by_inverse, alphas)))
+        return np.concatenate(map_on_threads(by_inverse, alphas, threads))
     values, U = eigh(products)
     across = outside @ U
     if values[-1] / _WORST_CONDITION > values[0] + alphas.min():

@@ -8,7 +8,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.class_weights import CLASS_WEIGHT, weight_of_rows
-from fastml._core.maths.losses import Loss, LossFunction
+from fastml._core.maths.losses import Loss
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import Rule, one_of
 from fastml._core.scoring import Classifier
 from fastml.ensemble._boosting.engine.objective import Objective

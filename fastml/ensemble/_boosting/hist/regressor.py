@@ -7,7 +7,8 @@ import numpy as np
 
 from fastml._core.inputs.arrays import Array, Data
 from fastml._core.inputs.targets import as_values
-from fastml._core.maths.losses import Loss, LossFunction
+from fastml._core.maths.losses import Loss
+from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FRACTION, NONE, Rule, one_of
 from fastml._core.scoring import Regressor
 from fastml.ensemble._boosting.base import check_domain
