@@ -145,8 +145,10 @@ class Estimator(Saved, AsksForWeights, BaseEstimator):
     def _read(self, X: Data) -> Matrix:
         """X as a matrix, checked against the columns seen in ``fit``."""
         self._require_fitted()
-        if not is_plain(X) or "feature_names_in_" in self.__dict__:
-            self._check_names(X)
+        has_names = "feature_names_in_" in self.__dict__
+        if has_names or not is_plain(X):
+            if has_names or not sparse.issparse(X):
+                self._check_names(X)
             X = self._as_rows(X, self._as_matrix)
         self._check_width(X.shape[1])
         return X

@@ -53,10 +53,13 @@ def _is_plain_csr(X: Data) -> bool:
         type(X) in (sparse.csr_array, sparse.csr_matrix)
         and X.ndim == 2
         and X.dtype.kind in "fiub"
+        and X.dtype.isnative
         and 0 < X.shape[0] == len(X.indptr) - 1
         and 0 < X.shape[1] <= _INDEX_LIMIT
         and X.data.shape == X.indices.shape
-        and all(part.dtype == np.intc and part.flags.contiguous for part in (X.indices, X.indptr))
+        and X.indices.dtype == X.indptr.dtype == np.intc
+        and X.indices.flags.contiguous
+        and X.indptr.flags.contiguous
         and is_canonical(X.indices, X.indptr, X.shape[1])
     )
 
@@ -65,12 +68,16 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
     """A numeric array or canonical CSR array, with the dtype and layout that the user gave."""
     if is_plain(X) or isinstance(X, Blocks):
         return X
+    if _is_plain_csr(X):
+        # A new wrapper, so that nothing cached on the user's is trusted or changed. SciPy's
+        # constructor would repeat the checks, which take longer than a prediction for one row.
+        wrapper = object.__new__(sparse.csr_array)
+        vars(wrapper).update(vars(X))
+        wrapper.has_canonical_format = True
+        return wrapper
     refuse_dask(X)
     if is_plain(values := frame_values(X)):
         return values
-    if _is_plain_csr(X):
-        # A new wrapper, so that nothing cached on the user's is trusted or changed.
-        return sparse.csr_array(X)
     refuse_masked(X, name)
     try:
         matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=name)
