@@ -28,8 +28,6 @@ WIDEST = 3000
 # An updated Hessian is summed afresh once a diagonal entry has shrunk to this share.
 _CANCELLED = 1e-5
 _FEW_ROWS, _BLOCK = 2048, 1 << 20
-# So few products take less time than setting up the kernel for them.
-_FEW_PRODUCTS = 1 << 20
 _PATIENCE, _LEAST_TOL = 2, 1e-9
 
 
@@ -64,11 +62,6 @@ class SmoothHinge(Objective):
 
     def _moments_of(self, chosen: Array) -> Array:
         rows, size = np.flatnonzero(chosen), self.shape[0]
-        if self.dense and len(rows) * size**2 < _FEW_PRODUCTS:
-            block = np.ones((len(rows), size))
-            block[:, : self.width] = self.X[rows]
-            block *= np.sqrt(2 * self.row_weights[rows, None])
-            return block.T @ block
         if len(rows) > max(len(chosen) // 2, _FEW_ROWS):
             return second_moments(self.X, 2 * self.row_weights * chosen, self.shift, size, False)
         total, height = (

@@ -3,9 +3,12 @@
 Each returns a lower bound on how far the model fell.
 """
 
+from libc.stdint cimport uint64_t
+
 from fastml._kernels.loop cimport Loop
 from fastml._kernels.rows cimport Rows, row_start, rows_for
 from linear.shrinkage cimport lowest, sweep_model
+from simd.draws cimport draw_below
 from simd.vector cimport D_LANES, d_load, d_madd, d_splat, d_sum, vd
 
 
@@ -30,14 +33,17 @@ cdef class ColumnSweeps(Loop):
     """
 
     cdef Rows XT
-    cdef const Py_ssize_t[::1] columns, classes, order
+    cdef const Py_ssize_t[::1] columns, classes
     cdef const double[:, ::1] weighted, chances
     cdef const double[::1] gradient, start, l1, l2
     cdef double[::1] theta
     cdef double* bends
     cdef double* changes
     cdef double* means
+    cdef Py_ssize_t* order
+    cdef uint64_t counter
     cdef double gain
+    cdef double total  # of all sweeps' gains
 
     def __init__(self, XT, columns, classes, weighted, chances, gradient, theta, l1, l2):
         self.XT, self.columns, self.classes = Rows(XT), columns, classes
@@ -46,11 +52,33 @@ cdef class ColumnSweeps(Loop):
         self.bends = <double*>self.allocate(theta.nbytes)
         self.changes = <double*>self.allocate(weighted.nbytes)
         self.means = <double*>self.allocate(8 * self.XT.width)
+        self.order = <Py_ssize_t*>self.allocate(theta.nbytes)
 
-    def sweep(self, order):
-        """Update the given coordinates of `theta`, in order."""
-        self.order, self.gain = order, 0
-        self.execute(len(order), rows_for(self.XT, 1 << 18, 1), 1)
+    def settle(self, int rounds, int sweeps, double looseness):
+        """Update `theta` until a sweep of all coordinates gains under `looseness` of the total.
+
+        A round is one of those, and up to so many `sweeps` of the coordinates that are not zero.
+        """
+        cdef int _round, _sweep
+        for _round in range(rounds):
+            if self.sweep(True) <= looseness * self.total:
+                return
+            for _sweep in range(sweeps):
+                if self.sweep(False) <= looseness * self.total:
+                    break
+
+    cdef double sweep(self, bint zeros_too) except -1:
+        # The same order in every sweep can be far slower than a shuffled one.
+        cdef Py_ssize_t c, place, count = 0
+        for c in range(self.theta.shape[0]):
+            if zeros_too or self.theta[c] != 0:
+                place = draw_below(&self.counter, count + 1)
+                self.order[count] = self.order[place]
+                self.order[place] = c
+                count += 1
+        self.gain = 0
+        self.execute(count, rows_for(self.XT, 1 << 18, 1), 1)
+        self.total += self.gain
         return self.gain
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:

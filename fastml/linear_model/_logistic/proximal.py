@@ -24,6 +24,8 @@ from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 5e-4
+# Sweeps that gain under this share have not crawled but arrived, and need no jump.
+_SETTLED = 1e-7
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
 _JUMP_OVERHEAD = 1 << 20  # in a sweep's operations
 _FEWEST_ENTRANTS = 500
@@ -36,9 +38,11 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
     """Yield the point after each iteration, and whether it is the optimum."""
     through_columns = 1e6 + 60 * objective.X.size * objective.outputs
     cost, least = costs_of(objective).exact, np.inf
+    parallel, tall = has_parallel_columns(objective), objective.X.shape[0] > objective.width
     if isinstance(objective.X, Blocks):
         through_columns = np.inf
-    parallel, tall = has_parallel_columns(objective), objective.X.shape[0] > objective.width
+    elif not (tall or parallel):
+        through_columns /= 5  # few of a wide X's columns will be in use
     for iteration in count():
         wary = tall and (parallel or iteration >= _USUAL_ITERATIONS)
         budget = through_columns * (_WARY_OUTLAY if wary else 1)
@@ -99,7 +103,8 @@ def _by_hessian(objective: Objective, point: Point, hessian: Array) -> Array:
     total = sweep_hessian(hessian, slopes, theta, l1, _JUMP_OVERHEAD // (hessian.size + 5000))
     for _ in range(_MOST_ROUNDS):
         gain = sweep_hessian(hessian, slopes, theta, l1, _SWEEPS_IN_ROUND)
-        gain += _jump(hessian, slopes, theta, l1)
+        if gain > _SETTLED * total:
+            gain += _jump(hessian, slopes, theta, l1)
         total += gain
         if gain <= _LOOSENESS * total:
             break
@@ -164,20 +169,10 @@ def _by_columns(objective: Objective, point: Point) -> Array:
         chances = np.zeros_like(weighted)
     elif objective.weights is not None:
         weighted = chances * objective.weights
-    theta, total = target.take(positions), 0.0
-    sweeps = ColumnSweeps(
+    theta = target.take(positions)
+    ColumnSweeps(
         _transposed(objective, distinct), columns, classes, weighted, chances,
         point.gradient.take(positions), theta, objective.l1.take(rows), objective.l2.take(rows),
-    )  # fmt: skip
-    # The same order in every sweep can be far slower than a shuffled one.
-    rng = np.random.default_rng(0)
-    for _ in range(_MOST_ROUNDS):
-        total += (gain := sweeps.sweep(rng.permutation(len(theta))))
-        if gain <= _LOOSENESS * total:
-            break
-        for _ in range(_SWEEPS_IN_ROUND):
-            total += (gain := sweeps.sweep(rng.permutation(np.flatnonzero(theta))))
-            if gain <= _LOOSENESS * total:
-                break
+    ).settle(_MOST_ROUNDS, _SWEEPS_IN_ROUND, _LOOSENESS)  # fmt: skip
     target.put(positions, theta)
     return target

@@ -15,6 +15,8 @@ from fastml._kernels.likelihood import FIRST_FLOOR, Likelihood
 _CENTRE_ROWS = 15
 _MOST_SEGMENTS = 64
 _BLOCK = 1 << 16
+# So few products take less time than setting up the kernel for them.
+_FEW_PRODUCTS = 1 << 20
 # Arrays of theta's size that a fit holds at once: the solver's, and the kernel's padded ones.
 _COPIES = 32
 
@@ -89,6 +91,12 @@ def class_pairs(chances: Array, weights: Array | None) -> Array:
 
 def second_moments(X: Matrix, weights: Array, shift: Array, size: int, rough: bool) -> Array:
     """The weighted products of the first `size` columns of ``[X - shift, 1]``."""
+    if isinstance(X, np.ndarray) and len(X) * size**2 < _FEW_PRODUCTS:
+        block = np.ones((len(X), size))
+        np.subtract(X, shift, out=block[:, : len(shift)])
+        block *= np.sqrt(weights)[:, None]
+        with serial_blas():
+            return block.T @ block
     total, means, products, _ = gram(X, weights, rough=rough)
     means = np.append(means - shift, 1.0)[:size]
     moments = np.multiply.outer(total * means, means)

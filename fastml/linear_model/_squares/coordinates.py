@@ -19,6 +19,8 @@ from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.working_sets import Columns, Products, working_set
 
 _SWEEPS = 5
+# Sweeps of a set with fewer values than this cost less than a leap, so they are repeated.
+_CHEAP_SWEEPS, _MOST_BATCHES = 1 << 18, 8
 _FIRST_COLUMNS = 64
 _STAGE_ITERATIONS = 20
 _OVERHEAD = 1 << 20  # of a step taken in Python, in a factorisation's operations
@@ -159,8 +161,9 @@ def descend(
             begin()
             if random is not None:
                 orders[:] = random.permutation(len(v))
-            trail[0] = v
-            part.sweep(v, state, orders, trail[1:], penalty)
+            for _ in range(min(1 + _CHEAP_SWEEPS // (part.size + 1), _MOST_BATCHES)):
+                trail[0] = v
+                part.sweep(v, state, orders, trail[1:], penalty)
             point = _Point(penalty.cost(v, part.squares(v, state)), v, state)
             moved = np.abs((trail[-1] - trail[-2]) * norms[columns]).max()
             # Sweeps earn the operations that factorisations, which run far faster, may spend.

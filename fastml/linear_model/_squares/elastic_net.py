@@ -46,7 +46,7 @@ class ElasticNet(CallbackSupportMixin, SquaresModel):
     precompute : bool or array of shape (d, d), default=False
         Accepted for scikit-learn's sake. fastml forms X'X itself, where that is quicker.
     max_iter : int, default=1000
-        The most iterations. Each is five sweeps of coordinate descent and one leap ahead.
+        The most iterations. Each is 5 to 40 sweeps of coordinate descent and one leap ahead.
     copy_X : bool, default=True
         Accepted for scikit-learn's sake. X is never changed.
     tol : float, default=1e-4

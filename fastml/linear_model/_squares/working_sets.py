@@ -18,6 +18,8 @@ from fastml._kernels.rows import Rows
 from fastml._kernels.sweeps import sweep_columns, sweep_products
 from fastml.linear_model._squares.problem import Squares
 
+# So few products cost less than SciPy's handling of sparse columns.
+_FEW_PRODUCTS = 1 << 16
 Terms: TypeAlias = tuple[float, float, bool]  # l1, l2, positive
 
 
@@ -102,7 +104,8 @@ class Columns:
 
 def working_set(data: Squares, columns: Array, output: int) -> Products | Columns:
     size = len(columns)
-    if size**2 > 2 * data.stored * size / data.d and not (data.narrow or data.in_blocks):
+    affordable = 2 * data.stored * size / data.d + (0 if data.dense else _FEW_PRODUCTS)
+    if size**2 > affordable and not (data.narrow or data.in_blocks):
         return Columns(data, columns, output)
     if size == data.d:
         normal = data.normal()
