@@ -5,7 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-ROW = re.compile(r"^\| (\w+\.\w+) \|.*\| ([\d.]+) \|$", re.MULTILINE)
+# A job, and the first of its ratios.
+ROW = re.compile(r"^\| (\w+\.\w+) \|(?:[^|]*\|){3} ([\d.]+) \|", re.MULTILINE)
 
 
 def draw(rows, path):
