@@ -1,6 +1,7 @@
 """Fixtures that several folders share."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -177,6 +178,23 @@ def run_python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def added_peak(run_python):
+    """``added_peak(setup, code)``: a new process's peak bytes, less what it holds after `setup`."""
+    if sys.platform != "linux":
+        pytest.skip("needs /proc")
+
+    def measure(setup, code):
+        # Not getrusage, whose peak starts at that of the parent process.
+        status = "print(open('/proc/self/status').read())"
+        program = "\n".join(map(textwrap.dedent, [setup, status, code, status]))
+        printed = run_python(program, OMP_NUM_THREADS="2")
+        held, peak = (re.findall(rf"{key}:\s+(\d+) kB", printed) for key in ("VmRSS", "VmHWM"))
+        return 1024 * (int(peak[1]) - int(held[0]))
+
+    return measure
 
 
 @pytest.fixture

@@ -436,17 +436,14 @@ def test_a_child_with_almost_no_hessian_is_split_off(rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("early_stopping", [False, True])
-def test_ten_million_rows_take_little_memory(run_python, early_stopping):
-    """The process's peak, less what it holds once the libraries are loaded."""
-    code = f"""
-        import resource
-        import numpy as np, psutil
+def test_ten_million_rows_take_little_memory(added_peak, early_stopping):
+    imports = """
+        import numpy as np
         from fastml.ensemble import HistGradientBoostingClassifier
-
-        before = psutil.Process().memory_info().rss
+    """
+    code = f"""
         X = np.random.default_rng(0).random((10_000_000, 28), np.float32)
         y = (X[:, 0] * X[:, 1] > X[:, 2]).astype(np.int64)
         HistGradientBoostingClassifier(max_iter=3, early_stopping={early_stopping}).fit(X, y)
-        print((1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / X.nbytes)
     """
-    assert 1 < float(run_python(code, OMP_NUM_THREADS="2")) <= 1.6
+    assert 1 < added_peak(imports, code) / (10_000_000 * 28 * 4) <= 1.6

@@ -369,11 +369,9 @@ def test_films_like_toy_story_are_mostly_for_children(data_file, metric):
         ("pd.array(names, 'string[pyarrow]').take(codes)", "ImplicitALS(max_iter=1).fit(X)"),
     ],
 )
-def test_twenty_million_ratings_fit_in_little_memory(ids, fit, run_python):
-    """The process's peak, less what it holds once the input is made."""
-    code = f"""
-        import resource
-        import numpy as np, pandas as pd, psutil
+def test_twenty_million_ratings_fit_in_little_memory(ids, fit, added_peak):
+    ratings = f"""
+        import numpy as np, pandas as pd
         from fastml.recommend import CollaborativeFilter, ImplicitALS
 
         def column(count):
@@ -383,8 +381,5 @@ def test_twenty_million_ratings_fit_in_little_memory(ids, fit, run_python):
         rng = np.random.default_rng(0)
         X = pd.DataFrame(dict(user=column(140_000), item=column(27_000)), copy=False)
         y = rng.integers(1, 6, len(X), np.int8)
-        before = psutil.Process().memory_info().rss
-        {fit}
-        print(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
     """
-    assert int(run_python(code, OMP_NUM_THREADS="2")) < 1.5e9
+    assert added_peak(ratings, fit) < 1.5e9
