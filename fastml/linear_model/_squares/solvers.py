@@ -17,9 +17,9 @@ from fastml.linear_model._squares.orthogonal import column_noise, solve_orthogon
 from fastml.linear_model._squares.problem import Squares
 from fastml.linear_model._squares.redundancy import solve_without_redundancy
 
-# Rough products need passes of refinement, which pays from so many columns, and so many for each
-# output.
-_ROUGH_WIDTH, _ROUGH_WIDTH_PER_OUTPUT = 128, 32
+# Rough products need passes of refinement, which pays from so many columns (or half as many, if X
+# has so many values), and so many for each output.
+_ROUGH_WIDTH, _ROUGH_VALUES, _ROUGH_WIDTH_PER_OUTPUT = 128, 1 << 20, 32
 # Iterations that stand in for a direct method go on to this `tol`, by the size of the floats.
 _STRICT_TOL = {4: 1e-7, 8: 1e-9}
 _FEWEST_ITERATIONS = 20
@@ -115,7 +115,8 @@ def _solve_exactly(
     if data.wide:
         found = _by_rows(data, alpha, outputs)
     else:
-        rough = data.d >= max(_ROUGH_WIDTH, _ROUGH_WIDTH_PER_OUTPUT * data.Y.shape[1])
+        least = _ROUGH_WIDTH if data.stored < _ROUGH_VALUES else _ROUGH_WIDTH // 2
+        rough = data.d >= max(least, _ROUGH_WIDTH_PER_OUTPUT * data.Y.shape[1])
         found = _by_columns(data, alpha, outputs, rough)
         if found is None and not alpha and (basic := solve_without_redundancy(data, outputs)):
             return Solution(basic[0], "cholesky", basic[1], len(basic[1]))
