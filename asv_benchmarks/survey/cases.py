@@ -39,7 +39,7 @@ ARGUMENTS = {
 _FIRST_ANSWER = """
 import numpy as np
 from {module} import {name}
-X = np.arange(600.0).reshape(200, 3) % 7
+X = np.arange(2400.0).reshape(200, 12) % 7
 {name}(**{parameters}).fit(X, np.arange(200) % 2).{method}(X)
 """
 

@@ -86,7 +86,7 @@ def gram(
             shift = guess.copy()
             if bits < 64:
                 shift[:d] = shift[:d].astype(np.float32)
-            work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 32
+            work = X.size * (X.size // n + 8) if scattered else n * (size + 8) ** 2 // 128
             raw, exact_sums = cross_products(
                 X, Y, weights, shift, bits, scattered, segments, threads_for(work)
             )
