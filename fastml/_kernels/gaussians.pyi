@@ -3,6 +3,8 @@ from enum import IntEnum
 from fastml._core.inputs.arrays import Array, Matrix
 from fastml._core.maths.gaussians import Gaussians
 
+FARTHEST_SQUARED: float
+
 class Answer(IntEnum):
     LABEL = 0
     LOG_DENSITY = 1

@@ -27,6 +27,7 @@ from fastml._core.rules import (
 )
 from fastml._core.runtime.memory import require_memory
 from fastml._core.runtime.threads import serial_blas
+from fastml._kernels.gaussians import FARTHEST_SQUARED
 from fastml.anomaly._bends import Logarithms, Powers
 from fastml.metrics import best_threshold, f1_score
 
@@ -268,7 +269,13 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         require_memory(24 * X.shape[0] * X.shape[1], "The shares", "Explain fewer rows.")
         gaps, (whitener,) = as_doubles(X) - self.mean_, self._whiteners
         with serial_blas(), np.errstate(over="ignore"):
-            gaps *= gaps @ whitener.T @ whitener if whitener.ndim == 2 else gaps * whitener**2
+            white = gaps @ whitener.T if whitener.ndim == 2 else gaps * whitener
+            # A row beyond the distance at which scores stop is drawn in to it.
+            far = np.einsum("ij,ij->i", white, white) > FARTHEST_SQUARED
+            shrink = math.sqrt(FARTHEST_SQUARED) / np.hypot.reduce(abs(white[far]), axis=1)[:, None]
+            white[far] *= shrink
+            gaps[far] *= shrink
+            gaps *= white @ whitener if whitener.ndim == 2 else white * whitener
         gaps /= -2
         if not relative:
             peaks = -np.log(self.var_) / 2

@@ -185,7 +185,8 @@ class BayesOptimalClassifier(Classifier, Estimator):
             return np.array([self._log_likelihood(h, X, y, weights) for h in self.estimators])
         from sklearn.model_selection import check_cv  # which the naive models do without
 
-        folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
+        codes = positions_among(self.classes_, y)  # labels of any type are then stratified
+        folds = list(check_cv(self.cv, codes, classifier=True).split(X, codes))
         totals = np.zeros(len(self.estimators))
         with Progress(type(self).__name__, len(folds) * len(totals), "fit") as progress:
             for fold in folds:

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from collections.abc import Mapping, Set
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -172,6 +173,8 @@ class OneHotEncoder(Transformer):
         self._record_names(X)
         self.n_features_in_ = width = len(table.values)
         for name, given in (("categories", self.categories), ("drop", self.drop)):
+            if isinstance(given, Mapping | Set):
+                raise TypeError(f"`{name}` must be a list, with an entry for each feature.")
             if not isinstance(given, str | None) and len(given) != width:
                 raise ValueError(
                     f"Shape mismatch: `{name}` should have length equal to the number of features "

@@ -108,10 +108,10 @@ class Solver:
             Z = np.column_stack([Z, np.full(len(Z), problem.intercept.scaling)])
         positive = problem.codes == positives
         prices = problem.prices * np.where(positive, problem.factors[positives], 1.0)
-        gain, threads = 10 * max(problem.tol, 1e-9) ** 2, threads_for(Z.size * len(prices) * 8)
+        tol, threads = max(problem.tol, 1e-9), threads_for(Z.size * len(prices) * 8)
         with serial_blas():
             weights, self._costs, solved = solve_small(
-                Z, 2.0 * positive - 1, prices, problem.l1, gain, limit, threads
+                Z, 2.0 * positive - 1, prices, problem.l1, 10 * tol * tol, limit, threads
             )
         weights[:, width:] *= problem.intercept.scaling
         self.theta[:, : Z.shape[1]], self.pending = weights, np.flatnonzero(solved == 0)

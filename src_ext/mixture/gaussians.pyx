@@ -39,6 +39,7 @@ cpdef enum Answer:
 
 # Squared distances stop here, so that no row is infinitely far from every component.
 cdef double FARTHEST = 1e300
+FARTHEST_SQUARED = FARTHEST
 # Rows are whitened about one origin only if every mean is within this many deviations of it.
 cdef double SHARED_REACH = 1e5
 

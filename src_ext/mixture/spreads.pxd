@@ -98,8 +98,8 @@ cdef inline void add_members(
         _add_strip(members, 0, 2, full, sums, products)
     elif odd == 3 < SIDE:
         _add_strip(members, 0, 3, full, sums, products)
-    elif odd == 4 < SIDE:
-        _add_strip(members, 0, 4, full, sums, products)
+    elif odd == SIDE - 1 > 3:
+        _add_strip(members, 0, SIDE - 1, full, sums, products)
     for left from odd <= left < members.width by SIDE:
         _add_strip(members, left, SIDE, full, sums, products)
 

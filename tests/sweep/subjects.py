@@ -73,6 +73,9 @@ class Subject:
             {*named, *(self.rules if "kwargs" in signature else ())} - {*self.supplied, "name"}
         )
         self.settings = {name: SMALL[name] for name in self.parameters if name in SMALL}
+        if kind.__name__ == "LogisticRegressionCV":
+            # Where a fold lacks a class, an unfinished fit magnifies rounding.
+            self.settings["max_iter"] = 100
         for name in set(named) - set(self.supplied):
             if self.defaults[name] is inspect.Parameter.empty:
                 self.settings[name] = REQUIRED[name]

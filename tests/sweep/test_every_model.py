@@ -10,13 +10,15 @@ pytestmark = pytest.mark.parametrize("name", SUBJECTS)
 
 
 def test_a_sample_of_trials_ends_in_right_results_or_clear_errors(in_subprocess, name):
-    assert in_subprocess(trials.sweep, name, 0, 0.25) == []
+    faults = in_subprocess(trials.sweep, name, 0, 0.25)
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_every_trial_ends_in_a_right_result_or_a_clear_error(in_subprocess, name, seed):
-    assert in_subprocess(trials.sweep, name, seed, 1) == []
+    faults = in_subprocess(trials.sweep, name, seed, 1)
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.parametrize("examples", [10, pytest.param(200, marks=pytest.mark.slow)])

@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
+from fastml.anomaly import GaussianAnomalyDetector
 from fastml.decomposition import PCA
+from fastml.ensemble import HistGradientBoostingRegressor, XGBRegressor
 from fastml.linear_model import LinearRegression
 from fastml.naive_bayes import BayesOptimalClassifier, GaussianNB
 from fastml.neural_network import MLPRegressor
+from fastml.preprocessing import OneHotEncoder
+from fastml.svm import LinearSVC
 
 
 def test_pca_of_a_wide_x_with_a_column_of_infinities(rng):
@@ -33,3 +37,51 @@ def test_a_poisson_mean_beyond_float64():
     model = MLPRegressor("poisson", (), solver="lbfgs", random_state=0).fit(X, np.exp(X[:, 0]))
     with pytest.raises(ValueError, match="overflow"):
         model.predict([[1e6]])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor("gamma", learning_rate=50, max_iter=1, min_samples_leaf=1),
+        XGBRegressor(objective="reg:gamma", learning_rate=5000, n_estimators=1),
+    ],
+)
+def test_a_boosted_mean_beyond_float64(model):
+    X = np.arange(40.0)[:, None]
+    scale = 1 if isinstance(model, XGBRegressor) else 1e300
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(X, scale * (1 + 9 * (X[:, 0] > 19))).predict(X)
+
+
+def test_labels_held_as_objects_are_stratified(rng):
+    X, y = rng.normal(size=(30, 2)), np.repeat([0, 1, 2], 10)
+    plain, boxed = (
+        BayesOptimalClassifier([GaussianNB()], cv=3).fit(X, labels).log_likelihoods_
+        for labels in (y, y.astype(object))
+    )
+    assert boxed == plain
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_the_shares_of_a_very_far_row_add_up_to_its_score(rng, kind):
+    model = GaussianAnomalyDetector(covariance_type=kind).fit(1e-30 * rng.normal(size=(50, 3)))
+    rows = [[1e135, -1e134, 0], [0, 0, 0]]
+    shares = model.explain(rows)
+    np.testing.assert_allclose(shares.sum(axis=1), model.score_samples(rows))
+    assert shares[0].argmin() == 0
+
+
+def test_nothing_held_out(rng):
+    model = MLPRegressor(early_stopping=True, validation_fraction=0)
+    with pytest.raises(ValueError, match="Raise validation_fraction"):
+        model.fit(rng.random((30, 2)), rng.random(30))
+
+
+def test_a_tolerance_whose_square_overflows():
+    assert np.isfinite(LinearSVC(tol=1e300).fit([[0], [1]], [0, 1]).coef_).all()
+
+
+@pytest.mark.parametrize("name", ["drop", "categories"])
+def test_an_encoders_lists_are_not_dictionaries(name):
+    with pytest.raises(TypeError, match=f"`{name}` must be a list"):
+        OneHotEncoder(**{name: {0: [1]}}).fit([[1], [2]])

@@ -25,5 +25,6 @@ def split_rows(
         codes = classes.astype(np.min_scalar_type(int(classes.max())))
         dealt = dealt[np.argsort(codes[dealt], kind="stable")]
     held = np.zeros(order[-1] + 1, bool)
-    held[dealt[((np.arange(n_held) + 0.5) * (len(order) / n_held)).astype(np.intp)]] = True
+    spacing = len(order) / max(n_held, 1)
+    held[dealt[((np.arange(n_held) + 0.5) * spacing).astype(np.intp)]] = True
     return order[~held[order]], np.flatnonzero(held)

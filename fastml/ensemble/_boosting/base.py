@@ -46,6 +46,14 @@ def check_domain(loss: Any, y: Array) -> None:
         raise ValueError(f"The {loss} loss requires y to be {_DOMAINS[loss][0]}.")
 
 
+def means_from_logs(scores: Array) -> Array:
+    with np.errstate(over="ignore"):
+        means = np.exp(scores)
+    if np.isinf(means).any():
+        raise ValueError("The predictions overflow float64. Rescale y, or lower the learning rate.")
+    return means
+
+
 class BoostedTrees(CallbackSupportMixin, TableEstimator):
     """A row's scores are `_baseline` plus its leaves' values. Each round adds a tree per score."""
 

@@ -26,12 +26,12 @@ def iterate(
     pull = data.pulls(w[None], np.array([output]))[0][0]
     first, direction, size = pull @ (scale * pull), np.zeros(data.d), np.inf
     # Without a penalty the cost may fall to zero, which the goal must not follow.
-    least = max(0 if alpha else tol**2 / 1e6, 1e-26)
+    least = max(0 if alpha else tol * tol / 1e6, 1e-26)
     with Progress("Conjugate gradients", limit, "it") as progress:
         for iteration in range(limit + 1):
             scaled = scale * pull
             left = pull @ scaled
-            reached = not left or left / first <= max(tol**2 * cost / total, least)
+            reached = not left or left / first <= max(tol * tol * cost / total, least)
             if reached or iteration == limit:
                 break
             last = np.inf if iteration == unscaled else size

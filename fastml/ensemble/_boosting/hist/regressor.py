@@ -11,7 +11,7 @@ from fastml._core.maths.losses import Loss
 from fastml._core.maths.user_losses import LossFunction
 from fastml._core.rules import FRACTION, NONE, Rule, one_of
 from fastml._core.scoring import Regressor
-from fastml.ensemble._boosting.base import check_domain
+from fastml.ensemble._boosting.base import check_domain, means_from_logs
 from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._boosting.hist.base import USER_LOSS, HistModel
 
@@ -141,7 +141,7 @@ class HistGradientBoostingRegressor(Regressor, HistModel):
         return Objective("quantile", parameter=float(self.quantile))
 
     def _linked(self, scores: Array) -> Array:
-        return np.exp(scores[:, 0]) if self.loss in ("poisson", "gamma") else scores[:, 0]
+        return means_from_logs(scores[:, 0]) if self.loss in ("poisson", "gamma") else scores[:, 0]
 
     def predict(self, X: Data) -> Array:
         """Each row's value.

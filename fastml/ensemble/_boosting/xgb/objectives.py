@@ -13,7 +13,7 @@ from scipy.special import logit
 
 from fastml._core.inputs.arrays import Array
 from fastml._core.rules import FRACTION
-from fastml.ensemble._boosting.base import Rows, check_domain
+from fastml.ensemble._boosting.base import Rows, check_domain, means_from_logs
 from fastml.ensemble._boosting.engine.objective import Objective
 from fastml.ensemble._scores import chances
 
@@ -55,9 +55,11 @@ KINDS = {
     "reg:quantileerror": Kind("quantile", "quantile", parameter="quantile_alpha"),
     "reg:pseudohubererror": Kind("pseudo_huber", "mphe", parameter="huber_slope"),
     "reg:logistic": Kind("logistic", "rmse", _sigmoid, logit),
-    "reg:gamma": Kind("gamma", "gamma-deviance", np.exp, np.log),
-    "reg:tweedie": Kind("tweedie", "tweedie-nloglik", np.exp, np.log, "tweedie_variance_power"),
-    "count:poisson": Kind("poisson", "poisson-nloglik", np.exp, np.log),
+    "reg:gamma": Kind("gamma", "gamma-deviance", means_from_logs, np.log),
+    "reg:tweedie": Kind(
+        "tweedie", "tweedie-nloglik", means_from_logs, np.log, "tweedie_variance_power"
+    ),
+    "count:poisson": Kind("poisson", "poisson-nloglik", means_from_logs, np.log),
     "binary:logistic": Kind("logistic", "logloss", _sigmoid, logit),
     "binary:logitraw": Kind("logistic", "logloss"),
     "binary:hinge": Kind(_hinge, "error", lambda scores: (scores > 0) * 1.0),
