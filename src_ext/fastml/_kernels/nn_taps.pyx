@@ -64,11 +64,13 @@ cdef class TapConvolution(Stage):
 
     cdef Pixels _inputs(self, const float* x, Py_ssize_t tap) noexcept nogil:
         cdef Py_ssize_t first = self.starts[tap], count = self.starts[tap + 1] - first
-        return Pixels(<float*>x, self.x_pitch, self.channels, count, &self.sources[0] + first)
+        cdef const Py_ssize_t* places = &self.sources[first] if count else NULL
+        return Pixels(<float*>x, self.x_pitch, self.channels, count, places)
 
     cdef Pixels _outputs(self, float* y, Py_ssize_t tap) noexcept nogil:
         cdef Py_ssize_t first = self.starts[tap], count = self.starts[tap + 1] - first
-        return Pixels(y, self.y_pitch, self.filters, count, &self.targets[0] + first)
+        cdef const Py_ssize_t* places = &self.targets[first] if count else NULL
+        return Pixels(y, self.y_pitch, self.filters, count, places)
 
     cdef void forward(self, Py_ssize_t start, Py_ssize_t stop, float* scratch) noexcept nogil:
         cdef Py_ssize_t i, at, tap, rows, room = pitch(self.channels), step = self.kernel.pitch
