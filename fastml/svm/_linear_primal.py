@@ -5,6 +5,7 @@ round minimises a hinge whose corner is rounded, then moves each row's corner by
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from scipy.optimize import brentq
@@ -12,11 +13,11 @@ from scipy.optimize import brentq
 from fastml._core.inputs.arrays import Array, Matrix, take_rows
 from fastml._core.maths.losses import Kind
 from fastml.linear_model._base import linear_scores
-from fastml.linear_model._logistic.curvature import Resolved
+from fastml.linear_model._logistic.curvature import Resolved, costs_of
 from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
 from fastml.linear_model._logistic.rows import second_moments
-from fastml.linear_model._logistic.smooth import quasi_newton
+from fastml.linear_model._logistic.smooth import MOST_STEPS, quasi_newton
 
 # The weights, the objective over C, and whether that is the optimum.
 Steps = Iterator[tuple[Array, float, bool]]
@@ -29,6 +30,8 @@ WIDEST = 3000
 _CANCELLED = 1e-5
 _FEW_ROWS, _BLOCK = 2048, 1 << 20
 _PATIENCE, _LEAST_TOL = 2, 1e-9
+# L-BFGS is not begun for fewer iterations. Its steps understate what is left, so its `tol` is less.
+_FEWEST_ITERATIONS, _CAUTION = 3, 5
 
 
 class SmoothHinge(Objective):
@@ -129,11 +132,24 @@ def _newton(objective: SmoothHinge, point: Point, tol: float) -> Iterator[tuple[
         yield point, found is None or settled or quiet > _PATIENCE
 
 
+def _secants_then_newton(
+    objective: SmoothHinge, point: Point, tol: float
+) -> Iterator[tuple[Point, bool]]:
+    """L-BFGS for as long as it has cost less than one Hessian. It often ends sooner."""
+    costs, start = costs_of(objective), point
+    iterations = int(costs.exact / costs.step / MOST_STEPS)
+    if iterations >= _FEWEST_ITERATIONS:
+        for point, finished in islice(quasi_newton(objective, start, tol / _CAUTION), iterations):
+            yield point, finished
+    yield from _newton(objective, point, tol)
+
+
 def squared_hinge_steps(
     objective: SmoothHinge, theta: Array, C: float, l1: bool, tol: float
 ) -> Steps:
     objective.penalise(C, l1)
-    solve = proximal_newton if l1 else _newton if objective.width <= WIDEST else quasi_newton
+    smooth = _secants_then_newton if objective.width <= WIDEST else quasi_newton
+    solve = proximal_newton if l1 else smooth
     for point, finished in solve(objective, objective.at(theta), tol):
         yield point.theta, point.value, finished
 

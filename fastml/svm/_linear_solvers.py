@@ -17,6 +17,8 @@ from fastml.svm._linear_primal import WIDEST, SmoothHinge, Steps, hinge_steps, s
 
 # Ascent that needs more rounds than these has met bad scaling, which Newton's method does not mind.
 _FEWEST_ROUNDS, _MOST_ROUNDS = 4, {"squared_hinge": 30, "hinge": 300}
+# Two classes of tall X tend to overlap, which slows ascent and suits L-BFGS.
+_ROUNDS_IF_TALL = 8
 _USUAL_NEWTON_STEPS = {"squared_hinge": 10, "hinge": 60}
 # Ascent is given up if its violation does not fall from about this at half the rate that it needs.
 _FIRST_VIOLATION = 8
@@ -63,7 +65,11 @@ class Problem:
         round_ = 1e4 + max(6 * n, 20_000) * (30 + per_value * stored / n)
         step = 5e5 + stored * (per_value + stored / n / 200) + 10 * n + d**2 * (40 + d / 100)
         rounds = min(int(_USUAL_NEWTON_STEPS[self.loss] * step / round_), _MOST_ROUNDS[self.loss])
-        return _MOST_ROUNDS[self.loss] if d > WIDEST else rounds if rounds >= _FEWEST_ROUNDS else 0
+        if d > WIDEST:
+            rounds = _MOST_ROUNDS[self.loss]
+        if self.loss == "squared_hinge" and len(self.factors) == 2 and n >= 2 * d:
+            rounds = min(rounds, _ROUNDS_IF_TALL)
+        return rounds if rounds >= _FEWEST_ROUNDS else 0
 
 
 class Solver:

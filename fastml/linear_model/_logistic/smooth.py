@@ -1,6 +1,6 @@
 """The solver for an L2 penalty or none: L-BFGS on top of a model of the Hessian.
 
-An iteration may make a new model, and then takes up to `_MOST_STEPS` steps. It takes the best
+An iteration may make a new model, and then takes up to `MOST_STEPS` steps. It takes the best
 model that costs no more than the work done so far, so an easy problem never pays for a Hessian and
 a hard one soon gets it. Where a Hessian costs about as much as a step, this is Newton's method.
 """
@@ -15,7 +15,7 @@ from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, 
 from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
 from fastml.linear_model._logistic.objective import Objective, Point
 
-_MOST_STEPS = 10
+MOST_STEPS = 10
 # The first model may cost as much as this many steps.
 _FIRST_OUTLAY = 15
 # While each step gains less than this share of the one before, a new model is not worth making.
@@ -38,12 +38,12 @@ def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tup
     while True:
         budget = _ANY_PRICE if wary else (_FIRST_OUTLAY + steps) * costs.step
         kind, cost = next(choice for choice in choices if choice[1] <= budget)
-        lifetime = max(1 if kind is Exact else _MOST_STEPS, round(0.75 * cost / costs.step))
+        lifetime = max(1 if kind is Exact else MOST_STEPS, round(0.75 * cost / costs.step))
         if wary or not isinstance(model, kind) or age >= lifetime:
             model, age = kind(objective, model), 0
             if kind is Exact:
                 secants.clear()
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_STEPS):
             step, slope = secants.step(point.gradient, model)
             found = objective.descend(point, step, slope) if slope < 0 else None
             if found is None:
