@@ -19,6 +19,7 @@ class OneVsRest(Ascent):
         squared: bool,
         threads: int,
     ) -> None: ...
+    def multipliers_of(self, problem: int) -> Array: ...
 
 class CrammerSinger(Ascent):
     def __init__(

@@ -48,7 +48,7 @@ def _fill(out: Array, X: Matrix, coef: Matrix, intercept: Any, **link: bool) -> 
         coef = coef.astype(np.float64)
     offsets = np.empty(outputs)
     offsets[:] = intercept
-    threads = threads_for((X.size // 4 + 4 * len(out)) * outputs)
+    threads = threads_for((X.size // (4 if dense else 1) + 4 * len(out)) * outputs)
     if dense and outputs >= _BLAS_OUTPUTS and _suits_blas(X, coef, out):
         with serial_blas():
             if fill_scores(X, coef, offsets, out, threads, by_blas=True, **link):

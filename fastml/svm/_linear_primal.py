@@ -154,26 +154,41 @@ def squared_hinge_steps(
         yield point.theta, point.value, finished
 
 
-def hinge_steps(objective: SmoothHinge, theta: Array, C: float, tol: float) -> Steps:
+def hinge_steps(
+    objective: SmoothHinge, theta: Array, multipliers: Array, C: float, tol: float
+) -> Steps:
     """Huber's corner is 2 wide, so weights and margins are magnified by `zoom` to narrow it.
 
-    A row's `pull` is its slope, from 0 to 1, which tends to its multiplier over its price.
+    A row's `pull` is its slope, from 0 to 1, which tends to its multiplier over its price. The
+    given `multipliers` are those of `theta`: the nearer the optimum, the sharper the first corner.
     """
-    weights = objective.row_weights
-    pulls, zoom = np.zeros(len(weights)), 1.0
+    weights, goal = objective.row_weights, max(0.01 * tol, 1e-11)
+
+    def measure(theta: Array, zoom: float) -> tuple[Array, float]:
+        short = 1 - objective.signed_scores(theta)[0]
+        return short, weights @ short.clip(0) + zoom / 8 * (objective.l2 * theta**2).sum()
+
+    def gap(short: Array, pulls: Array) -> float:
+        return weights @ (short.clip(0) - pulls * short)
+
+    pulls = np.divide(multipliers, C * weights, out=np.zeros(len(weights)), where=multipliers > 0)
+    objective.penalise(C / 4, 0)
+    short, value = measure(theta, 1)
+    left = gap(short, pulls) / value
+    if left <= goal:
+        yield theta, value, True
+        return
+    zoom = left**-0.5 if left < 1 else 1.0
     while True:
         objective.margins[:] = zoom + 2 * pulls
         objective.penalise(C * zoom / 4, 0)
         # The sharper the corner, the less a step gains by settling the rows that lie on it.
         for point, solved in _newton(objective, objective.at(zoom * theta), tol / np.sqrt(zoom)):
             theta = point.theta / zoom
-            short = 1 - objective.signed_scores(theta)[0]
-            losses = weights @ np.maximum(short, 0)
-            value = losses + zoom / 8 * (objective.l2 * theta**2).sum()
+            short, value = measure(theta, zoom)
             if solved:
                 break
             yield theta, value, False
         pulls = (pulls + zoom / 2 * short).clip(0, 1)
-        gap = losses - weights @ (pulls * short)
-        yield theta, value, gap <= max(0.01 * tol, 1e-11) * value
+        yield theta, value, gap(short, pulls) <= goal * value
         zoom = min(zoom * _SHARPENING, _SHARPEST)

@@ -87,6 +87,7 @@ class Solver:
         self.theta = np.zeros((classes if joint else len(problem.positives), d + 1))
         self.pending = np.arange(1 if joint else len(self.theta))
         self._costs: list[list[float]] = [[] for _ in self.pending]
+        self._ascent: OneVsRest | None = None
 
     def solve(self) -> None:
         problem, limit = self._problem, self._hook.limit
@@ -135,7 +136,8 @@ class Solver:
             return CrammerSinger(X, codes, prices, bias, len(problem.factors))
         threads, squared = threads_for(X.size * len(positives)), problem.loss == "squared_hinge"
         factors = problem.factors[positives]
-        return OneVsRest(X, codes, prices, bias, positives, factors, squared, threads)
+        self._ascent = OneVsRest(X, codes, prices, bias, positives, factors, squared, threads)
+        return self._ascent
 
     def _ascend(self, limit: int, first_violation: float, most_passes: float) -> None:
         dual, tol = self._dual(), max(self._problem.tol, _LEAST_TOL) / 2
@@ -163,7 +165,11 @@ class Solver:
         objective = SmoothHinge(problem.X, positive, weights, problem.intercept, kind)
         start = self.theta[model, : objective.shape[0], None].copy()
         if problem.loss == "hinge":
-            return hinge_steps(objective, start, problem.C, problem.tol)
+            ascent = self._ascent
+            multipliers = (
+                np.zeros(len(positive)) if ascent is None else ascent.multipliers_of(model)
+            )
+            return hinge_steps(objective, start, multipliers, problem.C, problem.tol)
         return squared_hinge_steps(objective, start, problem.C, problem.l1, problem.tol)
 
     def _descend(self, model: int) -> bool:

@@ -167,6 +167,9 @@ cdef class OneVsRest(Ascent):
         padded = np.asarray(<double[:len(self.values), :self.pitch]>self.coef)
         return np.hstack([padded[:, :self.X.width], padded[:, self.pitch - 1:]])
 
+    def multipliers_of(self, Py_ssize_t problem):
+        return np.array(<double[:self.X.count]>(self.multipliers + problem * self.X.count))
+
     cdef double step(self, Py_ssize_t problem, Py_ssize_t row, double* value) noexcept nogil:
         cdef Row x = get_row(self.X, row, self.X.sparse)
         cdef double* coef = self.coef + problem * self.pitch

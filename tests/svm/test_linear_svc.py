@@ -150,3 +150,18 @@ def test_a_small_fit_in_which_one_class_cannot_take_its_first_step(rng):
     for label in 1, 2:
         alone = LinearSVC(C=0.01).fit(X, y == label)
         np.testing.assert_allclose(found.coef_[label], alone.coef_[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("loss", "C"), [("squared_hinge", 1), ("squared_hinge", 300), ("hinge", 3)]
+)
+def test_sparse_rows_on_which_ascent_is_slow_reach_the_optimum(rng, monkeypatch, loss, C):
+    """Ascent hands over to L-BFGS, or gives its multipliers to Newton's method."""
+    X = sparse.random_array((1500, 600), density=0.05, format="csr", rng=rng) * 3
+    y = X @ rng.normal(size=600) + 8 * rng.normal(size=1500) > 0
+    monkeypatch.setattr("fastml.svm._linear_solvers.Problem.affordable_rounds", lambda _: 20)
+    model = LinearSVC(loss=loss, C=C, random_state=0).fit(X, y)
+    monkeypatch.setattr("fastml.svm._linear_solvers.Problem.affordable_rounds", lambda _: 0)
+    monkeypatch.setattr("fastml.svm._linear_primal._FEWEST_ITERATIONS", np.inf)
+    newton = LinearSVC(loss=loss, C=C, tol=1e-7).fit(X, y)
+    assert objective(model, X, y) == pytest.approx(objective(newton, X, y), rel=2e-6)

@@ -24,6 +24,8 @@ from fastml.linear_model._logistic.objective import Objective, Point
 
 # The model is solved until a round gains less than this share of what all its rounds have.
 _LOOSENESS = 5e-4
+# Sweeps through the columns are dear, and the first models are far off, so those end sooner.
+_EARLY_LOOSENESS, _EARLY_ITERATIONS = 8e-3, 10
 # Sweeps that gain under this share have not crawled but arrived, and need no jump.
 _SETTLED = 1e-7
 _MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
@@ -48,7 +50,8 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
         budget = through_columns * (_WARY_OUTLAY if wary else 1)
         hessian = objective.hessian() if cost < budget else None
         if hessian is None:
-            target = _by_columns(objective, point)
+            early = iteration < _EARLY_ITERATIONS and not parallel
+            target = _by_columns(objective, point, _EARLY_LOOSENESS if early else _LOOSENESS)
         else:
             target = _by_hessian(objective, point, hessian)
         step = target - point.theta
@@ -158,7 +161,7 @@ def _transposed(objective: Objective, rows: Array) -> Matrix:
     return out
 
 
-def _by_columns(objective: Objective, point: Point) -> Array:
+def _by_columns(objective: Objective, point: Point, looseness: float) -> Array:
     target = point.theta.copy()
     if not (positions := _working_set(objective, point)).size:
         return target
@@ -173,6 +176,6 @@ def _by_columns(objective: Objective, point: Point) -> Array:
     ColumnSweeps(
         _transposed(objective, distinct), columns, classes, weighted, chances,
         point.gradient.take(positions), theta, objective.l1.take(rows), objective.l2.take(rows),
-    ).settle(_MOST_ROUNDS, _SWEEPS_IN_ROUND, _LOOSENESS)  # fmt: skip
+    ).settle(_MOST_ROUNDS, _SWEEPS_IN_ROUND, looseness)  # fmt: skip
     target.put(positions, theta)
     return target
