@@ -106,7 +106,7 @@ class Solver:
         """The sum of the problems' objectives, in which one that has ended keeps its last."""
         length = max(map(len, self._costs))
         padded = [costs + costs[-1:] * (length - len(costs)) for costs in self._costs if costs]
-        return np.sum([np.zeros(length), *padded], axis=0)
+        return np.sum([[0.0] * length, *padded], axis=0)
 
     def _solve_small(self, limit: int) -> None:
         problem, width = self._problem, self._problem.X.shape[1]
