@@ -1,5 +1,6 @@
 """Fixtures that several folders share."""
 
+import gc
 import os
 import re
 import signal
@@ -201,8 +202,10 @@ def added_peak(run_python):
 def ctrl_c_after():
     """``ctrl_c_after(seconds)``: by an alarm, since a background job ignores SIGINT."""
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # Hypothesis has a collector's callback, in which an interrupt would be lost.
     yield lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
     signal.setitimer(signal.ITIMER_REAL, 0)
+    gc.enable()
     signal.signal(signal.SIGALRM, previous)
 
 

@@ -159,7 +159,8 @@ class FormulaKernel(Kernel):
         X, formula, width = self.X, self._formula._asdict(), self.X.shape[1]
         what, cure = "The kernel's working memory", "Use fewer columns."
         if self._listed:
-            most = int(np.sort(np.diff(X.indptr))[-capacity:].sum())
+            # A regression has two variables for each row, and may hold both.
+            most = 2 * int(np.sort(np.diff(X.indptr))[-banks.room_for(capacity) // 2 :].sum())
             require_memory(12 * width + 16 * most, what, cure)
             return banks.SparseBank(X, capacity, formula, most)
         require_memory(8 * width * (capacity + 256), what, cure)

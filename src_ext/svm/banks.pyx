@@ -14,11 +14,16 @@ from simd.vector cimport D_LANES, round_up
 from svm.formulas cimport Formula, apply_formula
 
 
+def room_for(Py_ssize_t count):
+    """The rows that a bank for `count` of them can hold."""
+    return round_up(count + 1, STRIP)
+
+
 cdef class Bank(Loop):
     """Room for `capacity` rows of X."""
 
     def __cinit__(self, X, Py_ssize_t capacity, *_):
-        self.X, self.capacity, self.least_strip = Rows(X), round_up(capacity + 1, STRIP), STRIP
+        self.X, self.capacity, self.least_strip = Rows(X), room_for(capacity), STRIP
         self.costly = self.X.sparse or self.X.width > 128
 
     cdef void hold(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:

@@ -85,3 +85,22 @@ def test_a_tolerance_whose_square_overflows():
 def test_an_encoders_lists_are_not_dictionaries(name):
     with pytest.raises(TypeError, match=f"`{name}` must be a list"):
         OneHotEncoder(**{name: {0: [1]}}).fit([[1], [2]])
+
+
+@pytest.mark.parametrize("kind", ["SVC", "SVR"])
+def test_a_full_bank_of_sparse_rows_of_one_length(run_python, kind):
+    """The solver may fill the bank's spare places too. Too little room for them was a crash."""
+    code = f"""
+        import numpy as np
+        from scipy import sparse
+        from fastml.svm import {kind}
+
+        rng = np.random.default_rng(0)
+        n, length = 5000, 40
+        columns = 55 * np.arange(length) + rng.integers(55, size=(n, length))
+        X = sparse.csr_array((rng.random(n * length), columns.ravel(), length * np.arange(n + 1)))
+        y = (X @ rng.normal(size=X.shape[1]) + 2 * rng.normal(size=n) > 0) * 1.0
+        ours, dense = {kind}(gamma=0.02).fit(X, y), {kind}(gamma=0.02).fit(X.toarray(), y)
+        print(abs(ours.intercept_ - dense.intercept_)[0])
+    """
+    assert float(run_python(code)) < 0.01
