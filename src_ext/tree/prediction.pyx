@@ -103,6 +103,7 @@ cdef class _Prediction(Loop):
         """One dense row, down at most `TRIPS` trees."""
         cdef Trips trips
         cdef double values[WINDOW]
+        cdef double total
         cdef Py_ssize_t tree, column = 0
         trips.coming = trips.coming_end = NULL
         trips.step = 1
@@ -113,6 +114,12 @@ cdef class _Prediction(Loop):
             walk(self.splits, &trips, self.n_trees, <float*>values)
         else:
             walk(self.splits, &trips, self.n_trees, <double*>values)
+        if self.width == 1:
+            total = self.start[0]
+            for tree in range(self.n_trees):
+                total += self.nodes.value[~trips.targets[tree]]
+            self.sums[0] = total
+            return
         memcpy(self.sums, self.start, 8 * self.width)
         for tree in range(self.n_trees):
             _add_leaves(
