@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastml._core.inputs.arrays import Array, Matrix, row_range
-from fastml._distance.space import Space, require_dense
+from fastml._distance.space import Space, dense_for_metric
 from fastml._distance.stored import HeavyColumns, StoredEntries, heavy_columns
 from fastml._distance.terms import NO_POWER, Term, square_root
 from fastml._kernels import dense
@@ -37,7 +37,7 @@ class CompiledSpace(Space):
     def convert(self, Q: Matrix) -> Matrix:
         if self._coordinates is None:
             return Q
-        step = 1 + _CHUNK_SIZE // require_dense(Q).shape[1]
+        step = 1 + _CHUNK_SIZE // dense_for_metric(Q).shape[1]
         converted = np.empty((len(Q), self._coordinates(Q[:1]).shape[1]))
         for start in range(0, len(Q), step):
             converted[start : start + step] = self._coordinates(Q[start : start + step])
@@ -116,4 +116,4 @@ class PowerSpace(CompiledSpace):
                 f"A value of {largest:.3g} overflows when it is raised to the power "
                 f"p={self.power[0]:g} and weighted. Rescale the data, or lower p."
             )
-        return require_dense(Q) if self._weighted else Q
+        return dense_for_metric(Q) if self._weighted else Q

@@ -14,7 +14,7 @@ from fastml._core.runtime.long_calls import eigh
 from fastml._core.runtime.threads import serial_blas
 from fastml._distance.compiled import CompiledSpace, PowerSpace
 from fastml._distance.function import FunctionSpace
-from fastml._distance.space import Space, require_dense
+from fastml._distance.space import Space, dense_for_metric
 from fastml._distance.special import (
     BOOLEAN_METRICS,
     BooleanSpace,
@@ -67,7 +67,7 @@ def _hamming(X: Matrix) -> Space:
 
 def _standardised(X: Matrix, V: Data = None) -> Space:
     if V is None:
-        V = require_dense(X).var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
+        V = dense_for_metric(X).var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
     if (V := _per_column(V, "V", X.shape[1:])).min() <= 0:
         raise ValueError("seuclidean needs variances 'V' above 0. Drop the constant columns.")
     return PowerSpace(X, 2, 1 / V)
@@ -89,7 +89,7 @@ def _square_root_of(VI: Array) -> Array:
 
 
 def _mahalanobis(X: Matrix, VI: Data = None, V: Data = None) -> Space:
-    shape, X = X.shape[1:] * 2, require_dense(X)
+    shape, X = X.shape[1:] * 2, dense_for_metric(X)
     if VI is None and V is None and X.shape[0] <= X.shape[1]:
         raise ValueError(_INDEFINITE)
     with serial_blas():

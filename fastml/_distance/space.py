@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastml._core.inputs.arrays import Array, Matrix, row_range
+from fastml._core.inputs.arrays import Array, Matrix, require_dense, row_range
 
 # A block of 8 MB stays in the last-level cache between being filled and being read.
 _BLOCK_SIZE = 1 << 20
@@ -14,10 +14,8 @@ _BLOCK_HEIGHT = 512
 _INFINITY_BITS = int(np.float64(np.inf).view(np.int64))
 
 
-def require_dense(X: Matrix) -> Array:
-    if not isinstance(X, np.ndarray):
-        raise TypeError("This metric does not take sparse input. Pass X.toarray().")
-    return X
+def dense_for_metric(X: Matrix) -> Array:
+    return require_dense(X, "This metric")
 
 
 class Space(ABC):

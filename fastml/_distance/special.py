@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from fastml._core.inputs.arrays import Array, Matrix
 from fastml._core.runtime.threads import serial_blas
-from fastml._distance.space import Space, require_dense
+from fastml._distance.space import Space, dense_for_metric
 from fastml._distance.terms import NO_POWER, Term, square_root
 from fastml._kernels import dense
 
@@ -19,7 +19,7 @@ class _DenseSpace(Space):
         super().__init__(self.convert(X))
 
     def convert(self, Q: Matrix) -> Matrix:
-        return require_dense(Q)
+        return dense_for_metric(Q)
 
     def fill(self, Q: Matrix, start: int, out: Array, threads: int) -> None:
         self._measure(Q, self.rows[start : start + out.shape[1]], out, threads)

@@ -56,7 +56,7 @@ class Decoder:
         if missing := [x for x in document["custom_objects"] if x not in self._custom_objects]:
             entries = ", ".join(f"{name!r}: ..." for name in missing)
             raise MissingObjects(
-                "The model uses functions or classes of your own, which were saved by name. "
+                "The model uses functions or classes from outside fastml, saved by name. "
                 f"Pass custom_objects={{{entries}}}."
             )
         for entry in document["objects"]:

@@ -12,7 +12,14 @@ from fastml._core.checks import Check
 from fastml._core.dask.block_quantiles import quantile
 from fastml._core.dask.blocks import Blocks, gathered, mapped, refuse_option
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.inputs.arrays import Array, Data, Matrix, as_doubles, as_floats, is_dense
+from fastml._core.inputs.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_doubles,
+    as_floats,
+    require_dense,
+)
 from fastml._core.inputs.targets import as_targets
 from fastml._core.maths.columns import column_moments
 from fastml._core.maths.gaussians import Gaussians, whiteners_of
@@ -161,7 +168,7 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
         if self.feature_transform == "power" and isinstance(X, Blocks):
             raise refuse_option(self, "feature_transform='power'", "Use 'log'.")
         if self.feature_transform is not None:
-            self._bend = _BENDS[self.feature_transform]().fit(self._dense(X))
+            self._bend = _BENDS[self.feature_transform]().fit(require_dense(X, "feature_transform"))
             X = self._bent(X)
         self._fit_gaussian(X, n / (n - self.ddof))
         if self.epsilon is None:
@@ -194,16 +201,10 @@ class GaussianAnomalyDetector(OutlierMixin, Estimator):
     def _gaussian(self) -> Gaussians:
         return Gaussians(self.mean_[None], self._whiteners)
 
-    @staticmethod
-    def _dense(X: Matrix) -> Array:
-        if not is_dense(X):
-            raise TypeError("feature_transform does not take sparse input. Pass X.toarray().")
-        return X
-
     def _bent(self, X: Matrix) -> Matrix:
         if self._bend is None:
             return X
-        return mapped(_bent, self._dense(X), self._bend)
+        return mapped(_bent, require_dense(X, "feature_transform"), self._bend)
 
     @fitting
     def select_epsilon(self, X_val: Data, y_val: Data) -> Self:

@@ -3,7 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, as_matrix, refuse_masked
+from fastml._core.inputs.arrays import (
+    LARGEST,
+    Array,
+    Data,
+    Matrix,
+    as_matrix,
+    refuse_masked,
+    require_dense,
+)
 from fastml._core.inputs.labels import Coding, code_labels, is_coded_series, is_continuous
 from fastml._core.inputs.targets import as_weights, require_finite
 
@@ -52,8 +60,7 @@ def read_weights(sample_weight: Data, n_rows: int) -> Array | None:
 def read_numbers(values: Data, name: str) -> Array:
     """A numeric vector, or a matrix of several columns. It may hold NaN."""
     values = read_array(values, name)
-    if sparse.issparse(values):
-        raise TypeError(f"Sparse {name} is not supported. Pass {name}.toarray().")
+    require_dense(values, "This call", name)
     values = np.asarray(values)
     if values.dtype.kind in "fiub":
         return values

@@ -8,7 +8,15 @@ import numpy as np
 from fastml._core.checks import Check
 from fastml._core.dask.blocks import add_each, mapped, merged
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, is_dense, precision_of
+from fastml._core.inputs.arrays import (
+    Array,
+    Data,
+    Matrix,
+    as_floats,
+    is_dense,
+    precision_of,
+    require_dense,
+)
 from fastml._core.inputs.targets import (
     class_totals,
     encode_classes,
@@ -97,7 +105,7 @@ class NaiveBayes(Classifier, Estimator):
 
     def _floats(self, X: Matrix, *, whole: bool = False) -> Matrix:
         if not is_dense(X) and not self.__sklearn_tags__().input_tags.sparse:
-            raise TypeError(f"{type(self).__name__} does not take sparse X. Pass X.toarray().")
+            require_dense(X, type(self).__name__)
         return as_floats(X, whole=whole)
 
     def _learn(self, X: Matrix, codes: Array, sample_weight: Data, *, first: bool) -> Self:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, require_dense
 from fastml._core.inputs.categories import look_up
 from fastml._core.inputs.tables import Schema
 from fastml._core.maths.columns import ColumnMoments, column_moments
@@ -21,9 +21,7 @@ _ANY_GAP = 1e-300
 
 
 def as_fields(X: Matrix) -> Array:
-    if not isinstance(X, np.ndarray):
-        raise TypeError("CaseBase does not take sparse input. Pass X.toarray().")
-    return as_floats(X, allow_nan=True)
+    return as_floats(require_dense(X, "CaseBase"), allow_nan=True)
 
 
 def widened(schema: Schema, categories: dict[int, Array]) -> Schema:

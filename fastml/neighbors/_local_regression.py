@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._core.checks import SOME, Check
 from fastml._core.estimator import Estimator, fitting
-from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of
+from fastml._core.inputs.arrays import Array, Data, Matrix, as_floats, precision_of, require_dense
 from fastml._core.inputs.targets import as_targets, as_values, as_weights
 from fastml._core.rules import N_JOBS, NONE, POSITIVE, SHARE, Rule, integer, list_of, one_of
 from fastml._core.runtime.long_calls import interruptible, unique
@@ -32,9 +32,7 @@ _BATCH_WORK = 1 << 32  # for each thread
 
 
 def _dense_floats(X: Matrix, *, whole: bool = False) -> Array:
-    if not isinstance(X, np.ndarray):
-        raise TypeError("LocallyWeightedRegression does not take sparse input. Pass X.toarray().")
-    return as_floats(X, whole=whole)
+    return as_floats(require_dense(X, "LocallyWeightedRegression"), whole=whole)
 
 
 def _merge_copies(X: Array, Y: Array, weights: Array) -> None:

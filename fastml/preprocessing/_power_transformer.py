@@ -15,7 +15,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from fastml._core.checks import Check
 from fastml._core.estimator import fitting
-from fastml._core.inputs.arrays import Array, Data, Matrix
+from fastml._core.inputs.arrays import Array, Data, Matrix, require_dense
 from fastml._core.maths.columns import column_moments
 from fastml._core.rules import BOOLEAN, Rule, one_of
 from fastml._core.runtime.progress import Progress
@@ -182,9 +182,7 @@ class PowerTransformer(OneToOneFeatureMixin, Transformer):
             )
 
     def _columns(self, X: Matrix) -> Array:
-        if not isinstance(X, np.ndarray):
-            raise TypeError("PowerTransformer does not take sparse input. Pass X.toarray().")
-        return as_columns(X)
+        return as_columns(require_dense(X, "PowerTransformer"))
 
     def _ranges(self, X: Array) -> Array:
         moments = finite_moments(X)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastml._core.checks import ANY, Check
-from fastml._core.inputs.arrays import Array, Matrix, as_float_layout
+from fastml._core.inputs.arrays import Array, Matrix, as_float_layout, require_dense
 from fastml._core.inputs.tables import TableEstimator
 from fastml._core.runtime.threads import threads_for
 from fastml._core.scoring import Classifier
@@ -69,9 +68,7 @@ class RuleLearner(Classifier, TableEstimator):
         return tags
 
     def _dense(self, X: Matrix) -> Array:
-        if sparse.issparse(X):
-            raise TypeError(f"{type(self).__name__} does not read sparse X. Pass X.toarray().")
-        return as_float_layout(X)
+        return as_float_layout(require_dense(X, type(self).__name__))
 
     def _require_two_classes(self, cure: str) -> None:
         if len(self.classes_) < 2:

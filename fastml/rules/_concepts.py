@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastml._core.checks import Check
-from fastml._core.inputs.arrays import Array, Data
+from fastml._core.inputs.arrays import Array, Data, require_dense
 from fastml._core.inputs.targets import as_vector, encode_classes, positions_among
 from fastml.rules._base import Conjunctions, RuleLearner
 
@@ -28,7 +28,7 @@ class ConceptLearner(RuleLearner):
 
     def _start_concept(self, X: Data, y: Data, classes: Data) -> tuple[Array, Array]:
         """The encoded examples, and which of them are positive."""
-        X = self._dense(self._start_table(X, "all"))
+        X = self._dense(self._start_table(require_dense(X, type(self).__name__), "all"))
         y = as_vector(y, len(X))
         if classes is None:
             self.classes_, codes = encode_classes(y)

@@ -17,7 +17,7 @@ from fastml.linear_model._logistic.curvature import Resolved, costs_of
 from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
 from fastml.linear_model._logistic.rows import second_moments
-from fastml.linear_model._logistic.smooth import MOST_STEPS, quasi_newton
+from fastml.linear_model._logistic.smooth import MOST_STEPS, modelled_lbfgs
 
 # The weights, the objective over C, and whether that is the optimum.
 Steps = Iterator[tuple[Array, float, bool]]
@@ -139,7 +139,7 @@ def _secants_then_newton(
     costs, start = costs_of(objective), point
     iterations = int(costs.exact / costs.step / MOST_STEPS)
     if iterations >= _FEWEST_ITERATIONS:
-        for point, finished in islice(quasi_newton(objective, start, tol / _CAUTION), iterations):
+        for point, finished in islice(modelled_lbfgs(objective, start, tol / _CAUTION), iterations):
             yield point, finished
     yield from _newton(objective, point, tol)
 
@@ -148,7 +148,7 @@ def squared_hinge_steps(
     objective: SmoothHinge, theta: Array, C: float, l1: bool, tol: float
 ) -> Steps:
     objective.penalise(C, l1)
-    smooth = _secants_then_newton if objective.width <= WIDEST else quasi_newton
+    smooth = _secants_then_newton if objective.width <= WIDEST else modelled_lbfgs
     solve = proximal_newton if l1 else smooth
     for point, finished in solve(objective, objective.at(theta), tol):
         yield point.theta, point.value, finished

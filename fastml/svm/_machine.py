@@ -22,6 +22,7 @@ from fastml._core.inputs.arrays import (
     as_matrix,
     csr_class,
     precision_of,
+    require_dense,
     row_range,
     take_rows,
 )
@@ -92,17 +93,15 @@ class Machine(Estimator):
         matrix = self._start_fit(X)
         self.shape_fit_, self._single = matrix.shape, precision_of(matrix) == np.float32
         matrix = as_floats(matrix, whole=True)
-        if self._form == "precomputed" and self._require_dense(matrix).shape[1] != len(matrix):
+        if self._form == "precomputed" and self._given(matrix).shape[1] != len(matrix):
             raise ValueError(
                 f"A precomputed kernel must be a square matrix. Got shape {matrix.shape}."
             )
         return matrix
 
     @staticmethod
-    def _require_dense(X: Matrix) -> Array:
-        if sparse.issparse(X):
-            raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-        return X
+    def _given(kernel: Matrix) -> Array:
+        return require_dense(kernel, "kernel='precomputed'")
 
     def _make_kernel(self, X: Data, largest_bound: float) -> Kernel:
         if self._form == "precomputed":
@@ -252,7 +251,7 @@ class Machine(Estimator):
         else:
             X = self._read(X)
         if self._form == "precomputed":
-            self._require_dense(X)
+            self._given(X)
         single, X = precision_of(X) == np.float32, as_floats(X)
         held = len(self.support_) if self._form == "rows" else 0
         step = max(_BATCH_VALUES // max(len(self._intercepts) + width, held), 48)

@@ -136,3 +136,10 @@ def test_mistakes_show_at_once(blobs):
         Ridge().predict(da.ones((4, 4)))
     with pytest.raises(ValueError, match="X has 3 features"):
         Ridge().fit(*blobs).predict(da.ones((4, 3)))
+
+
+def test_margins_for_each_row_need_the_rows_in_memory(rng):
+    X = rng.normal(size=(60, 3))
+    model = XGBRegressor(n_estimators=2).fit(X, X[:, 0])
+    with pytest.raises(TypeError, match=r"base_margin.*compute"):
+        model.predict(da.from_array(X, 20), base_margin=np.zeros(60))

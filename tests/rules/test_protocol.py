@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml.rules import FOIL, CandidateElimination, FindS
@@ -51,3 +52,9 @@ def test_swapped_columns_are_named(learner):
     X = pd.DataFrame({"ash": ["a", "b"], "elm": ["b", "a"]})
     with pytest.raises(ValueError, match="elm is where ash was"):
         learner().fit(X, [0, 1]).predict(X[["elm", "ash"]])
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_sparse_rows_are_refused_with_the_cure(learner):
+    with pytest.raises(TypeError, match=rf"{learner.__name__} does not take sparse X.*toarray"):
+        learner().fit(sparse.csr_array(np.eye(4)), [0, 0, 0, 1])

@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.dask.block_inputs import row_runs
-from fastml._core.dask.blocks import Blocks, is_dask
+from fastml._core.dask.blocks import Blocks, is_dask, refuse_dask
 from fastml._core.inputs.arrays import Data
 from fastml._core.runtime.config import config_context
 
@@ -111,6 +111,8 @@ def _answer(block: Data, answers: _Answers) -> Any:
 def _map_lazily(model: Any, name: str, X: Data, *arguments: Any, **options: Any) -> Any:
     if name == "fit_transform":
         return model.fit(X, *arguments, **options).transform(X)
+    if options.get("base_margin") is not None:  # it has a value for each row
+        refuse_dask(X, "A prediction with base_margin")
     answers, runs = _Answers(model, name, arguments, options), row_runs(X)
     example = answers.example(X, runs)
     answers.empty = _head(example, 0)

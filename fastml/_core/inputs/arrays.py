@@ -48,6 +48,12 @@ def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) or (isinstance(X, Blocks) and X.density is None)
 
 
+def require_dense(X: Data, who: str, name: str = "X") -> Data:
+    if sparse.issparse(X) or (isinstance(X, Blocks) and not is_dense(X)):
+        raise TypeError(f"{who} does not take sparse {name}. Pass {name}.toarray().")
+    return X
+
+
 def _is_plain_csr(X: Data) -> bool:
     return (
         type(X) in (sparse.csr_array, sparse.csr_matrix)

@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from fastml._core.dask.block_inputs import cut_for, filled_runs
 from fastml._core.dask.blocks import Blocks, is_dask, merged
-from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, refuse_masked
+from fastml._core.inputs.arrays import LARGEST, Array, Data, Matrix, refuse_masked, require_dense
 from fastml._core.inputs.labels import code_labels, is_continuous, label_array
 
 
@@ -100,8 +99,7 @@ def as_targets(y: Data, n_rows: int, name: str = "y") -> Array:
     """An array with a value, or a row of values, for each row."""
     if y is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
-    if sparse.issparse(y):
-        raise TypeError(f"Sparse {name} is not supported. Pass {name}.toarray().")
+    require_dense(y, "This call", name)
     y = _require_table(label_array(y, name), name)
     _require_length(y, name, n_rows)
     return y

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix
+from fastml._core.inputs.arrays import Array, Data, as_floats, as_matrix, require_dense
 from fastml._core.rules import check_parameters, one_of
 from fastml._distance.compiled import CompiledSpace
 from fastml._distance.metrics import METRIC, make_space
@@ -83,8 +83,7 @@ def linkage(X: Data, method: str = "single", metric: Metric = "euclidean") -> Ar
 
 
 def read_rows(X: Array, metric: Metric) -> Array:
-    if sparse.issparse(X):
-        raise TypeError("Linkage does not take sparse input. Pass X.toarray().")
+    require_dense(X, "Linkage")
     if len(X) < 2:
         raise ValueError("Linkage needs at least 2 rows to merge. Got 1 sample.")
     X = as_floats(X, allow_nan=metric == "nan_euclidean", whole=True)

@@ -30,7 +30,7 @@ from fastml.linear_model._base import LinearClassifier, SparseCoefficients
 from fastml.linear_model._logistic.curvature import costs_of
 from fastml.linear_model._logistic.objective import Intercept, Objective, Point
 from fastml.linear_model._logistic.proximal import proximal_newton
-from fastml.linear_model._logistic.smooth import quasi_newton
+from fastml.linear_model._logistic.smooth import modelled_lbfgs
 
 # The default of a parameter that scikit-learn is phasing out.
 UNSET = one_of("deprecated")
@@ -65,7 +65,7 @@ def inverse(values: Any) -> Any:
 
 
 def _solve(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
-    return (quasi_newton if objective.smooth else proximal_newton)(objective, point, tol)
+    return (modelled_lbfgs if objective.smooth else proximal_newton)(objective, point, tol)
 
 
 def _guess(objective: Objective) -> Array | None:

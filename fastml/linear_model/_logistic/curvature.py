@@ -60,7 +60,7 @@ def _reciprocal(values: Array) -> Array:
     return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-305)
 
 
-class Cholesky:
+class Inverse:
     """The inverse of a positive semi-definite matrix, whatever the scales of its rows."""
 
     def __init__(self, matrix: Array) -> None:
@@ -84,7 +84,7 @@ class Cholesky:
         return self._scales * lapack.dpotrs(self._factor, self._scales * vector, lower=True)[0]
 
 
-class Resolved(Cholesky):
+class Resolved(Inverse):
     """The inverse of the Hessian's block for the `free` weights, even along near-collinear columns.
 
     Products square the columns' condition, so the matrix cannot tell columns that differ by 1e-6
@@ -136,7 +136,7 @@ class Exact:
         self.rough = objective.dense and objective.X.itemsize == 4 and objective.outputs == 1
         self.rough &= previous.rough if isinstance(previous, Exact) else True
         if self.rough:
-            self._inverse = Cholesky(objective.hessian(rough=True))
+            self._inverse = Inverse(objective.hessian(rough=True))
             self.rough = self._inverse.smallest_pivot >= 1e-3
         if not self.rough:
             hessian = objective.hessian()

@@ -14,7 +14,7 @@ from fastml._core.dask.blocks import Blocks
 from fastml._core.inputs.arrays import Array, Matrix
 from fastml._core.runtime.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
-from fastml.linear_model._logistic.curvature import DOUBTFUL, Cholesky, Resolved, costs_of
+from fastml.linear_model._logistic.curvature import DOUBTFUL, Inverse, Resolved, costs_of
 from fastml.linear_model._logistic.hazards import (
     has_parallel_columns,
     held_by_outliers,
@@ -83,7 +83,7 @@ def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Poi
     free = np.flatnonzero((theta != 0) | (l1 == 0))
     if objective.outputs > 1 and objective.intercept.free:
         free = free[:-1]  # the intercepts matter only by their differences
-    if not free.size or Cholesky(recent[np.ix_(free, free)]).smallest_pivot > DOUBTFUL:
+    if not free.size or Inverse(recent[np.ix_(free, free)]).smallest_pivot > DOUBTFUL:
         return point, 0.0
     signs = np.sign(theta) * (l1 > 0)
     residual, step = point.gradient.ravel() + l1 * signs, np.zeros_like(theta)
@@ -124,7 +124,7 @@ def _jump(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float:
     now, block = theta[free], hessian[np.ix_(free, free)]
     signs = np.sign(now) * (l1[free] > 0)
     residual = slopes[free] + l1[free] * signs
-    step = -Cholesky(block).solve(residual)
+    step = -Inverse(block).solve(residual)
     reach = np.divide(-now, step, out=np.full(len(free), np.inf), where=signs * step < 0)
     # Try several lengths, with each weight stopping at zero. The shortest always gains.
     lengths = min(max(reach.min(), 1e-30), 1) ** _POWERS

@@ -25,7 +25,7 @@ _ROUGH_PATIENCE = 3
 _ANY_PRICE = 1e300
 
 
-def quasi_newton(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
+def modelled_lbfgs(objective: Objective, point: Point, tol: float) -> Iterator[tuple[Point, bool]]:
     """Yield the point after each iteration, and whether it is the optimum."""
     costs, secants = costs_of(objective), Secants(point.theta.size)
     choices = [(Exact, costs.exact), (Kronecker, costs.kronecker), (Diagonal, costs.diagonal)]
