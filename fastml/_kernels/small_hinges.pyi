@@ -1,7 +1,8 @@
-from fastml._core.inputs.arrays import Array
+from fastml._core.inputs.arrays import Array, Matrix
 
 def solve_small(
-    Z: Array,
+    X: Matrix,
+    bias: float,
     signs: Array,
     prices: Array,
     l1: bool,

@@ -26,8 +26,9 @@ _FIRST_VIOLATION = 8
 _FEW_ROUNDS, _MANY_PASSES = 12, 5
 # Margins are only good to about this, whatever is asked for.
 _LEAST_TOL = 1e-12
-# Up to so many columns, and products in a Hessian, a kernel takes a problem's first steps.
-_SMALL_WIDTH, _SMALL_PRODUCTS, _SMALL_STEPS = 64, 1 << 21, 50
+# Up to so many rows, columns and products in a Hessian, a kernel takes a problem's first steps.
+_SMALL_ROWS, _SMALL_WIDTH, _SMALL_PRODUCTS, _SMALL_STEPS = 6000, 144, 1 << 24, 50
+_THIN = 0.22
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,17 @@ class Problem:
         return np.arange(len(self.factors) == 2, len(self.factors))
 
     @property
+    def is_thin(self) -> bool:
+        """Whether X has so many zeros that products of its stored values beat dense ones."""
+        return self.X.size < _THIN * self.X.shape[0] * self.X.shape[1]
+
+    @property
     def is_small(self) -> bool:
         n, d = self.X.shape
-        return d <= _SMALL_WIDTH and n * (d + 16) ** 2 <= _SMALL_PRODUCTS
+        if self.is_thin:
+            return n <= _SMALL_ROWS and d <= _SMALL_WIDTH
+        widest = _SMALL_WIDTH // 2 if self.l1 else _SMALL_WIDTH
+        return n <= _SMALL_ROWS and d <= widest and n * (d + 16) ** 2 <= _SMALL_PRODUCTS
 
     @property
     def prices(self) -> Array:
@@ -110,18 +119,18 @@ class Solver:
 
     def _solve_small(self, limit: int) -> None:
         problem, width = self._problem, self._problem.X.shape[1]
-        Z, positives = as_doubles(problem.X), problem.positives[:, None]
-        if problem.intercept.fitted:
-            Z = np.column_stack([Z, np.full(len(Z), problem.intercept.scaling)])
+        X, positives = problem.X, problem.positives[:, None]
+        X = X if problem.is_thin else as_doubles(X)
+        bias = problem.intercept.scaling if problem.intercept.fitted else 0
         positive = problem.codes == positives
         prices = problem.prices * np.where(positive, problem.factors[positives], 1.0)
-        tol, threads = max(problem.tol, 1e-9), threads_for(Z.size * len(prices) * 8)
+        tol, threads = max(problem.tol, 1e-9), threads_for((X.size + width**2) * len(prices) * 8)
         with serial_blas():
             weights, self._costs, solved = solve_small(
-                Z, 2.0 * positive - 1, prices, problem.l1, 10 * tol * tol, limit, threads
+                X, bias, 2.0 * positive - 1, prices, problem.l1, 10 * tol * tol, limit, threads
             )
         weights[:, width:] *= problem.intercept.scaling
-        self.theta[:, : Z.shape[1]], self.pending = weights, np.flatnonzero(solved == 0)
+        self.theta[:, : weights.shape[1]], self.pending = weights, np.flatnonzero(solved == 0)
         # A problem that took no step is still at zero, where each row costs its price.
         waiting = prices[[not costs for costs in self._costs]].sum()
         for cost in (self.history() + waiting).tolist():

@@ -30,7 +30,8 @@ def sample(rng, n, d, classes):
 
 
 def objective(model, X, y):
-    theta = np.c_[model.coef_, model.intercept_]
+    theta = np.c_[model.coef_, np.zeros(len(model.coef_)) + model.intercept_]
+    theta[:, -1] /= model.intercept_scaling
     scores = model.decision_function(X).reshape(len(y), -1)
     own = y[:, None] == model.classes_[-len(theta) :]
     if model.multi_class != "ovr":
@@ -141,6 +142,19 @@ def test_the_kernel_for_small_problems_agrees_with_the_others(rng, monkeypatch, 
     small = model.fit(X, y).cost_history_[-1]
     monkeypatch.setattr("fastml.svm._linear_solvers._SMALL_WIDTH", 0)
     assert small == pytest.approx(model.fit(X, y).cost_history_[-1], rel=1e-9)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("options", [{"intercept_scaling": 2}, {"fit_intercept": False}], ids=str)
+def test_small_fits_of_thin_rows_reach_scikit_learns_optimum(rng, penalty, dtype, options):
+    X = sparse.random_array((300, 40), density=0.05, format="csr", dtype=dtype, rng=rng)
+    y = (X @ rng.normal(size=(40, 3)) + rng.normal(size=(300, 3)) / 4).argmax(axis=1)
+    ours = LinearSVC(penalty, tol=1e-7, **options).fit(X, y)
+    theirs = svm.LinearSVC(penalty, tol=1e-9, max_iter=10**5, random_state=0, **options).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(theirs, X, y), rel=1e-9)
+    assert ours.cost_history_[-1] == pytest.approx(objective(ours, X, y), rel=1e-9)
 
 
 def test_a_small_fit_in_which_one_class_cannot_take_its_first_step(rng):

@@ -11,14 +11,20 @@ cdef const float* nowhere = <const float*>&_spot
 cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
 
+cdef const void* _address(array) except NULL:
+    """Memoryviews would take a tenth of the time of a one-row prediction."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef const void* address = view.buf if view.len else <const void*>nowhere
+    PyBuffer_Release(&view)
+    return address
+
+
 @cython.final
 cdef class Rows:
     """Borrow a C-ordered array, or a CSR matrix with sorted, distinct, in-range columns."""
 
     def __cinit__(self, X):
-        cdef Py_buffer view
-        cdef const int[::1] columns
-        cdef const Py_ssize_t[::1] starts
         self.count, self.width = X.shape
         self.sparse = not isinstance(X, np.ndarray)
         if self.sparse:
@@ -28,16 +34,13 @@ cdef class Rows:
                 np.ascontiguousarray(X.indptr, np.intp),
             )
             values, columns, starts = self._owners
-            self.starts, self.size = &starts[0], starts[self.count]
-            self.columns = &columns[0] if self.size else <const int*>nowhere
+            self.columns = <const int*>_address(columns)
+            self.starts, self.size = <const Py_ssize_t*>_address(starts), starts.item(self.count)
         else:
             values = self._owners = np.ascontiguousarray(X)
             self.size = self.count * self.width
         self.single = values.itemsize == 4
         if values.dtype != (FLOAT32 if self.single else FLOAT64):
             raise ValueError(f"Rows must be float32 or float64, not {values.dtype}.")
-        # A memoryview would take a tenth of the time of a one-row prediction.
-        PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS)
-        self.floats = <const float*>view.buf if self.size else nowhere
-        PyBuffer_Release(&view)
+        self.floats = <const float*>_address(values)
         self.doubles = <const double*>self.floats
