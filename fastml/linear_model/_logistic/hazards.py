@@ -11,6 +11,10 @@ from fastml.linear_model._logistic.objective import Objective, Point
 _MOST_SUSPECTS = 4
 # An outlier is this many times a column's usual size, and a large offset so many times its range.
 _FAR, _LARGE = 100, 20
+# Along columns that differ by 1e-6 of their size, a step gains over this share of the objective.
+_FAINTEST = 1e-13
+# A slope under this share of an L1 penalty's own leaves little to gain.
+SLIGHT = 0.05
 
 
 def has_parallel_columns(objective: Objective) -> bool:
@@ -32,6 +36,27 @@ def least_slopes(objective: Objective, point: Point) -> Array:
         return point.gradient
     at_zero, l1 = point.gradient.clip(-objective.l1, objective.l1), objective.l1
     return point.gradient + np.where(point.theta == 0, -at_zero, l1 * np.sign(point.theta))
+
+
+def may_hide_a_valley(objective: Objective, point: Point, gain: float, tol: float) -> bool:
+    """Whether the optimum could be far, after a step of this `gain` that took the columns singly.
+
+    Along nearly equal columns such steps are tiny, however much there is to gain. But the penalty
+    bounds that by the slopes.
+    """
+    width, magnitude = objective.width, objective.magnitude(point)
+    if gain <= _FAINTEST * magnitude or point.value <= 10 * tol * magnitude:
+        return False
+    # A valley barely moves any row's score. So a slope along the longest row at hand, such as one
+    # large column or a common offset leaves, is no sign of one.
+    slopes, sample = least_slopes(objective, point)[:width], objective.few_rows
+    sample = sample - objective.shift if objective.dense else sample.astype(np.float64)
+    row = as_doubles(sample[[np.argmax(abs(sample).sum(axis=1))]])[0]
+    slopes = slopes - np.outer(row, row @ slopes / (row @ row + 1e-300))
+    squares = np.einsum("jk,jk->j", slopes, slopes)
+    if (squares <= (SLIGHT * objective.l1[:width, 0]) ** 2).all():
+        return False
+    return bool((squares / (objective.l2[:width, 0] + 1e-300)).sum() > 20 * tol * magnitude)
 
 
 def held_by_outliers(objective: Objective, point: Point, tol: float) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from fastml._core.dask.blocks import Blocks, mapped, merged
-from fastml._core.inputs.arrays import Array, Matrix, is_dense, take_rows
+from fastml._core.inputs.arrays import Array, Matrix, columns_of, is_dense, take_rows
 from fastml._core.inputs.targets import class_totals
 from fastml._core.maths.columns import column_moments
 from fastml.linear_model._logistic import rows
@@ -174,6 +174,13 @@ class Objective:
         hessian = self._sum(rows.loss_hessian, self.shape[0], rough)
         hessian.flat[:: len(hessian) + 1] += np.repeat(self.l2, self.outputs)
         return hessian
+
+    def hessian_of(self, columns: Array) -> Array:
+        """The block of `hessian` for these columns' weights, then for the intercepts."""
+        chosen = np.append(columns, np.arange(self.width, self.shape[0]))
+        X, rest = columns_of(self.X, columns), (self.shift[columns], len(chosen), False)
+        hessian = merged(rows.loss_hessian, np.add, X, self.curvatures, self.weights, *rest)
+        return hessian + np.diag(np.repeat(self.l2[chosen], self.outputs))
 
     def sample(self, stride: int) -> "Objective":
         """An estimate of this objective from one row in every `stride`."""

@@ -16,9 +16,11 @@ from fastml._core.runtime.memory import require_memory
 from fastml._kernels.thresholding import ColumnSweeps, sweep_hessian
 from fastml.linear_model._logistic.curvature import DOUBTFUL, Inverse, Resolved, costs_of
 from fastml.linear_model._logistic.hazards import (
+    SLIGHT,
     has_parallel_columns,
     held_by_outliers,
     least_slopes,
+    may_hide_a_valley,
 )
 from fastml.linear_model._logistic.objective import Objective, Point
 
@@ -28,9 +30,11 @@ _LOOSENESS = 5e-4
 _EARLY_LOOSENESS, _EARLY_ITERATIONS = 8e-3, 10
 # Sweeps that gain under this share have not crawled but arrived, and need no jump.
 _SETTLED = 1e-7
-_MOST_ROUNDS, _SWEEPS_IN_ROUND = 30, 10
+_MOST_ROUNDS, _SWEEPS_IN_ROUND, _MOST_JUMPS = 30, 10, 16
 _JUMP_OVERHEAD = 1 << 20  # in a sweep's operations
 _FEWEST_ENTRANTS = 500
+# So many of the steepest weights are solved for together, where descent crawls.
+_STEEPEST = 64
 # A fit that takes more than this will pay so many times more for an explicit Hessian.
 _USUAL_ITERATIONS, _WARY_OUTLAY = 25, 20
 _POWERS = np.linspace(0, 1, 8)[:, None]
@@ -53,25 +57,41 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
             early = iteration < _EARLY_ITERATIONS and not parallel
             target = _by_columns(objective, point, _EARLY_LOOSENESS if early else _LOOSENESS)
         else:
-            target = _by_hessian(objective, point, hessian)
-        step = target - point.theta
-        slope = np.vdot(step, point.gradient)
-        slope += (objective.l1.T @ (np.abs(target) - np.abs(point.theta))).sum()
-        found = objective.descend(point, step, slope) if slope < 0 else None
-        gain = -slope / 2
+            target = _by_hessian(objective, point, hessian, slice(None), 1)
+        found, gain = _move(objective, point, target)
         stalled = found is None or objective.stalled(point, gain, least)
         point, least = found or point, min(least, gain)
         finished = stalled or objective.negligible(point, gain, tol)
         if hessian is not None and (finished or wary):
             point, gain = _cross_flats(objective, point, hessian)
             finished = finished and objective.negligible(point, gain, max(tol, 1e-6))
+        late = finished or iteration >= _EARLY_ITERATIONS
+        if hessian is None and late and may_hide_a_valley(objective, point, gain, tol):
+            point, finished = _cross_steepest(objective, point), False
         if finished and held_by_outliers(objective, point, tol):
             objective.lower_floor(point)
             finished = False
         if finished and parallel and hessian is None:
             # Along parallel columns, descent crawls so slowly that a small gain proves nothing.
-            finished = bool((np.abs(least_slopes(objective, point)) <= 0.05 * objective.l1).all())
+            finished = bool((np.abs(least_slopes(objective, point)) <= SLIGHT * objective.l1).all())
         yield point, finished
+
+
+def _move(objective: Objective, point: Point, target: Array) -> tuple[Point | None, float]:
+    """A lower point on the way to `target`, if one is found, and the gain that was promised."""
+    step = target - point.theta
+    slope = np.vdot(step, point.gradient)
+    slope += (objective.l1.T @ (np.abs(target) - np.abs(point.theta))).sum()
+    return objective.descend(point, step, slope) if slope < 0 else None, -slope / 2
+
+
+def _cross_steepest(objective: Objective, point: Point) -> Point:
+    """A Newton step for the columns with the steepest slopes, which a valley's are among."""
+    slopes = np.abs(least_slopes(objective, point)[: objective.width]).max(axis=1)
+    columns = np.sort(np.argsort(-slopes, kind="stable")[: max(_STEEPEST // objective.outputs, 4)])
+    rows = np.append(columns, np.arange(objective.width, objective.shape[0]))
+    target = _by_hessian(objective, point, objective.hessian_of(columns), rows, _MOST_JUMPS)
+    return _move(objective, point, target)[0] or point
 
 
 def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Point, float]:
@@ -99,19 +119,27 @@ def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Poi
     return point, 0.0
 
 
-def _by_hessian(objective: Objective, point: Point, hessian: Array) -> Array:
-    l1 = np.repeat(objective.l1, objective.outputs)
-    theta, slopes = point.theta.flatten(), point.gradient.flatten()
+def _by_hessian(
+    objective: Objective, point: Point, hessian: Array, rows: Array | slice, jumps: int
+) -> Array:
+    """The model's minimum over these `rows` of theta, which the Hessian is for."""
+    l1, target = np.repeat(objective.l1[rows], objective.outputs), point.theta.copy()
+    theta, slopes = target[rows].flatten(), point.gradient[rows].flatten()
     # On a small model, sweeps that cost less than one jump leave most rounds nothing to do.
     total = sweep_hessian(hessian, slopes, theta, l1, _JUMP_OVERHEAD // (hessian.size + 5000))
     for _ in range(_MOST_ROUNDS):
         gain = sweep_hessian(hessian, slopes, theta, l1, _SWEEPS_IN_ROUND)
-        if gain > _SETTLED * total:
+        for _jumps in range(jumps if jumps > 1 or gain > _SETTLED * total else 0):
+            used = np.count_nonzero(theta)
             gain += _jump(hessian, slopes, theta, l1)
+            # A sweep would revive the weight that cut this jump short, and so cut the next short.
+            if np.count_nonzero(theta) == used:
+                break
         total += gain
         if gain <= _LOOSENESS * total:
             break
-    return theta.reshape(objective.shape)
+    target[rows] = theta.reshape(-1, objective.outputs)
+    return target
 
 
 def _jump(hessian: Array, slopes: Array, theta: Array, l1: Array) -> float:

@@ -12,7 +12,11 @@ import numpy as np
 
 from fastml._core.maths.secants import Secants
 from fastml.linear_model._logistic.curvature import Diagonal, Exact, Kronecker, Uncentred, costs_of
-from fastml.linear_model._logistic.hazards import has_parallel_columns, held_by_outliers
+from fastml.linear_model._logistic.hazards import (
+    has_parallel_columns,
+    held_by_outliers,
+    may_hide_a_valley,
+)
 from fastml.linear_model._logistic.objective import Objective, Point
 
 MOST_STEPS = 10
@@ -59,7 +63,9 @@ def modelled_lbfgs(objective: Objective, point: Point, tol: float) -> Iterator[t
             stalled = objective.stalled(point, gain, least)
             least = min(least, gain)
             quiet = quiet + 1 if objective.negligible(point, gain, tol) or stalled else 0
-            if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE):
+            if quiet >= (1 if kind is Exact and not stalled else _ROUGH_PATIENCE) and (
+                kind in (Exact, Kronecker) or not may_hide_a_valley(objective, found, gain, tol)
+            ):
                 if not held_by_outliers(objective, found, tol):
                     yield found, True
                     return

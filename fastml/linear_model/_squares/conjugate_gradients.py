@@ -9,6 +9,8 @@ from fastml._core.inputs.arrays import Array
 from fastml._core.runtime.progress import Progress
 from fastml.linear_model._squares.problem import Squares
 
+_WARY_TOL = 1e-7
+
 
 def iterate(
     data: Squares, alpha: float, output: int, tol: float, limit: int, unscaled: int
@@ -31,7 +33,10 @@ def iterate(
         for iteration in range(limit + 1):
             scaled = scale * pull
             left = pull @ scaled
-            reached = not left or left / first <= max(tol * tol * cost / total, least)
+            # Nearly equal columns can hide much behind a small gradient, unless alpha bounds it.
+            bounded = not alpha or pull @ pull <= 10 * tol * alpha * cost
+            goal = tol if bounded else min(tol, _WARY_TOL)
+            reached = not left or left / first <= max(goal * goal * cost / total, least)
             if reached or iteration == limit:
                 break
             last = np.inf if iteration == unscaled else size
