@@ -19,7 +19,9 @@ from fastml.svm._linear_primal import WIDEST, SmoothHinge, Steps, hinge_steps, s
 _FEWEST_ROUNDS, _MOST_ROUNDS = 4, {"squared_hinge": 30, "hinge": 300}
 # Two classes of tall X tend to overlap, which slows ascent and suits L-BFGS.
 _ROUNDS_IF_TALL = 8
-_USUAL_NEWTON_STEPS = {"squared_hinge": 10, "hinge": 60}
+_USUAL_NEWTON_STEPS = 10
+# The hinge takes more of them, which update the Hessian by a few rows: about so many nanoseconds.
+_SHARPENING_COST = 1.5e7
 # Ascent is given up if its violation does not fall from about this at half the rate that it needs.
 _FIRST_VIOLATION = 8
 # Where Newton's method costs only a few rounds, ascent is given up after one of so many passes.
@@ -73,7 +75,8 @@ class Problem:
         per_value = 0.3 if isinstance(self.X, np.ndarray) else 2
         round_ = 1e4 + max(6 * n, 20_000) * (30 + per_value * stored / n)
         step = 5e5 + stored * (per_value + stored / n / 200) + 10 * n + d**2 * (40 + d / 100)
-        rounds = min(int(_USUAL_NEWTON_STEPS[self.loss] * step / round_), _MOST_ROUNDS[self.loss])
+        newton = _USUAL_NEWTON_STEPS * step + _SHARPENING_COST * (self.loss == "hinge")
+        rounds = min(int(newton / round_), _MOST_ROUNDS[self.loss])
         if d > WIDEST:
             rounds = _MOST_ROUNDS[self.loss]
         if self.loss == "squared_hinge" and len(self.factors) == 2 and n >= 2 * d:
