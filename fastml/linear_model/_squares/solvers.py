@@ -28,7 +28,7 @@ _FEWEST_ITERATIONS = 20
 class Solution(NamedTuple):
     coef: Array
     method: str
-    factor: Array | None = None  # without a penalty, it has the singular values of Z
+    factor: Array | None = None  # for dense X without a penalty, it has the singular values of Z
     rank: int = 0
     iterations: Array | int = 1
 
@@ -46,7 +46,7 @@ def _by_columns(data: Squares, alpha: float, outputs: Array, rough: bool) -> Sol
         coef, lambda w: data.pulls(w, outputs)[0] - alpha * w, accuracy
     ):
         return _by_columns(data, alpha, outputs, False) if found.rough else None
-    R = None if alpha else factor.root()
+    R = factor.root() if data.dense and not alpha else None
     return Solution(coef, "cholesky", R, int(np.count_nonzero(factor.norms)))
 
 
@@ -71,7 +71,7 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
     duals, accuracy = factor.solve(data.targets().T[outputs]), ACCURACY[data.dtype.itemsize]
     if accuracy * factor.rcond < 1e-16 and not factor.refine(duals, remainder, accuracy):
         return None
-    R = None if alpha else factor.root()
+    R = factor.root() if data.dense and not alpha else None
     if R is not None and data.centred:
         R -= np.outer(R @ roots, roots / data.moments.weight)
     rank = int(np.count_nonzero(factor.norms)) - data.centred
@@ -81,7 +81,7 @@ def _by_rows(data: Squares, alpha: float, outputs: Array) -> Solution | None:
 def _affordable_iterations(data: Squares, n_outputs: int) -> int:
     """How many of them, for each output, cost what a direct method would. Costs are rough ns."""
     (side, other), stored = sorted((data.n, data.d)), data.stored
-    direct = min(stored**2 / other / 2, other * side**2 / 100) + side**2 * (12 + side / 150)
+    direct = min(stored**2 / other / 2, other * side**2 / 100) + side**2 * (22 + side / 150)
     return int(direct / n_outputs / (3e4 + stored + 2 * data.n + 4 * data.d))
 
 
