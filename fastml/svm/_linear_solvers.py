@@ -30,7 +30,7 @@ _FEW_ROUNDS, _MANY_PASSES = 12, 5
 _LEAST_TOL = 1e-12
 # Up to so many rows, columns and products in a Hessian, a kernel takes a problem's first steps.
 _SMALL_ROWS, _SMALL_WIDTH, _SMALL_PRODUCTS, _SMALL_STEPS = 6000, 144, 1 << 24, 50
-_THIN = 0.22
+_THIN = 0.22  # the share of the values that are stored
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ def _move(objective: Objective, point: Point, target: Array) -> tuple[Point | No
 
 def _cross_steepest(objective: Objective, point: Point) -> Point:
     """A Newton step for the columns with the steepest slopes, which a valley's are among."""
+    if objective.outputs > _STEEPEST // 2:  # the Hessian takes a pass for each pair of classes
+        return point
     slopes = np.abs(least_slopes(objective, point)[: objective.width]).max(axis=1)
     columns = np.sort(np.argsort(-slopes, kind="stable")[: max(_STEEPEST // objective.outputs, 4)])
     rows = np.append(columns, np.arange(objective.width, objective.shape[0]))
