@@ -5,12 +5,11 @@ of rows finishes one tree before the next, so a tree is fetched once a batch and
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memcpy, memset
 
 from fastml._kernels.crowns cimport EXITS, Crowns
 from fastml._kernels.loop cimport Loop, carve
-from fastml._kernels.rows cimport Rows
+from fastml._kernels.rows cimport Rows, buffer_of
 from fastml._kernels.splits cimport Nodes, Splits, first_split, root_target
 from simd.flags cimport d_pick, d_pick_any
 from simd.vector cimport D_LANES, F_LANES, d_load, d_store, round_up
@@ -264,14 +263,6 @@ cdef class _Prediction(Loop):
             _add_leaves(self.nodes, targets, count, out, self.width, n_values)
 
 
-cdef Py_buffer _buffer(array) except *:
-    """Where a C-ordered array is, in a fraction of the time that making a memoryview takes."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
-    PyBuffer_Release(&view)
-    return view
-
-
 def predict(
     Splits splits,
     Crowns crowns,
@@ -291,14 +282,14 @@ def predict(
     in Fortran order is not copied if it is read `by_columns`.
     """
     cdef _Prediction loop = _Prediction()
-    cdef Py_buffer result = _buffer(out), first
+    cdef Py_buffer result = buffer_of(out), first
     loop.splits, loop.nodes, loop.crowns = splits, splits.nodes, crowns
     loop.X = Rows(X.T if by_columns else X)
     loop.n_rows = loop.X.width if by_columns else loop.X.count
     if start is None:
         loop.leaves = <Py_ssize_t*>result.buf
     else:
-        first = _buffer(start)
+        first = buffer_of(start)
         loop.sums, loop.width = <double*>result.buf, result.len // (8 * loop.n_rows)
         loop.start, loop.one_start = <const double*>first.buf, first.len < result.len
         if first.len != result.len and first.len != 8 * loop.width:
@@ -311,7 +302,7 @@ def predict(
     loop.column_step = loop.n_rows if by_columns else 1
     loop.row_bytes = loop.row_step * (4 if loop.X.single else 8)
     if loop.X.sparse:
-        loop.places, loop.last_place = <const int*>_buffer(places).buf, len(places) - 1
+        loop.places, loop.last_place = <const int*>buffer_of(places).buf, len(places) - 1
     loop.tile_rows = TILE_INTS // (1 if loop.X.single else 2)
     loop.tile_ints = 0 if crowns is None else crowns.n_columns * TILE_INTS
     loop.dense_bytes = batch_rows * loop.row_bytes if loop.X.sparse else 0

@@ -1,4 +1,5 @@
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
 
 @cython.final
@@ -10,6 +11,14 @@ cdef class Rows:
     cdef const int* columns       # of the stored values, if `sparse`
     cdef const Py_ssize_t* starts
     cdef object _owners
+
+
+cdef inline Py_buffer buffer_of(array) except *:
+    """Where a C-ordered array is, in a fraction of the time that making a memoryview takes."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view
 
 
 cdef inline double value_at(Rows rows, Py_ssize_t offset) noexcept nogil:

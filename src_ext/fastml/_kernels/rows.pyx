@@ -1,7 +1,6 @@
 """One view of the rows of a matrix: float32 or float64, dense or sparse."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 
 import numpy as np
 
@@ -12,12 +11,8 @@ cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
 
 cdef const void* _address(array) except NULL:
-    """Memoryviews would take a tenth of the time of a one-row prediction."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef const void* address = view.buf if view.len else <const void*>nowhere
-    PyBuffer_Release(&view)
-    return address
+    cdef Py_buffer view = buffer_of(array)
+    return view.buf if view.len else <const void*>nowhere
 
 
 @cython.final
