@@ -44,6 +44,12 @@ def test_more_columns_never_raise_an_l1_objective(rng, model, spread):
     assert model.fit(X, y).cost_history_[-1] <= model.fit(X[:, -2:], y).cost_history_[-1]
 
 
+def test_an_l1_fit_of_three_classes_crosses_the_valley(rng):
+    X, _, y = with_a_valley(rng, 1000, 2000, 2e3, classes=3)
+    model = LogisticRegression(l1_ratio=1)
+    assert model.fit(X, y).cost_history_[-1] <= model.fit(X[:, -2:], y).cost_history_[-1]
+
+
 def test_ridge_by_conjugate_gradients(rng):
     X, turned, y = with_a_valley(rng, 2000, 2500, 1e5)
     found, Z = Ridge().fit(X, y), turned.toarray() - turned.mean(axis=0)

@@ -32,6 +32,7 @@ _EARLY_LOOSENESS, _EARLY_ITERATIONS = 8e-3, 10
 _SETTLED = 1e-7
 _MOST_ROUNDS, _SWEEPS_IN_ROUND, _MOST_JUMPS = 30, 10, 16
 _JUMP_OVERHEAD = 1 << 20  # in a sweep's operations
+_FEW_WEIGHTS = 160  # up to which a jump is cheap enough to repeat
 _FEWEST_ENTRANTS = 500
 # So many of the steepest weights are solved for together, where descent crawls.
 _STEEPEST = 64
@@ -57,7 +58,7 @@ def proximal_newton(objective: Objective, point: Point, tol: float) -> Iterator[
             early = iteration < _EARLY_ITERATIONS and not parallel
             target = _by_columns(objective, point, _EARLY_LOOSENESS if early else _LOOSENESS)
         else:
-            target = _by_hessian(objective, point, hessian, slice(None), 1)
+            target = _by_hessian(objective, point, hessian, slice(None), _SETTLED)
         found, gain = _move(objective, point, target)
         stalled = found is None or objective.stalled(point, gain, least)
         point, least = found or point, min(least, gain)
@@ -92,7 +93,7 @@ def _cross_steepest(objective: Objective, point: Point) -> Point:
     slopes = np.abs(least_slopes(objective, point)[: objective.width]).max(axis=1)
     columns = np.sort(np.argsort(-slopes, kind="stable")[: max(_STEEPEST // objective.outputs, 4)])
     rows = np.append(columns, np.arange(objective.width, objective.shape[0]))
-    target = _by_hessian(objective, point, objective.hessian_of(columns), rows, _MOST_JUMPS)
+    target = _by_hessian(objective, point, objective.hessian_of(columns), rows, settled=0)
     return _move(objective, point, target)[0] or point
 
 
@@ -122,16 +123,17 @@ def _cross_flats(objective: Objective, point: Point, recent: Array) -> tuple[Poi
 
 
 def _by_hessian(
-    objective: Objective, point: Point, hessian: Array, rows: Array | slice, jumps: int
+    objective: Objective, point: Point, hessian: Array, rows: Array | slice, settled: float
 ) -> Array:
     """The model's minimum over these `rows` of theta, which the Hessian is for."""
     l1, target = np.repeat(objective.l1[rows], objective.outputs), point.theta.copy()
     theta, slopes = target[rows].flatten(), point.gradient[rows].flatten()
     # On a small model, sweeps that cost less than one jump leave most rounds nothing to do.
     total = sweep_hessian(hessian, slopes, theta, l1, _JUMP_OVERHEAD // (hessian.size + 5000))
+    jumps = _MOST_JUMPS if len(theta) <= _FEW_WEIGHTS else 1
     for _ in range(_MOST_ROUNDS):
         gain = sweep_hessian(hessian, slopes, theta, l1, _SWEEPS_IN_ROUND)
-        for _jumps in range(jumps if jumps > 1 or gain > _SETTLED * total else 0):
+        for _jumps in range(jumps if gain >= settled * total else 0):
             used = np.count_nonzero(theta)
             gain += _jump(hessian, slopes, theta, l1)
             # A sweep would revive the weight that cut this jump short, and so cut the next short.
